@@ -1,14 +1,14 @@
 from . import analysis, envs, exact, kernels, learners, logged, metrics, plot, schedules, values
 from .checks import InputError
 from .conformance import check_learner
+from .core.rng import Rng
+from .core.spaces import Space
 from .engine import Replay, Run, replay, run
 from .envs import check_env, finite_mdp
 from .envs.base import Env, Outcome
 from .learners import Controller, Learner, Transition, optimizer
 from .logged import fit
 from .metrics import Metric
-from .rng import Rng
-from .spaces import Space
 from .study import Result, Study, fixed, grid, load_result, load_study, log_uniform, sweep, uniform
 
 __all__ = [

@@ -8,12 +8,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxtd.checks import InputError
+from jaxtd.core.probing import describe, expect, require, require_traceable, trace
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.engine import replay
 from jaxtd.envs import Env, finite_mdp
 from jaxtd.learners import Deferring, Learner, Transition
-from jaxtd.probing import describe, expect, require, require_traceable, trace
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 _STEPS = 512
 LONGEST_EPISODE = 16

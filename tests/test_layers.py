@@ -8,9 +8,10 @@ from pathlib import Path
 import jaxtd
 
 LAYERS = [
-    "checks csv_text",
-    "parts rng indexing probing",
-    "kernels spaces",
+    "checks",
+    "parts",
+    "core",
+    "kernels",
     "envs values schedules",
     "learners exact",
     "metrics",

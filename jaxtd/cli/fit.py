@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from jaxtd.csv_text import write_csv
+    from jaxtd.core.csv_text import write_csv
     from jaxtd.logged import LogWarning, fit
 
     options = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}

@@ -16,8 +16,8 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.experimental.layout import Layout, with_layout_constraint
 
+from jaxtd.core.indexing import select
 from jaxtd.engine.simulation import Carry, Simulation, Streams
-from jaxtd.indexing import select
 
 Axes = tuple[int | None, ...]
 Move = Callable[..., Carry]

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from jaxtd.core.indexing import Store, when
 from jaxtd.engine.lanes import Lanes, Move
 from jaxtd.engine.simulation import Carry, Ending, Simulation, Streams
-from jaxtd.indexing import Store, when
 
 # Steps between looks at whether every run is done. On a GPU each look is a round trip to the host.
 CHUNK = 64

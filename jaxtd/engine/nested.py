@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxtd.core.indexing import Store, pick
 from jaxtd.engine.lanes import Lanes
 from jaxtd.engine.simulation import Carry, Draws, Ending, Simulation, Streams
-from jaxtd.indexing import Store, pick
 
 # Steps whose random numbers are drawn together. Drawing them one by one costs more than the step itself.
 CHUNK = 256

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
+from jaxtd.core.indexing import pick, select
+from jaxtd.core.rng import Rng
 from jaxtd.engine.budget import Budget
-from jaxtd.indexing import pick, select
 from jaxtd.learners.base import Deferring, Transition
-from jaxtd.metrics.base import Episode, Metric, Snapshot
+from jaxtd.metrics.base import Metric
+from jaxtd.metrics.snapshot import Episode, Snapshot
 from jaxtd.parts import Part, field
-from jaxtd.rng import Rng
 from jaxtd.schedules import Clock
 
 

@@ -7,7 +7,7 @@ from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.boards import tic_tac_toe
 from jaxtd.envs.car import mountain_car
 from jaxtd.envs.cards import blackjack
-from jaxtd.envs.conformance import check_env
+from jaxtd.envs.check import check_env
 from jaxtd.envs.examples import aliased_paths, baird, collision, maximization_bias
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.generated import contextual_bandit, random_mdp, random_mrp

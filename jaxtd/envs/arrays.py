@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from jaxtd.checks import InputError, check_integer, check_number
+from jaxtd.core.spaces import Space
 from jaxtd.envs import tables
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.spaces import Space
 
 
 def finite_mdp(

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.kernels.policies import sample_uniformly
 from jaxtd.parts import Part
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 
 class Outcome(NamedTuple):

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 _WALL, _GOAL, _TOP_SPEED = -1.2, 0.5, 0.07
 

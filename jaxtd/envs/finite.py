@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxtd.core.indexing import pick
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.sampling import draw, thresholds
-from jaxtd.indexing import pick
 from jaxtd.parts import field
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 
 class FiniteMDP(Env):

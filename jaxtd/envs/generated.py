@@ -8,14 +8,14 @@ import numpy as np
 from jax import Array
 
 from jaxtd.checks import check_integer, check_number
+from jaxtd.core.indexing import pick
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.tables import check_size
-from jaxtd.indexing import pick
 from jaxtd.parts import number
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 
 def random_mdp(

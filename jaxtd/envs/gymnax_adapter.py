@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxtd.checks import LARGEST_FLOAT32, LARGEST_INT32, InputError, suggest
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.parts import field
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 _METHODS = "reset_env", "step_env", "action_space", "observation_space"
 

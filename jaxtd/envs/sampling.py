@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.indexing import pick
+from jaxtd.core.indexing import pick
 
 _RESOLUTION = 2**31
 

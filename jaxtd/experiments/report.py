@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxtd.csv_text import write_csv
+from jaxtd.core.csv_text import write_csv
 from jaxtd.experiments.verdicts import ROUNDING, Check, Mean, Measured
 from jaxtd.plot.axes import FIGURE_SIZE
 from jaxtd.plot.figures import DPI

@@ -6,11 +6,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_number
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.kernels.policies import sample_epsilon_greedy
 from jaxtd.parts import Part, is_traced, number
-from jaxtd.rng import Rng
 from jaxtd.schedules import Clock, Schedule, counts_visits, current, scheduled
-from jaxtd.spaces import Space
 
 
 class Transition(NamedTuple):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.indexing import Index, Store
+from jaxtd.core.indexing import Index, Store
 from jaxtd.kernels.traces import inner_product, replacing_trace
 from jaxtd.learners.optimizers import Optimizer
 from jaxtd.parts import Part, field

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.kernels.traces import accumulating_trace, inner_product
 from jaxtd.learners.base import Learner, Transition
 from jaxtd.learners.temporal_difference import unless
 from jaxtd.parts import nested, number
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 from jaxtd.values import REPRESENTATIONS, Representation
 
 MAX_LSTD_FEATURES = 4096

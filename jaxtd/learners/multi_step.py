@@ -8,16 +8,16 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import LARGEST_INT32, InputError
-from jaxtd.indexing import Index, Store, when
+from jaxtd.core.indexing import Index, Store, when
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.kernels.traces import inner_product
 from jaxtd.learners.base import Deferring, Transition
 from jaxtd.learners.estimate import Estimate
 from jaxtd.learners.temporal_difference import TDController, TDLearner, unless
 from jaxtd.learners.window import Ring, SlidingSum, Stretch
 from jaxtd.parts import choice, integer, number
-from jaxtd.rng import Rng
 from jaxtd.schedules import Clock
-from jaxtd.spaces import Space
 
 Visit = tuple[Array, Index]  # an observation, and which of its values
 

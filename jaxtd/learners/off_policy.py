@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.kernels.traces import inner_product
 from jaxtd.learners.base import Transition
 from jaxtd.learners.estimate import Estimate, scaled
 from jaxtd.learners.temporal_difference import unless
 from jaxtd.learners.traces import Traced, Tracing
 from jaxtd.parts import number
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 
 class OffPolicyTDLambda(Tracing):

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxtd.indexing import pick, when
+from jaxtd.core.indexing import pick, when
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.kernels.policies import epsilon_greedy, expected_value, greedy_actions, max_value, sample_uniformly
 from jaxtd.learners.base import Transition
 from jaxtd.learners.estimate import Estimate
 from jaxtd.learners.temporal_difference import Memoryless, TDController, TDLearner, unless
 from jaxtd.parts import nested, number
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 from jaxtd.values import REPRESENTATIONS, Representation
 
 

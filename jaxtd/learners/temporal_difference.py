@@ -8,14 +8,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.indexing import Index, Store
+from jaxtd.core.indexing import Index, Store
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.learners.base import Controller, Learner, Transition
 from jaxtd.learners.estimate import Estimate
 from jaxtd.learners.optimizers import OPTIMIZERS, Optimizer
 from jaxtd.parts import nested, number
-from jaxtd.rng import Rng
 from jaxtd.schedules import Schedule, counts_visits, scheduled
-from jaxtd.spaces import Space
 from jaxtd.values import REPRESENTATIONS, Representation
 
 

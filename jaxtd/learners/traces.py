@@ -6,14 +6,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
-from jaxtd.indexing import pick
+from jaxtd.core.indexing import pick
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.kernels.policies import greedy_actions, max_value
 from jaxtd.learners.base import Transition
 from jaxtd.learners.estimate import Estimate, scaled
 from jaxtd.learners.temporal_difference import TDController, TDLearner, unless
 from jaxtd.parts import choice, number
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 from jaxtd.values.dense import Basis
 
 

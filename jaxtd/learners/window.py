@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.indexing import Store, select
+from jaxtd.core.indexing import Store, select
 
 
 class Stretch(NamedTuple):

@@ -7,10 +7,11 @@ from jaxtd.checks import InputError, check_choice
 from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.learners.base import Learner
-from jaxtd.metrics.base import Metric, Snapshot, on_host
+from jaxtd.metrics.base import Metric, on_host
 from jaxtd.metrics.episodes import EpisodeLength, EpisodeReturn, EpisodesCompleted, FirstAction
 from jaxtd.metrics.errors import RMSE, ActionRMSE, ProjectedBellmanError, ValueRMSE
 from jaxtd.metrics.policy_values import POLICY_METRICS
+from jaxtd.metrics.snapshot import Snapshot
 
 __all__ = ["METRICS", "Metric", "Snapshot", "choose_metrics", "on_host"]
 

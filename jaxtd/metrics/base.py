@@ -1,7 +1,7 @@
-"""What a metric is, and what it may look at."""
+"""What a metric is."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,32 +11,8 @@ from jax import Array
 from jaxtd.checks import InputError, check_choice
 from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import Part, is_traced
-from jaxtd.schedules import Clock
-
-
-class Episode(NamedTuple):
-    """What is kept of an episode."""
-
-    total_reward: Array
-    length: Array
-    first_action: Array
-
-
-class Snapshot(NamedTuple):
-    """A run at the moment of a record. Inside a run, the environment's tables are JAX arrays."""
-
-    env: Any
-    learner: Any
-    state: Any  # the learner's
-    env_state: Any
-    clock: Clock
-    last_episode: Episode  # the latest that has ended
-
-    def all_values(self) -> Array:
-        """The learner's values for every state of a finite task: [S], or [S, A]."""
-        states = jnp.arange(self.env.space.num_states, dtype=jnp.int32)
-        return jax.vmap(lambda state: self.learner.predict(self.state, state))(states)
 
 
 class Metric(Part):

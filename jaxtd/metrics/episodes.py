@@ -6,7 +6,8 @@ from jax import Array
 
 from jaxtd.checks import InputError
 from jaxtd.envs.base import Env
-from jaxtd.metrics.base import Metric, Snapshot
+from jaxtd.metrics.base import Metric
+from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import integer
 
 

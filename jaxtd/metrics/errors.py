@@ -8,10 +8,11 @@ from jax import Array
 
 from jaxtd import exact
 from jaxtd.checks import InputError
+from jaxtd.core.indexing import pick
 from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.indexing import pick
-from jaxtd.metrics.base import Metric, Snapshot, on_host
+from jaxtd.metrics.base import Metric, on_host
+from jaxtd.metrics.snapshot import Snapshot
 
 MAX_PROJECTED_FEATURES = 2000
 _FEW_STATES = 128

@@ -10,12 +10,13 @@ from jax.typing import ArrayLike
 
 from jaxtd import exact
 from jaxtd.checks import InputError
+from jaxtd.core.indexing import pick
 from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.exact.evaluation import BALANCED
-from jaxtd.indexing import pick
 from jaxtd.kernels.policies import epsilon_greedy
-from jaxtd.metrics.base import Metric, Snapshot, on_host
+from jaxtd.metrics.base import Metric, on_host
+from jaxtd.metrics.snapshot import Snapshot
 
 # For larger tasks a run keeps its policies, and the host, which exploits sparsity, judges them afterward.
 MAX_DENSE_STATES = 128

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxtd.checks import InputError
-from jaxtd.csv_text import write_csv
+from jaxtd.core.csv_text import write_csv
 from jaxtd.study.checkpoints import SHARDS, Checkpoints
 from jaxtd.study.dataset import read_dataset, restore_tally, write_dataset
 from jaxtd.study.files import PARTIAL_FILES, alone_in, read_arrays, write_arrays, write_atomically

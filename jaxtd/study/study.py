@@ -14,10 +14,10 @@ import numpy as np
 
 from jaxtd import engine
 from jaxtd.checks import InputError, check_choice, check_integer
+from jaxtd.core.rng import Rng
 from jaxtd.engine.budget import Budget
 from jaxtd.engine.settings import with_gamma
 from jaxtd.metrics import METRICS, Metric, choose_metrics
-from jaxtd.rng import Rng
 from jaxtd.study.design import Design, blaming
 from jaxtd.study.expand import IMPORT_PATH, resolve
 from jaxtd.study.fingerprint import fingerprint

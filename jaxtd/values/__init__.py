@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jaxtd.spaces import Space
+from jaxtd.core.spaces import Space
 from jaxtd.values.base import Representation
 from jaxtd.values.dense import FeatureFunction, Features, Fourier, Polynomials, RandomBinary
 from jaxtd.values.networks import MLP, Network

@@ -10,10 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.indexing import Index, Store, pick
+from jaxtd.core.indexing import Index, Store, pick
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.parts import Part, is_traced
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 MAX_WEIGHTS = 100_000_000
 Shape = tuple[int, ...]

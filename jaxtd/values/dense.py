@@ -11,10 +11,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.indexing import Index, pick
+from jaxtd.core.indexing import Index, pick
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.parts import field, integer, is_traced
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 from jaxtd.values.base import (
     Representation,
     Shape,

@@ -10,9 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.parts import choice, integer
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 from jaxtd.values.base import Representation, Shape, require_size, require_zero_start, traced_result
 
 

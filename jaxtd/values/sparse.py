@@ -9,10 +9,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.indexing import Index, Store, pick
+from jaxtd.core.indexing import Index, Store, pick
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.parts import integer
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 from jaxtd.values.base import Representation, Shape, require_bounds, require_size, require_states
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array
 
 from jaxtd.checks import InputError, check_integer, check_number
+from jaxtd.core.indexing import select
+from jaxtd.core.probing import describe, expect, require, require_traceable, trace
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
-from jaxtd.indexing import select
-from jaxtd.probing import describe, expect, require, require_traceable, trace
-from jaxtd.rng import Rng
-from jaxtd.spaces import Space
 
 _RUNS, _STEPS = 8, 256
 _POLICIES = {"target": False, "behaviour": True}
@@ -38,7 +38,7 @@ def check_env(env: Env) -> None:
 
 def _check_description(env: Env) -> None:
     space = env.space
-    require(isinstance(space, Space), "`space` must be a @property that returns a jaxtd.spaces.Space")
+    require(isinstance(space, Space), "`space` must be a @property that returns a jaxtd.Space")
     check_integer("space.num_actions", space.num_actions, 1)
     if space.num_states is None:
         require(

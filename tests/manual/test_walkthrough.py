@@ -8,7 +8,7 @@ import pytest
 
 from jaxtd.cli import main
 
-PAGE = Path(__file__).parents[1] / "docs" / "walkthrough.md"
+PAGE = Path(__file__).parents[2] / "docs" / "walkthrough.md"
 NUMBER = re.compile(r"\d+\.\d+(?:e-\d+)?")
 
 

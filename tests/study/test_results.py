@@ -13,7 +13,7 @@ from jaxtd.checks import InputError
 from jaxtd.study import grid, load_result, sweep
 from jaxtd.study.tally import Moments, Tally
 
-FORMAT_1 = Path(__file__).parent / "data" / "results_format_1.nc"
+FORMAT_1 = Path(__file__).parents[1] / "data" / "results_format_1.nc"
 ALPHAS = [0.1, 0.5, 1e30]
 
 

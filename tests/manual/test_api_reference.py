@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import jaxtd
 
-api = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_api.py")))
+api = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "docs" / "make_api.py")))
 
 
 def test_the_page_is_current():

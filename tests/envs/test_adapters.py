@@ -10,7 +10,7 @@ import pytest
 
 from jaxtd import envs, exact
 from jaxtd.checks import InputError
-from jaxtd.rng import Rng
+from jaxtd.core.rng import Rng
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
 

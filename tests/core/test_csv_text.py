@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxtd.csv_text import write_csv
+from jaxtd.core.csv_text import write_csv
 
 
 def written(frame):

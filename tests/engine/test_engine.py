@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import jaxtd
 from jaxtd import engine, envs, learners
+from jaxtd.core.indexing import Store, when
 from jaxtd.engine import groups, program, sizing
-from jaxtd.indexing import Store, when
 from jaxtd.metrics import choose_metrics
 
 WALK = envs.random_walk(states=7, left_reward=-1.0)

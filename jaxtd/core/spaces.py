@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxtd.indexing import pick
+from jaxtd.core.indexing import pick
 from jaxtd.parts import Part
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from jaxtd.checks import InputError
+from jaxtd.core.spaces import Space
 from jaxtd.envs import ENVS, Env, Outcome, check_env, contextual_bandit
-from jaxtd.spaces import Space
 
 
 class Corridor(Env):

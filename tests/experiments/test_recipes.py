@@ -17,7 +17,7 @@ from jaxtd.experiments.folder import claimed
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.verdicts import Check, Mean
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 class Toy:

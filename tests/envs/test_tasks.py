@@ -7,8 +7,8 @@ import pytest
 
 from jaxtd import envs, exact
 from jaxtd.checks import InputError
+from jaxtd.core.rng import Rng
 from jaxtd.envs.cards import HIT, STICK, add_card
-from jaxtd.rng import Rng
 
 UP, RIGHT, DOWN, LEFT = range(4)
 

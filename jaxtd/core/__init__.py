@@ -1,0 +1,1 @@
+"""Foundations that every layer builds on: random draws, single entries of arrays, and spaces."""
