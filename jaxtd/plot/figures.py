@@ -1,15 +1,17 @@
 """The figures that every sweep saves."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import xarray as xr
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from jaxtd.analysis.best import contest_columns
 from jaxtd.analysis.settings import groups, listed, settings_table, values_of, varying
+from jaxtd.core.figure_formats import check_formats
 from jaxtd.plot.axes import FIGURE_SIZE, PLAIN, caption, fit
 from jaxtd.plot.choices import choose_axis
 from jaxtd.plot.curves import learning_curves
@@ -20,20 +22,28 @@ DPI = 150
 MAX_PANELS = 12
 
 
-def save_figures(dataset: xr.Dataset, folder: str | Path) -> list[Path]:
-    """Write each metric's parameter study and learning curves as PNG, and the share diverged if any."""
-    folder = Path(folder)
+def save_figures(dataset: xr.Dataset, folder: str | Path, formats: Sequence[str] = ("png",)) -> list[Path]:
+    """Write each metric's parameter study and learning curves, and the share diverged if any."""
+    folder, formats = Path(folder), check_formats(formats)
     folder.mkdir(parents=True, exist_ok=True)
     panels, paths = _panels(dataset), []
     metrics = listed(dataset, "metrics")
     for metric, stem in zip(metrics, _file_stems(metrics), strict=True):
-        paths.append(
-            _save(partial(sensitivity, metric=metric), panels, folder / f"{stem}_parameter_study.png")
-        )
-        curves = partial(learning_curves, metric=metric)
-        paths.append(_save(curves, [("", dataset)], folder / f"{stem}_learning_curves.png"))
+        study = _draw(partial(sensitivity, metric=metric), panels)
+        paths += save_figure(study, folder / f"{stem}_parameter_study", formats)
+        curves = _draw(partial(learning_curves, metric=metric), [("", dataset)])
+        paths += save_figure(curves, folder / f"{stem}_learning_curves", formats)
     if dataset["diverged"].any():
-        paths.append(_save(diverged_share, panels, folder / "diverged_share.png"))
+        paths += save_figure(_draw(diverged_share, panels), folder / "diverged_share", formats)
+    return paths
+
+
+def save_figure(figure: Figure, stem: Path, formats: Sequence[str] = ("png",)) -> list[Path]:
+    """Write `figure` to `stem` with each format's suffix."""
+    paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in check_formats(formats)]
+    with rc_context({"pdf.fonttype": 42}):  # Many publishers refuse the default, Type 3.
+        for path in paths:
+            figure.savefig(path, dpi=DPI)
     return paths
 
 
@@ -52,7 +62,7 @@ def _panels(dataset: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
     ]
 
 
-def _save(draw: Callable[..., object], panels: list[tuple[str, xr.Dataset]], path: Path) -> Path:
+def _draw(draw: Callable[..., object], panels: list[tuple[str, xr.Dataset]]) -> Figure:
     columns = min(len(panels), 2)
     rows = -(-len(panels) // columns)
     figure = Figure((FIGURE_SIZE[0] * columns, FIGURE_SIZE[1] * rows), layout="constrained")
@@ -60,8 +70,7 @@ def _save(draw: Callable[..., object], panels: list[tuple[str, xr.Dataset]], pat
         ax = figure.add_subplot(rows, columns, place)
         draw(part, ax=ax)
         ax.set_title(fit(title, 50), **PLAIN)
-    figure.savefig(path, dpi=DPI)
-    return path
+    return figure
 
 
 def _file_stems(names: list[str]) -> list[str]:

@@ -199,3 +199,13 @@ def test_finite_returns_of_diverged_control_do_not_wreck_the_axis(draw):
 def test_a_curve_at_minus_infinity_is_marked_at_the_bottom():
     ax = plot.learning_curves(results([grid()], np.full((1, 2, 3), -np.inf), better="higher"))
     assert marked(ax, "v")[0].get_ydata() == ax.get_ylim()[0]
+
+
+def test_figures_are_saved_in_each_format_with_fonts_that_publishers_take(tmp_path):
+    dataset = learning([grid(alpha=[0.1, 0.2])])
+    pdf, svg, *_ = plot.save_figures(dataset, tmp_path, formats=["pdf", "svg"])
+    assert pdf.read_bytes().startswith(b"%PDF")
+    assert b"/Type3" not in pdf.read_bytes()
+    assert b"<svg" in svg.read_bytes()
+    with pytest.raises(InputError, match="figure format"):
+        plot.save_figures(dataset, tmp_path, formats="doc")
