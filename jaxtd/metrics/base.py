@@ -44,6 +44,12 @@ class Metric(Part):
     def check(self, env: Env, learner: Any) -> None:
         """Raise `InputError` if it is not defined for this pair."""
 
+    def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
+        """What the score is measured against, besides the task. Only scores of equal bases are compared."""
+        if not self.discounted:
+            return {}
+        return {"gamma": float(env.default_gamma if learner.gamma is None else learner.gamma)}
+
     def is_quick(self, env: Env) -> bool:
         """Whether measuring costs no more than a few steps, so that a GPU may do it oftener than needed."""
         return self.of_episodes

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxtd import exact
@@ -51,6 +52,9 @@ class ValueRMSE(RMSE):
     name = "value_error"
     label = "Visit-weighted RMS error, √VE"
 
+    def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
+        return super().basis(env, learner) | _weighting(self.require_finite(env), learner)
+
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
         return super().reference(env, learner), _visit_weights(env, learner)
 
@@ -69,6 +73,9 @@ class ProjectedBellmanError(RMSE):
         super().check(env, learner)
         if not learner.is_linear(env.space):
             raise InputError(f"the metric {self.name} needs linear values; use value_error")
+
+    def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
+        return super().basis(env, learner) | _weighting(self.require_finite(env), learner)
 
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
         return _visit_weights(env, learner)
@@ -102,6 +109,9 @@ class ActionRMSE(Metric):
         if not learner.per_action:
             raise InputError("the metric q_rmse is for action values, and this learner has none; use rmse")
 
+    def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
+        return super().basis(env, learner) | {"truth": "optimal" if learner.controls else "target"}
+
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
         solve = exact.optimal_action_values if learner.controls else exact.action_values
         return on_host(solve, env.target_policy.shape, env, learner.gamma)
@@ -112,6 +122,11 @@ class ActionRMSE(Metric):
         return _norm(jnp.where(legal, snapshot.all_values() - reference, 0.0)) / jnp.sqrt(
             legal.sum(dtype=float)
         )
+
+
+def _weighting(env: FiniteMDP, learner: Any) -> dict[str, float | str]:
+    differs = learner.off_policy and not np.array_equal(env.behaviour_policy, env.target_policy)
+    return {"weighting": "behaviour" if differs else "target"}
 
 
 def _visit_weights(env: FiniteMDP, learner: Any) -> Any:
