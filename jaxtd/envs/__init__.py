@@ -9,16 +9,20 @@ from jaxtd.envs.car import mountain_car
 from jaxtd.envs.cards import blackjack
 from jaxtd.envs.check import check_env
 from jaxtd.envs.examples import aliased_paths, baird, collision, maximization_bias
+from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.envs.generated import contextual_bandit, random_mdp, random_mrp
+from jaxtd.envs.generated import contextual_bandit, noisy_mrp, random_mdp, random_mrp
 from jaxtd.envs.grids import Gridworld, cliff_walking, gridworld, windy_gridworld
 from jaxtd.envs.gymnasium_tables import gymnasium
 from jaxtd.envs.gymnax_adapter import from_gymnax, gymnax
-from jaxtd.envs.walks import random_walk, thousand_state_walk
+from jaxtd.envs.queues import access_control
+from jaxtd.envs.walks import boyan_chain, random_walk, thousand_state_walk, two_action_walk
 
 _BUILT_IN: list[Callable[..., Env]] = [
     random_walk,
     thousand_state_walk,
+    two_action_walk,
+    boyan_chain,
     cliff_walking,
     windy_gridworld,
     gridworld,
@@ -28,6 +32,8 @@ _BUILT_IN: list[Callable[..., Env]] = [
     tic_tac_toe,
     random_mrp,
     random_mdp,
+    noisy_mrp,
+    access_control,
     mountain_car,
     baird,
     collision,
@@ -43,9 +49,12 @@ __all__ = [
     "FiniteMDP",
     "Gridworld",
     "Outcome",
+    "TaskFamily",
+    "access_control",
     "aliased_paths",
     "baird",
     "blackjack",
+    "boyan_chain",
     "check_env",
     "cliff_walking",
     "collision",
@@ -57,10 +66,12 @@ __all__ = [
     "gymnax",
     "maximization_bias",
     "mountain_car",
+    "noisy_mrp",
     "random_mdp",
     "random_mrp",
     "random_walk",
     "thousand_state_walk",
     "tic_tac_toe",
+    "two_action_walk",
     "windy_gridworld",
 ]

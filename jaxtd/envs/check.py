@@ -13,6 +13,7 @@ from jaxtd.core.probing import describe, expect, require, require_traceable, tra
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
+from jaxtd.envs.family import TaskFamily
 
 _RUNS, _STEPS = 8, 256
 _POLICIES = {"target": False, "behaviour": True}
@@ -28,12 +29,31 @@ def check_env(env: Env) -> None:
     if not isinstance(env, Env):
         raise InputError(f"check_env needs an instance of a subclass of jaxtd.envs.Env, not {env!r}")
     try:
+        if isinstance(env, TaskFamily):
+            env = _check_family(env)
         _check_description(env)
         _check_signatures(env)
         bits = np.random.default_rng(0).integers(2**32, size=(_RUNS, 1 + _STEPS, 4, 2), dtype=np.uint32)
         _check_play(env, jax.device_get(jax.jit(jax.vmap(_play, (None, 0)))(env, bits)))
     except (InputError, NotImplementedError) as error:
         raise InputError(f"{type(env).__name__}: {error}") from error
+
+
+def _check_family(family: TaskFamily) -> Env:
+    first, again, other = family.example, family.draw(0), family.draw(1)
+    require(isinstance(first, Env), "`draw` must return an Env")
+    require(
+        jax.tree.structure(first) == jax.tree.structure(other)
+        and all(
+            np.shape(a) == np.shape(b) for a, b in zip(*map(jax.tree.leaves, (first, other)), strict=True)
+        ),
+        "`draw` gives tasks of different shapes or static fields; only their numbers may differ",
+    )
+    require(
+        jax.tree.all(jax.tree.map(np.array_equal, first, again)),
+        "`draw` gives two tasks for one seed; take all its random numbers from the seed",
+    )
+    return first
 
 
 def _check_description(env: Env) -> None:

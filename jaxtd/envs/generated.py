@@ -1,4 +1,4 @@
-"""Tasks drawn at random. Their `seed` picks the task, which every run then shares."""
+"""Tasks drawn at random. A number as `seed` picks one for all runs, and "run" gives each run its own."""
 
 from typing import Any, NamedTuple
 
@@ -7,17 +7,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtd.checks import check_integer, check_number
+from jaxtd.checks import check_choice, check_integer, check_number
 from jaxtd.core.indexing import pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.base import Env, Outcome
+from jaxtd.envs.family import seeded
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.envs.tables import check_size
+from jaxtd.envs.tables import check_size, unit_rows
 from jaxtd.parts import number
 
+MAX_DISTINCT_SUCCESSORS = 1000
 
+
+@seeded
 def random_mdp(
     states: int = 100,
     actions: int = 4,
@@ -51,11 +55,53 @@ def random_mdp(
     )
 
 
+@seeded
 def random_mrp(states: int = 10, branching: int = 3, gamma: float = 0.9, seed: int = 0) -> FiniteMDP:
     """A continuing Markov reward process: `random_mdp` with one action and no end."""
     return random_mdp(states, actions=1, branching=branching, termination=0.0, gamma=gamma, seed=seed)
 
 
+@seeded
+def noisy_mrp(
+    states: int = 10,
+    branching: int = 3,
+    noise: float = 0.1,
+    features: str = "tabular",
+    gamma: float = 0.99,
+    seed: int = 0,
+) -> FiniteMDP:
+    """A continuing chain with `branching` distinct successors a state, and normal `noise` on its rewards.
+
+    `features` is "tabular", "binary" (the code of the state's number from 1) or "normal" (five random
+    numbers), the last two scaled to unit length. A seed has the same chain under all three.
+    """
+    states, noise = check_integer("states", states, 1), check_number("noise", noise, 0)
+    branching = check_integer("branching", branching, 1, min(states, MAX_DISTINCT_SUCCESSORS))
+    check_size(states, 1, branching)
+    generator, shape = _generator(seed), (states, 1, branching)
+    successor = np.zeros(shape, int)
+    for taken, last in enumerate(range(states - branching, states)):  # Floyd's sampling without replacement
+        drawn = generator.randint(last + 1, size=shape[:2])
+        repeated = (successor[..., :taken] == drawn[..., None]).any(axis=-1)
+        successor[..., taken] = np.where(repeated, last, drawn)
+    cuts = np.sort(generator.uniform(size=(states, 1, branching - 1)))
+    reward = generator.normal(size=shape)
+    vectors = None
+    if check_choice("features", features, ["tabular", "binary", "normal"]) == "binary":
+        vectors = unit_rows(np.arange(1, states + 1)[:, None] >> np.arange(states.bit_length())[::-1] & 1)
+    elif features == "normal":
+        vectors = unit_rows(generator.normal(size=(states, 5)))
+    return finite_mdp(
+        np.diff(cuts, prepend=0, append=1),
+        reward,
+        successor=successor,
+        gamma=gamma,
+        reward_noise=np.full(shape, noise) if noise else None,
+        features=vectors,
+    )
+
+
+@seeded
 def contextual_bandit(
     contexts: int = 4, actions: int = 3, noise: float = 1.0, drift: float = 0.0, seed: int = 0
 ) -> Env:

@@ -89,6 +89,11 @@ def uniform_over(allowed: np.ndarray) -> np.ndarray:
     return allowed / allowed.sum(axis=-1, keepdims=True)
 
 
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Each row scaled to length 1."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
 def policy_table(name: str, policy: Any, legal: np.ndarray, ignored: np.ndarray | None = None) -> np.ndarray:
     """Probabilities [S, A] from probabilities, or from an action [S] for each state that is not `ignored`."""
     table = numbers(name, policy, legal.shape, legal.shape[:1], ignored=ignored)

@@ -1,8 +1,17 @@
 """Exact references for finite MDPs, in double precision, from the tables that the simulator uses.
 
-`gamma=None` means the task's discount and `policy=None` its target policy. Time limits are ignored.
+`gamma=None` means the task's discount and `policy=None` its target policy.
 """
 
+from jaxtd.exact.average import (
+    differential_action_values,
+    differential_values,
+    optimal_differential_action_values,
+    optimal_differential_policy,
+    optimal_differential_values,
+    optimal_reward_rate,
+    reward_rate,
+)
 from jaxtd.exact.control import (
     epsilon_greedy_policy,
     optimal_action_values,
@@ -31,14 +40,21 @@ __all__ = [
     "action_values",
     "bellman_system",
     "best_fit",
+    "differential_action_values",
+    "differential_values",
     "epsilon_greedy_policy",
     "expected_tdc",
     "linear_system",
     "optimal_action_values",
+    "optimal_differential_action_values",
+    "optimal_differential_policy",
+    "optimal_differential_values",
     "optimal_policy",
+    "optimal_reward_rate",
     "optimal_values",
     "policy_outcome",
     "projected_bellman_error",
+    "reward_rate",
     "semi_gradient_dp",
     "state_distribution",
     "state_values",

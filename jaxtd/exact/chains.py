@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtd.checks import InputError, check_number
+from jaxtd.checks import LARGEST_INT32, InputError, check_integer, check_number
+from jaxtd.envs.family import TaskFamily, refuse_family
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.graphs import steps_from
 from jaxtd.envs.tables import policy_table
 
 
@@ -66,6 +68,10 @@ class Chain(NamedTuple):
         flat = np.bincount(self.source * self.size + self.target, self.weight, self.size**2)
         return flat.astype(float).reshape(self.size, self.size)
 
+    def reached(self, roots: np.ndarray) -> np.ndarray:
+        """The mask of the states that can be reached from those of the mask `roots`."""
+        return np.isfinite(steps_from(roots, self.source, self.target))
+
     def search(self, roots: Iterable[int]) -> np.ndarray:
         """For each state, the first of `roots` from which it can be reached, or −1."""
         order = np.argsort(self.source, kind="stable")
@@ -82,7 +88,7 @@ class Chain(NamedTuple):
     def traps(self) -> np.ndarray:
         """One state from each set of states that is never left and never ends."""
         backward = self.reversed()
-        stuck = np.flatnonzero(backward.search(np.flatnonzero(self.ending)) < 0)
+        stuck = np.flatnonzero(~backward.reached(self.ending > 0))
         if not stuck.size:
             return stuck
         # Each trap holds one root of this search, and every other root leads to a later one.
@@ -111,6 +117,8 @@ def legal_mask(mdp: FiniteMDP) -> np.ndarray:
 
 def check_finite(mdp: Any) -> FiniteMDP:
     """Return `mdp` if it has tables."""
+    if isinstance(mdp, TaskFamily):
+        refuse_family()
     if not isinstance(mdp, FiniteMDP):
         raise InputError(
             f"{type(mdp).__name__} has no tables to solve or to hold a policy; use a finite task"
@@ -122,6 +130,13 @@ def resolve_gamma(mdp: FiniteMDP, gamma: float | None) -> float:
     """`gamma`, or the task's own for `None`."""
     check_finite(mdp)
     return mdp.gamma if gamma is None else check_number("gamma", gamma, 0, 1)
+
+
+def resolve_limit(time_limit: int | None) -> int | None:
+    """`time_limit`, checked. The largest stands for none, as in a run."""
+    if time_limit is None or (time_limit := check_integer("time_limit", time_limit, 1)) == LARGEST_INT32:
+        return None
+    return time_limit
 
 
 def resolve_policy(mdp: FiniteMDP, policy: Any) -> np.ndarray:

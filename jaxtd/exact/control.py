@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxtd.checks import InputError, check_choice, check_number
 from jaxtd.envs import tables
+from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.exact.chains import expected_reward, legal_mask, policy_chain, resolve_gamma
 from jaxtd.exact.evaluation import backup
@@ -70,13 +71,18 @@ def epsilon_greedy_policy(mdp: FiniteMDP, q: Any, epsilon: float = 0.0) -> np.nd
     )
 
 
-def with_policy(
-    mdp: FiniteMDP, policy: Any = None, behaviour: Any = None, policy_epsilon: float = 0.0
-) -> FiniteMDP:
+def with_policy(mdp: Any, policy: Any = None, behaviour: Any = None, policy_epsilon: float = 0.0) -> Any:
     """The task with another target `policy` or `behaviour`: "uniform", "optimal", probabilities or actions.
 
     `policy_epsilon` is the share of the target policy's steps that are uniformly random instead.
+    A family of tasks gives a family, in which each task has its own optimal policy.
     """
+    if isinstance(mdp, TaskFamily):
+        family = FamilyWithPolicy(
+            family=mdp, policy=policy, behaviour=behaviour, policy_epsilon=policy_epsilon
+        )
+        _ = family.example  # A bad policy is refused here, not in the first run.
+        return family
     legal = legal_mask(mdp)
 
     def resolve(name: str, given: Any, current: np.ndarray) -> np.ndarray:
@@ -91,6 +97,18 @@ def with_policy(
     watched = resolve("behaviour", behaviour, mdp.behaviour_policy)
     tables.check_coverage(target, watched)
     return mdp.replace(target_policy=target, behaviour_policy=watched)
+
+
+class FamilyWithPolicy(TaskFamily):
+    """`with_policy` of each task of a family."""
+
+    family: TaskFamily
+    policy: Any
+    behaviour: Any
+    policy_epsilon: float
+
+    def draw(self, seed: int) -> FiniteMDP:
+        return with_policy(self.family.draw(seed), self.policy, self.behaviour, self.policy_epsilon)
 
 
 def _explore(policy: np.ndarray, legal: np.ndarray, name: str, epsilon: float) -> np.ndarray:

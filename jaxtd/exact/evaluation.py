@@ -6,14 +6,24 @@ import numpy as np
 
 from jaxtd.checks import InputError
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.exact.chains import Chain, expected_reward, legal_mask, policy_chain, resolve_gamma, resolve_policy
-from jaxtd.exact.solvers import totals, visits
+from jaxtd.exact.chains import (
+    Chain,
+    expected_reward,
+    legal_mask,
+    policy_chain,
+    resolve_gamma,
+    resolve_limit,
+    resolve_policy,
+)
+from jaxtd.exact.solvers import first_steps, totals, visits
 
 BALANCED = 1e-5  # A trap's rewards cancel if their sum is below this share of their absolute sum.
 
 
-def state_values(mdp: FiniteMDP, gamma: float | None = None, policy: Any = None) -> np.ndarray:
-    """The value [S] of each state under `policy`.
+def state_values(
+    mdp: FiniteMDP, gamma: float | None = None, policy: Any = None, time_limit: int | None = None
+) -> np.ndarray:
+    """The value [S] of each state under `policy`, counting only the next `time_limit` steps if that is given.
 
     >>> from jaxtd.envs import random_walk
     >>> (6 * state_values(random_walk())).round(9)
@@ -21,6 +31,8 @@ def state_values(mdp: FiniteMDP, gamma: float | None = None, policy: Any = None)
     """
     gamma, policy = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
     chain = policy_chain(mdp, policy)
+    if steps := resolve_limit(time_limit):
+        return first_steps(chain.discounted(gamma), expected_reward(mdp, policy), steps)
     if gamma == 1 and (traps := chain.traps()).size:
         raise InputError(
             f"the policy never ends an episode from state {traps[0]}, so it has no values at gamma = 1; "
@@ -29,9 +41,13 @@ def state_values(mdp: FiniteMDP, gamma: float | None = None, policy: Any = None)
     return totals(chain.discounted(gamma), expected_reward(mdp, policy))
 
 
-def action_values(mdp: FiniteMDP, gamma: float | None = None, policy: Any = None) -> np.ndarray:
+def action_values(
+    mdp: FiniteMDP, gamma: float | None = None, policy: Any = None, time_limit: int | None = None
+) -> np.ndarray:
     """The value [S, A] of each action when `policy` takes over afterwards; −inf for illegal actions."""
-    return backup(mdp, state_values(mdp, gamma, policy), resolve_gamma(mdp, gamma))
+    gamma, steps = resolve_gamma(mdp, gamma), resolve_limit(time_limit)
+    later = 0 * mdp.start if steps == 1 else state_values(mdp, gamma, policy, steps and steps - 1)
+    return backup(mdp, later, gamma)
 
 
 def backup(mdp: FiniteMDP, values: np.ndarray, gamma: float) -> np.ndarray:
@@ -47,24 +63,33 @@ def bellman_system(mdp: FiniteMDP, gamma: float | None = None) -> tuple[np.ndarr
     return expected_reward(mdp, mdp.target_policy), chain.matrix()
 
 
-def state_distribution(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
-    """The long-run share [S] of steps spent in each state, undiscounted, with a new start after each end."""
+def state_distribution(mdp: FiniteMDP, policy: Any = None, time_limit: int | None = None) -> np.ndarray:
+    """The long-run share [S] of steps spent in each state, undiscounted, with a new start after each end.
+
+    Episodes are cut after `time_limit` steps, by default the task's own.
+    """
     chain, reachable = _from_start(mdp, resolve_policy(mdp, policy))
-    traps = chain.traps()
-    cut = chain.ending_at(traps)
-    share = visits(cut, mdp.start[reachable])
-    if traps.size:
-        # Each trap gets its chance of being entered, spread as the visits of one tour round it.
-        trap = chain.search(traps)
-        tour = visits(cut, chain.reversed().expect(np.isin(np.arange(chain.size), traps)))
-        inside = trap >= 0
-        entered, share = share, np.zeros(chain.size)
-        share[inside] = (
-            tour[inside] * entered[trap[inside]] / np.bincount(trap[inside], tour[inside])[trap[inside]]
-        )
+    start, steps = mdp.start[reachable], resolve_limit(mdp.time_limit if time_limit is None else time_limit)
+    share = first_steps(chain, start, steps, transposed=True) if steps else _unlimited_visits(chain, start)
     distribution = np.zeros(len(reachable))
     distribution[reachable] = share / share.sum()
     return distribution
+
+
+def _unlimited_visits(chain: Chain, start: np.ndarray) -> np.ndarray:
+    traps = chain.traps()
+    cut = chain.ending_at(traps)
+    entered = visits(cut, start)
+    if not traps.size:
+        return entered
+    # Each trap gets its chance of being entered, spread as the visits of one tour round it.
+    trap = chain.search(traps)
+    tour = visits(cut, chain.reversed().expect(np.isin(np.arange(chain.size), traps)))
+    inside, share = trap >= 0, np.zeros(chain.size)
+    share[inside] = (
+        tour[inside] * entered[trap[inside]] / np.bincount(trap[inside], tour[inside])[trap[inside]]
+    )
+    return share
 
 
 def policy_outcome(mdp: FiniteMDP, policy: Any, gamma: float | None = None) -> tuple[float, bool]:
@@ -89,5 +114,5 @@ def policy_outcome(mdp: FiniteMDP, policy: Any, gamma: float | None = None) -> t
 def _from_start(mdp: FiniteMDP, policy: np.ndarray) -> tuple[Chain, np.ndarray]:
     """The policy's chain over the states that it can reach, and their mask."""
     chain = policy_chain(mdp, policy)
-    reachable = chain.search(np.flatnonzero(mdp.start)) >= 0
+    reachable = chain.reached(mdp.start > 0)
     return chain.within(reachable), reachable

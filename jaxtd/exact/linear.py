@@ -1,7 +1,7 @@
 """Exact references for linear prediction.
 
-Each weights the states by the target policy's distribution or, if `off_policy`, by the behaviour's.
-Where features are redundant, the weights returned are those of least norm.
+Each weights the states by the target policy's distribution or, if `off_policy`, by the behaviour's,
+under the task's time limit. Where features are redundant, the weights returned are those of least norm.
 """
 
 from typing import Any, NamedTuple
@@ -11,11 +11,19 @@ import numpy as np
 from jaxtd.checks import InputError, check_integer, check_number
 from jaxtd.envs import tables
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.exact.chains import check_finite, expected_reward, policy_chain, resolve_gamma
+from jaxtd.exact.chains import (
+    Chain,
+    check_finite,
+    expected_reward,
+    policy_chain,
+    resolve_gamma,
+    resolve_limit,
+)
 from jaxtd.exact.evaluation import state_distribution, state_values
 from jaxtd.exact.solvers import totals
 
 _RANK_TOLERANCE = 1e-12
+_NEGLIGIBLE = 1e-30
 MAX_SWEEPS = 10_000_000
 
 
@@ -30,18 +38,41 @@ class LinearSystem(NamedTuple):
 def linear_system(
     mdp: FiniteMDP, features: Any, lam: float = 0.0, gamma: float | None = None, off_policy: bool = False
 ) -> LinearSystem:
-    """A = ΦᵀD(I − γλP)⁻¹(I − γP)Φ, b = ΦᵀD(I − γλP)⁻¹r and C = ΦᵀDΦ for `features` Φ [S, F]."""
+    """A = ΦᵀD(I − γλP)⁻¹(I − γP)Φ, b = ΦᵀD(I − γλP)⁻¹r and C = ΦᵀDΦ for `features` Φ [S, F].
+
+    A time limit also cuts the traces, which shortens the series (I − γλP)⁻¹.
+    """
     gamma, lam, features = resolve_gamma(mdp, gamma), check_number("lam", lam, 0, 1), _features(mdp, features)
     chain = policy_chain(mdp, mdp.target_policy)
-    if gamma * lam == 1:
+    step = np.column_stack(
+        [features - gamma * chain.expect(features), expected_reward(mdp, mdp.target_policy)]
+    )
+    traces = weighted = features.T * _weighting(mdp, off_policy)
+    if gamma * lam > 0 and (steps := resolve_limit(mdp.time_limit)):
+        followed = policy_chain(mdp, mdp.behaviour_policy) if off_policy else chain
+        traces, ahead = (
+            _cut_traces(chain.discounted(gamma * lam), followed, mdp.start, features, steps).T,
+            step,
+        )
+    elif gamma * lam == 1:
         ahead = np.column_stack([features, state_values(mdp, gamma)])
     else:
-        step = np.column_stack(
-            [features - gamma * chain.expect(features), expected_reward(mdp, mdp.target_policy)]
-        )
         ahead = totals(chain.discounted(gamma * lam), step)
-    weighted = features.T * _weighting(mdp, off_policy)
-    return LinearSystem(weighted @ ahead[:, :-1], weighted @ ahead[:, -1], weighted @ features)
+    return LinearSystem(traces @ ahead[:, :-1], traces @ ahead[:, -1], weighted @ features)
+
+
+def _cut_traces(
+    decay: Chain, followed: Chain, start: np.ndarray, features: np.ndarray, steps: int
+) -> np.ndarray:
+    """The mean trace [S, F] in each state, times its share of the visits, in episodes of at most `steps`."""
+    carry, move = decay.matrix().T, followed.matrix().T
+    present, trace, total, length = start, np.zeros_like(features), np.zeros_like(features), 0.0
+    for _ in range(steps):
+        trace = carry @ trace + present[:, None] * features
+        total, length, present = total + trace, length + present.sum(), move @ present
+        if max(present.max(), np.abs(trace).max()) < _NEGLIGIBLE:
+            break
+    return total / length
 
 
 def td_fixed_point(

@@ -10,6 +10,8 @@ DENSE_STATES = 1024
 # A chain with few edges is factorised sparsely sooner: a policy metric solves one for every record.
 _FEW_STATES, _FEW_EDGES_A_STATE = 128, 16
 _LONG_EPISODE = 1e6  # The expected length is the condition number; past this, subtraction loses too much.
+_DENSE_SPEED_UP = 2  # a step along an edge, against one term of all the matrix products that doubling takes
+_MANY_STEPS = 1000
 _TINY = np.finfo(float).tiny
 
 
@@ -21,6 +23,32 @@ def totals(chain: Chain, rewards: np.ndarray) -> np.ndarray:
 def visits(chain: Chain, start: np.ndarray) -> np.ndarray:
     """The expected visits [S] to each state from the distribution `start`."""
     return np.maximum(_solve(chain, start[:, None], transposed=True)[:, 0], 0.0)
+
+
+def first_steps(chain: Chain, column: np.ndarray, steps: int, transposed: bool = False) -> np.ndarray:
+    """`totals`, or `visits` if `transposed`, of the first `steps` steps alone. The chain need not end."""
+    moves = chain.reversed() if transposed else chain
+    total = np.zeros(chain.size)
+    if chain.size <= DENSE_STATES and steps * _DENSE_SPEED_UP * (len(chain.source) + 1000) > chain.size**3:
+        power = moves.dense()
+        while steps:  # `column` sums as many steps as `power` takes, and both double.
+            if steps % 2:
+                total = column + power @ total
+            steps, column, power = steps // 2, column + power @ column, power @ power
+        return total
+    # Each stretch of e mean lengths leaves at most 1/e of the episodes, so none lasts a hundred.
+    if (
+        steps > _MANY_STEPS
+        and not chain.traps().size
+        and steps > 100 * totals(chain, np.ones(chain.size)).max()
+    ):
+        return visits(chain, column) if transposed else totals(chain, column)
+    matrix = moves.matrix()
+    for done in range(steps):
+        total, earlier, column = total + column, column, matrix @ column
+        if done % 64 == 63 and np.allclose(column, earlier, rtol=1e-15, atol=_TINY):
+            return total + (steps - done - 1) * column
+    return total
 
 
 def _solve(chain: Chain, columns: np.ndarray, transposed: bool) -> np.ndarray:

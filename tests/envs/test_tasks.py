@@ -261,3 +261,19 @@ def test_reward_noise_is_normal():
 def test_bad_parameters_are_refused(name, options, message):
     with pytest.raises(InputError, match=message):
         envs.ENVS[name](**options)
+
+
+def test_boyans_features_hold_its_values():
+    chain = envs.boyan_chain()
+    np.testing.assert_allclose(exact.state_values(chain), np.arange(-24, 0, 2))
+    np.testing.assert_allclose(chain.space.features @ [-24, -16, -8, 0], np.arange(-24, 0, 2))
+
+
+def test_the_two_action_walk_and_its_features():
+    reaching_right = (1 - (2 / 3) ** np.arange(1, 6)) / (1 - (2 / 3) ** 6)
+    np.testing.assert_allclose(exact.state_values(envs.two_action_walk()), 2 * reaching_right - 1)
+    np.testing.assert_allclose(envs.two_action_walk(features="inverted").space.features, (1 - np.eye(5)) / 2)
+    dependent = np.array([[1, 0, 0], [1, 1, 0], [1, 1, 1], [0, 1, 1], [0, 0, 1]])
+    np.testing.assert_allclose(
+        envs.two_action_walk(features="dependent").space.features ** 2, dependent / dependent.sum(1)[:, None]
+    )

@@ -1,0 +1,119 @@
+"""Reward rates and differential values, for tasks that never end."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxtd.checks import InputError
+from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.tables import uniform_over
+from jaxtd.exact.chains import Chain, expected_reward, legal_mask, policy_chain, resolve_policy
+from jaxtd.exact.evaluation import backup, state_distribution
+from jaxtd.exact.solvers import totals, visits
+
+_TIE = 1e-10  # a share of the largest reward or differential value
+
+
+class _Worth(NamedTuple):
+    """What a policy earns. The rate differs between states only if they lead to different traps."""
+
+    rates: np.ndarray  # [S]
+    values: np.ndarray  # [S]
+
+
+def reward_rate(mdp: FiniteMDP, policy: Any = None) -> float:
+    """The long-run mean reward of a step under `policy`, with a new start after each end."""
+    policy = resolve_policy(mdp, policy)
+    return float(state_distribution(mdp, policy) @ expected_reward(mdp, policy))
+
+
+def differential_values(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
+    """The expected sum [S] of rewards less the reward rate. Its mean under the policy's visits is 0."""
+    return _evaluate(mdp, resolve_policy(mdp, policy)).values
+
+
+def differential_action_values(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
+    """The action values [S, A] that go with `differential_values`; −inf for illegal actions."""
+    return _action_values(mdp, _evaluate(mdp, resolve_policy(mdp, policy)))
+
+
+def optimal_reward_rate(mdp: FiniteMDP) -> float:
+    """The highest reward rate of any policy, from the start of a continuing task.
+
+    >>> from jaxtd.envs import access_control
+    >>> round(optimal_reward_rate(access_control()), 4)
+    2.7476
+    """
+    worth = _optimise(mdp)
+    return float(mdp.start @ worth.rates)
+
+
+def optimal_differential_values(mdp: FiniteMDP) -> np.ndarray:
+    """The `differential_values` [S] of a policy with the highest reward rate."""
+    return _optimise(mdp).values
+
+
+def optimal_differential_action_values(mdp: FiniteMDP) -> np.ndarray:
+    """The action values [S, A] that go with `optimal_differential_values`; −inf for illegal actions."""
+    return _action_values(mdp, _optimise(mdp))
+
+
+def optimal_differential_policy(mdp: FiniteMDP) -> np.ndarray:
+    """The probabilities [S, A] of a policy with the highest reward rate. Ties are split evenly."""
+    return uniform_over(_best_actions(mdp, _optimise(mdp))[1])
+
+
+def _evaluate(mdp: FiniteMDP, policy: np.ndarray) -> _Worth:
+    if not mdp.continuing:
+        raise InputError("differential values are for continuing tasks, and this one ends; use state_values")
+    chain, reward = policy_chain(mdp, policy), expected_reward(mdp, policy)
+    hubs = _hubs(chain)
+    until_hub = chain.ending_at(hubs)
+
+    def long_run_mean(amount: np.ndarray) -> np.ndarray:
+        total, steps = chain.expect(totals(until_hub, np.column_stack([amount, np.ones(chain.size)])))[hubs].T
+        return totals(until_hub, np.bincount(hubs, total / steps, chain.size))
+
+    rates = long_run_mean(reward)
+    surplus = reward - rates
+    surplus[hubs] = 0
+    relative = totals(until_hub, surplus)
+    return _Worth(rates, relative - long_run_mean(relative))
+
+
+def _hubs(chain: Chain) -> np.ndarray:
+    """The busiest state of each trap. On the way to a rare one, rounding would swamp the surplus."""
+    traps = chain.traps()
+    after = chain.reversed().expect(np.bincount(traps, minlength=chain.size))
+    order = np.argsort(-visits(chain.ending_at(traps), after), kind="stable")
+    trap, first = np.unique(chain.search(traps)[order], return_index=True)
+    return order[first[trap >= 0]]
+
+
+def _action_values(mdp: FiniteMDP, worth: _Worth) -> np.ndarray:
+    return backup(mdp, worth.values, 1.0) - worth.rates[:, None]
+
+
+def _optimise(mdp: FiniteMDP) -> _Worth:
+    """Howard's policy iteration, which improves the values only where it cannot improve the rates."""
+    policy = uniform_over(legal_mask(mdp))
+    while True:
+        worth = _evaluate(mdp, policy)
+        for best in _best_actions(mdp, worth):
+            if (worse := np.any((policy > 0) & ~best, axis=1)).any():
+                kept = (policy > 0) & best
+                choices = np.where(kept.any(axis=1, keepdims=True), kept, best)
+                policy = np.where(worse[:, None], uniform_over(choices), policy)
+                break
+        else:
+            return worth
+
+
+def _best_actions(mdp: FiniteMDP, worth: _Worth) -> tuple[np.ndarray, np.ndarray]:
+    """Masks [S, A] of the actions that lead to the highest rate, and of those of highest value among them."""
+    largest = np.abs(mdp.reward).max()
+    rates = np.average(worth.rates[mdp.successor], axis=-1, weights=mdp.probability)
+    rates = np.where(legal_mask(mdp), rates, -np.inf)
+    richest = rates >= rates.max(axis=1, keepdims=True) - _TIE * largest
+    q = np.where(richest, _action_values(mdp, worth), -np.inf)
+    return richest, q >= q.max(axis=1, keepdims=True) - _TIE * max(largest, np.abs(worth.values).max())
