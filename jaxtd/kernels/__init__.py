@@ -1,5 +1,6 @@
 """Plain array functions for one stream of experience, usable under `jit`, `vmap` and `grad`."""
 
+from jaxtd.kernels.backups import td_target
 from jaxtd.kernels.multi_step import (
     q_lambda,
     sarsa_lambda,
@@ -13,8 +14,11 @@ from jaxtd.kernels.policies import (
     expected_value,
     greedy_actions,
     max_value,
+    sample_action,
+    sample_categorical,
     sample_epsilon_greedy,
     sample_uniformly,
+    softmax,
 )
 from jaxtd.kernels.returns import (
     discounted_returns,
@@ -41,12 +45,16 @@ __all__ = [
     "q_lambda",
     "q_learning",
     "replacing_trace",
+    "sample_action",
+    "sample_categorical",
     "sample_epsilon_greedy",
     "sample_uniformly",
     "sarsa",
     "sarsa_lambda",
+    "softmax",
     "td_lambda",
     "td_learning",
+    "td_target",
     "truncated_generalized_advantage_estimation",
     "vtrace",
 ]

@@ -1,10 +1,36 @@
-"""The arithmetic that errors and returns share, in which zero times anything is zero."""
+"""The arithmetic that errors, returns, traces and learners share, in which zero times anything is zero."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxtd.kernels.policies import reduce_actions
+
+def td_target(r_t: ArrayLike, discount_t: ArrayLike, v_t: ArrayLike) -> Array:
+    """r + γ v(s′), entry by entry. Where `discount_t` is 0 it is r, even if v(s′) is not finite.
+
+    >>> td_target(-1.0, jnp.array([0.5, 0.0]), jnp.array([8.0, jnp.nan])).tolist()
+    [3.0, -1.0]
+    """
+    return r_t + weighted(discount_t, v_t)
+
+
+def weighted(weight: ArrayLike, value: ArrayLike) -> Array:
+    """`weight * value`, which is zero wherever `weight` is."""
+    dtype = jnp.result_type(weight, value, float)
+    return _weighted(jnp.asarray(weight, dtype), jnp.asarray(value, dtype))
+
+
+@jax.custom_jvp
+def _weighted(weight: Array, value: Array) -> Array:
+    return weight * jnp.where(weight == 0, 0, value)
+
+
+# Only the derivative with respect to a zero weight needs to know whether the value is finite.
+_weighted.defjvps(
+    lambda change, _, weight, value: change * finite_if_unused(value, weight),
+    lambda change, _, weight, value: weight * jnp.where(weight == 0, 0, change),
+)
 
 
 def finite_if_unused(value: ArrayLike, weight: ArrayLike) -> Array:
@@ -15,27 +41,9 @@ def finite_if_unused(value: ArrayLike, weight: ArrayLike) -> Array:
     return jnp.where((weight != 0) | jnp.isfinite(value), value, 0)
 
 
-def weighted(weight: ArrayLike, value: ArrayLike) -> Array:
-    """`weight * value`, which is zero wherever `weight` is."""
-    return finite_if_unused(value, weight) * weight
-
-
 def action_value(q: Array, action: ArrayLike) -> Array:
     """q(a) along the last axis; NaN for an action that is out of range."""
     return jnp.take_along_axis(q, jnp.expand_dims(action, -1), axis=-1).squeeze(-1)
-
-
-def greedy_value(q: Array, discount: ArrayLike) -> Array:
-    """maxₐ q(a) along the last axis, finite where `discount` is zero."""
-    return finite_if_unused(q, jnp.expand_dims(discount, -1)).max(axis=-1)
-
-
-def policy_value(q: Array, pi: Array, discount: ArrayLike) -> Array:
-    """Σₐ π(a) q(a) along the last axis, finite where `discount` is zero."""
-    discount = jnp.expand_dims(discount, -1)
-    pi = finite_if_unused(pi, discount)
-    terms = jnp.moveaxis(pi * finite_if_unused(q, pi * discount), -1, 0)
-    return reduce_actions(jnp.add, lambda rows: rows.sum(axis=0), terms)
 
 
 def cut(weight: ArrayLike, truncated: Array | None) -> ArrayLike:
@@ -47,11 +55,11 @@ def backward_sums(terms: Array, decays: Array, after: ArrayLike = 0.0) -> Array:
     """Solve xₜ = termsₜ + decaysₜ xₜ₊₁ from the last step to the first, with `after` beyond the last."""
 
     def step(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        term, decay = now
-        total = term + weighted(decay, later)
+        total = td_target(*now, later)
         return total, total
 
-    start = jnp.asarray(after, jnp.result_type(terms, decays))
+    # The carry takes its type from a step's own, which in `shard_map` includes how it varies over devices.
+    start = jnp.zeros_like(terms[-1] * decays[-1]) + after
     return lax.scan(step, start, (terms, decays), reverse=True)[1]
 
 

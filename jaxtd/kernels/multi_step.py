@@ -9,7 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.kernels.backups import action_value, as_target, backward_sums, cut, greedy_value, weighted
+from jaxtd.kernels.backups import action_value, as_target, backward_sums, cut, td_target, weighted
+from jaxtd.kernels.policies import max_value
 from jaxtd.kernels.returns import STREAM, lambda_returns
 from jaxtd.kernels.shapes import check_shape, shapes
 
@@ -65,7 +66,7 @@ def q_lambda(
 
     A scalar λ gives Peng's Q(λ). For Watkins's, set λₜ to zero where the next action is not greedy.
     """
-    v_tm1, v_t = action_value(q_tm1, a_tm1), greedy_value(q_t, discount_t)
+    v_tm1, v_t = action_value(q_tm1, a_tm1), max_value(q_t)
     return td_lambda(v_tm1, r_t, discount_t, v_t, lambda_, stop_target_gradients, truncated_t=truncated_t)
 
 
@@ -93,7 +94,7 @@ def truncated_generalized_advantage_estimation(
         raise InputError(
             "give truncated_t together with final_v_t, the value of the state that a cut step reached"
         )
-    errors = r_t + weighted(discount_t, v_t) - values[:-1]
+    errors = td_target(r_t, discount_t, v_t) - values[:-1]
     return as_target(backward_sums(errors, discount_t * cut(lambda_, truncated_t)), stop_target_gradients)
 
 
@@ -117,7 +118,7 @@ def vtrace(
 
     Arrays are [T]; λ may be a scalar. A step where `sample_mask` is false is passed over: eₜ = eₜ₊₁.
     """
-    terms = weighted(jnp.minimum(clip_rho_threshold, rho_tm1), r_t + weighted(discount_t, v_t) - v_tm1)
+    terms = weighted(jnp.minimum(clip_rho_threshold, rho_tm1), td_target(r_t, discount_t, v_t) - v_tm1)
     decays = discount_t * lambda_ * jnp.minimum(1, rho_tm1)
     if sample_mask is not None:
         terms, decays = jnp.where(sample_mask, terms, 0), jnp.where(sample_mask, decays, 1)

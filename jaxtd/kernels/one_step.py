@@ -8,7 +8,8 @@ those of the episode's true last state.
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.kernels.backups import action_value, as_target, greedy_value, policy_value, weighted
+from jaxtd.kernels.backups import action_value, as_target, finite_if_unused, td_target
+from jaxtd.kernels.policies import expected_value, max_value
 from jaxtd.kernels.shapes import shapes
 
 _TRANSITION = {"q_tm1": "A", "a_tm1": "int", "r_t": "", "discount_t": ""}
@@ -27,7 +28,7 @@ def td_learning(
     >>> float(td_learning(1.0, -1, 0.5, 8.0))
     2.0
     """
-    return as_target(weighted(discount_t, v_t) + r_t, stop_target_gradients) - v_tm1
+    return as_target(td_target(r_t, discount_t, v_t), stop_target_gradients) - v_tm1
 
 
 @shapes(**_TRANSITION, q_t="B", a_t="int")
@@ -56,8 +57,7 @@ def q_learning(
     stop_target_gradients: bool = True,
 ) -> Array:
     """r + γ maxₐ′ q(s′, a′) − q(s, a), from each state's action values [A]."""
-    v_t = greedy_value(q_t, discount_t)
-    return td_learning(action_value(q_tm1, a_tm1), r_t, discount_t, v_t, stop_target_gradients)
+    return td_learning(action_value(q_tm1, a_tm1), r_t, discount_t, max_value(q_t), stop_target_gradients)
 
 
 @shapes(**_TRANSITION, q_t="B", probs_a_t="B")
@@ -71,7 +71,7 @@ def expected_sarsa(
     stop_target_gradients: bool = True,
 ) -> Array:
     """r + γ Σₐ′ π(a′ | s′) q(s′, a′) − q(s, a), where `probs_a_t` [A] is π(· | s′)."""
-    v_t = policy_value(q_t, probs_a_t, discount_t)
+    v_t = expected_value(finite_if_unused(q_t, discount_t), finite_if_unused(probs_a_t, discount_t))
     return td_learning(action_value(q_tm1, a_tm1), r_t, discount_t, v_t, stop_target_gradients)
 
 

@@ -10,7 +10,16 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxtd.checks import check_integer
-from jaxtd.kernels.backups import action_value, as_target, backward_sums, cut, policy_value, weighted
+from jaxtd.kernels.backups import (
+    action_value,
+    as_target,
+    backward_sums,
+    cut,
+    finite_if_unused,
+    td_target,
+    weighted,
+)
+from jaxtd.kernels.policies import expected_value
 from jaxtd.kernels.shapes import check_shape, shapes
 
 STREAM = {"r_t": "T", "discount_t": "T", "truncated_t": "bool T"}
@@ -75,7 +84,7 @@ def n_step_bootstrapped_returns(
     [2.0, 3.5, 3.0]
     """
     terms, decays = _lambda_backups(r_t, discount_t, v_t, cut(lambda_t, truncated_t))
-    returns = r_t + weighted(discount_t, v_t)
+    returns = td_target(r_t, discount_t, v_t)
     more: Array | int
     if isinstance(n, Array):
         check_shape("n", n, (), "a scalar")
@@ -115,13 +124,14 @@ def general_off_policy_returns_from_action_values(
     follows = (discount_t != 0) | jnp.isfinite(c_t)
     follows &= jnp.arange(len(r_t)) < len(r_t) - 1
     decays = discount_t * cut(jnp.where(follows, c_t, 0), truncated_t)
-    terms = r_t + discount_t * policy_value(q_t, pi_t, discount_t) - weighted(decays, action_value(q_t, a_t))
+    v_t = expected_value(*(finite_if_unused(rows, discount_t[:, None]) for rows in (q_t, pi_t)))
+    terms = td_target(r_t, discount_t, v_t) - weighted(decays, action_value(q_t, a_t))
     return as_target(backward_sums(terms, decays), stop_target_gradients)
 
 
 def _lambda_backups(r_t: Array, discount_t: Array, v_t: Array, lambda_: ArrayLike) -> tuple[Array, Array]:
     """The λ-return's recursion as Gₜ = termsₜ + decaysₜ Gₜ₊₁."""
-    return r_t + weighted(discount_t * (1 - lambda_), v_t), discount_t * lambda_
+    return td_target(r_t, discount_t * (1 - lambda_), v_t), discount_t * lambda_
 
 
 def _ahead(stream: Array, steps: int, beyond: ArrayLike) -> Array:
