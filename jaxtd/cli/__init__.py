@@ -7,6 +7,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -27,6 +28,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0 on success, 2 on bad input, and 1 on any other failure."""
+    _write_utf8()
     arguments = _parser().parse_args(argv)
     try:
         with _process_settings():
@@ -49,6 +51,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
             os._exit(1)
         return 1
+
+
+def _write_utf8() -> None:
+    # A locale's own encoding, such as Windows' cp1252, holds neither α nor every label of a user's.
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
 
 
 @contextmanager
