@@ -13,6 +13,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 
 from jaxtd.checks import InputError
 
@@ -76,6 +77,7 @@ def _process_settings() -> Iterator[None]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="jaxtd", description=_first_line(__doc__))
+    parser.add_argument("--version", action="version", version=f"jaxtd {version('jaxtd')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module_name in COMMANDS.items():
         module = importlib.import_module(f"{__name__}.{module_name}")

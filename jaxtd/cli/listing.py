@@ -8,14 +8,39 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+from jaxtd.checks import check_choice
+
 _INDENT = " " * 6
+_TITLES = {
+    "environments": "Environments (finite ones also take policy, behaviour and policy_epsilon)",
+    "learners": "Learners",
+    "representations": "Representations, for a learner's values",
+    "schedules": "Schedules, for alpha and epsilon",
+    "optimizers": "Optimizers",
+    "metrics": "Metrics",
+    "experiments": "Experiments",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """The command takes no arguments."""
+    about = f"only this: a name such as td_lambda, or one of {', '.join(_TITLES)}"
+    parser.add_argument("name", nargs="?", metavar="NAME", help=about)
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    sections, wanted = _sections(), arguments.name
+    if wanted is not None:
+        names = dict.fromkeys([*sections, *(name for entries in sections.values() for name in entries)])
+        check_choice("name", wanted, names)
+    for kind, entries in sections.items():
+        if wanted in (None, kind):
+            _print_section(_TITLES[kind], entries)
+        elif wanted in entries:
+            _print_section(_TITLES[kind], {wanted: entries[wanted]})
+    return 0
+
+
+def _sections() -> dict[str, dict[str, list[str]]]:
     from jaxtd.envs import ENVS
     from jaxtd.experiments import EXPERIMENTS
     from jaxtd.learners import LEARNERS, OPTIMIZERS
@@ -23,18 +48,19 @@ def execute(arguments: argparse.Namespace) -> int:
     from jaxtd.schedules import SCHEDULES
     from jaxtd.values import REPRESENTATIONS
 
-    _print_factories("Environments (finite ones also take policy, behaviour and policy_epsilon)", ENVS)
-    _print_factories("Learners", LEARNERS)
-    _print_factories("Representations, for a learner's values", REPRESENTATIONS)
-    _print_factories("Schedules, for alpha and epsilon", SCHEDULES)
-    _print_factories("Optimizers", OPTIMIZERS)
-    _print_section("Metrics", {name: [metric.description] for name, metric in METRICS.items()})
-    _print_section("Experiments", {name: [each.summary] for name, each in EXPERIMENTS.items()})
-    return 0
+    return {
+        "environments": _described(ENVS),
+        "learners": _described(LEARNERS),
+        "representations": _described(REPRESENTATIONS),
+        "schedules": _described(SCHEDULES),
+        "optimizers": _described(OPTIMIZERS),
+        "metrics": {name: [metric.description] for name, metric in METRICS.items()},
+        "experiments": {name: [each.summary] for name, each in EXPERIMENTS.items()},
+    }
 
 
-def _print_factories(title: str, factories: Mapping[str, Any]) -> None:
-    _print_section(title, {name: [_summary(each), _parameters(each)] for name, each in factories.items()})
+def _described(factories: Mapping[str, Any]) -> dict[str, list[str]]:
+    return {name: [_summary(each), _parameters(each)] for name, each in factories.items()}
 
 
 def _print_section(title: str, entries: Mapping[str, list[str]]) -> None:
