@@ -1,38 +1,33 @@
 """Batch TD(0), batch Monte Carlo and certainty equivalence.
 
 Each returns a value for every state, and NaN where the log gives no estimate. A batch method sums the
-increments of the whole log before it applies them. A state's step size is one over its number of visits,
-which is always stable and does not change the limit.
+increments of the whole log before it applies them. Its limit is solved for, not approached.
 """
 
 import numpy as np
 
 from jaxtd.checks import check_choice, check_number
-from jaxtd.logged.model import Model, estimate_model
-from jaxtd.logged.settling import approximate_inverses, settle, settle_by_doubling
+from jaxtd.logged.model import estimate_model, solvable_rows
+from jaxtd.logged.settling import solve
 from jaxtd.logged.transitions import Transitions
 
 
 def batch_td(log: Transitions, gamma: float) -> np.ndarray:
-    """Where summed TD(0) increments settle. A state that the log never leaves counts as 0 in targets.
+    """Where summed TD(0) increments settle. Rows that lead to a state without an estimate are left out.
 
     >>> log = Transitions(state=[0, 1, 1], reward=[0, 0, 1], next_state=[1, 0, 0], terminated=[0, 1, 1])
     >>> batch_td(log, gamma=1).tolist(), batch_mc(log, gamma=1).tolist()
     ([0.5, 0.5], [0.0, 0.5])
     """
     # Grouped by state and successor, a sweep's increments are rewards + discounted v − v.
-    model = estimate_model(log, check_number("gamma", gamma, 0, 1))
-    if isinstance(model.discounted, np.ndarray):
-        return model.values(settle_by_doubling(model.rewards, model.discounted))
-    return _settle_sparse(model)
+    return certainty_equivalence(log, gamma)
 
 
 def certainty_equivalence(log: Transitions, gamma: float) -> np.ndarray:
     """The exact values of the maximum-likelihood model of the log. They are batch TD's limit."""
-    model = estimate_model(log, check_number("gamma", gamma, 0, 1))
-    if isinstance(model.discounted, np.ndarray):
-        return model.values(np.linalg.solve(np.eye(len(model.rewards)) - model.discounted, model.rewards))
-    return _settle_sparse(model)
+    gamma = check_number("gamma", gamma, 0, 1)
+    used = solvable_rows(log, gamma)
+    return np.where(log.total(used) > 0, solve(*estimate_model(log, gamma, used)), np.nan)
 
 
 def batch_mc(log: Transitions, gamma: float, *, visit: str = "every") -> np.ndarray:
@@ -45,11 +40,6 @@ def batch_mc(log: Transitions, gamma: float, *, visit: str = "every") -> np.ndar
     # The targets do not depend on the values, so the first sweep settles: it lands on the mean return.
     visits = log.total(used)
     return log.total(np.where(used, returns, 0)) / np.where(visits > 0, visits, np.nan)
-
-
-def _settle_sparse(model: Model) -> np.ndarray:
-    _, rewards, discounted = model
-    return model.values(settle(rewards, lambda v: v - discounted @ v, approximate_inverses(discounted)))
 
 
 def _returns(log: Transitions, gamma: float) -> np.ndarray:

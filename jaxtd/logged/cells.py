@@ -1,16 +1,18 @@
 """Reading a log's columns as labels, numbers and flags. Each distinct cell is read once."""
 
-import difflib
 import math
 import re
 import unicodedata
-from typing import Any, NoReturn
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxtd.checks import LARGEST_FLOAT32, InputError
-from jaxtd.logged.files import COLUMNS, column_key
 
 # Spreadsheets write truth values in the user's language.
 _FLAGS = {
@@ -27,72 +29,132 @@ _NUMBERS = {
 _TO_PYTHON = {mark: str.maketrans(mark, ".", groups) for mark, groups in _GROUPING.items()}
 
 
+@dataclass(frozen=True)
 class Column:
-    """A column as its distinct `cells`, tidied and None where empty, and each row's index into them."""
+    """A column as its tidied `cells`, None where empty, and each row's index into them."""
 
-    def __init__(self, table: pd.DataFrame, name: str) -> None:
-        keys = [column_key(header) for header in table.columns]
-        if keys.count(column_key(name)) > 1:
-            raise InputError(f"more than one column is named {name}; rename or remove the others")
-        if column_key(name) not in keys:
-            raise InputError(_no_such_column(name, [str(header) for header in table.columns]))
+    name: str
+    rows: pd.Index
+    codes: np.ndarray
+    cells: np.ndarray
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, positions: list[int]) -> "Column":
+        """The column at one position, or those at several as tuples."""
+        if len(positions) > 1:
+            parts = [cls.of(table, [position]) for position in positions]
+            tuples = zip(*(part.cells[part.codes] for part in parts), strict=True)
+            series = pd.Series([None if None in cell else cell for cell in tuples], dtype=object)
+        else:
+            series = table.iloc[:, positions[0]]
         try:
-            self.codes, distinct = pd.factorize(table.iloc[:, keys.index(column_key(name))])
-        except TypeError as error:
-            raise InputError(f"column {name} holds lists or arrays; use text, numbers or tuples") from error
-        self.name, self.rows = name, table.index
+            codes, distinct = pd.factorize(series)
+        except TypeError:
+            codes, distinct = pd.factorize(series.map(_hashable))
         # pandas codes a missing cell as -1, which picks the None at the end.
-        self.cells: list[Any] = [*map(_tidy, distinct.tolist()), None]
+        cells = np.fromiter([*map(_tidy, distinct.tolist()), None], object)
+        return cls(",".join(str(table.columns[i]).strip() for i in positions), table.index, codes, cells)
 
-    def labels(self) -> np.ndarray:
-        """Each row's cell."""
-        return np.fromiter(self.cells, object)[self.codes]
+    def __getitem__(self, rows: np.ndarray) -> "Column":
+        return replace(self, rows=self.rows[rows], codes=self.codes[rows])
+
+    def emptied(self, rows: np.ndarray) -> "Column":
+        """The column without its cells in `rows`."""
+        return replace(self, codes=np.where(rows, -1, self.codes))
+
+    def each(self, read: Callable[[Any], Any]) -> np.ndarray:
+        """`read` of each row's cell."""
+        return np.array([read(cell) for cell in self.cells])[self.codes]
 
     def empty(self) -> np.ndarray:
         """Whether each row's cell is empty."""
-        return np.array([cell is None for cell in self.cells])[self.codes]
+        return pd.isna(self.cells)[self.codes]
 
-    def flags(self, rows: np.ndarray) -> np.ndarray:
-        """Each row's truth value. Only `rows` must have one."""
-        texts = (str(cell).casefold().replace(",", ".") for cell in self.cells)
-        flags = np.array([_FLAGS.get(text, _number(text, ".")) for text in texts])[self.codes]
-        self.require(~rows | (flags == 0) | (flags == 1), "true or false (or 1 or 0)")
-        return flags == 1
-
-    def numbers(self, rows: np.ndarray, decimal: str | None, usual_decimal: str | None) -> np.ndarray:
-        """Each row's number, read with the `decimal` mark or else the one that fits all `rows`."""
-        readings = {}
-        for mark in [decimal] if decimal else _NUMBERS:
-            readings[mark] = np.array([_number(cell, mark) for cell in self.cells])[self.codes]
-        misfits = {mark: np.count_nonzero(rows & ~np.isfinite(found)) for mark, found in readings.items()}
-        mark = min(misfits, key=misfits.__getitem__)
-        self.require(~rows | np.isfinite(readings[mark]), f"a finite number, such as -2{mark}5")
-        self.require(
-            ~rows | (abs(readings[mark]) <= LARGEST_FLOAT32), f"at most {LARGEST_FLOAT32:.1e} in size"
+    def _truths(self) -> np.ndarray:
+        """1 or 0 for each row that has a truth value, and something else for the others."""
+        return self.each(
+            lambda cell: _FLAGS.get(text := str(cell).casefold(), _number(text.replace(",", "."), "."))
         )
+
+    def holds_flags(self) -> bool:
+        """Whether the cells are true and false, and nothing else."""
+        return set(self._truths()[~self.empty()]) == {0, 1}
+
+    def flags(self, may_be_empty: np.ndarray | bool = False) -> np.ndarray:
+        """Each row's truth value. An empty cell, where there may be one, is false."""
+        truths = self._truths()
+        self.require((truths == 0) | (truths == 1) | may_be_empty & self.empty(), "true or false (or 1 or 0)")
+        return truths == 1
+
+    def numbers(self, decimal: str | None, usual_decimal: str | None) -> np.ndarray:
+        """Each row's number, read with the `decimal` mark or else the one that fits them all."""
+        readings = {}
+        if (decimal or usual_decimal) == ".":
+            with suppress(TypeError, ValueError):
+                readings["."] = self.cells.astype(float)[self.codes]
+        for mark in [] if readings else [decimal] if decimal else _NUMBERS:
+            readings[mark] = self.each(partial(_number, mark=mark))
+        misfits = {mark: np.count_nonzero(~np.isfinite(found)) for mark, found in readings.items()}
+        mark = min(misfits, key=misfits.__getitem__)
+        self.require(np.isfinite(readings[mark]), f"a finite number, such as -2{mark}5")
+        self.require(abs(readings[mark]) <= LARGEST_FLOAT32, f"at most {LARGEST_FLOAT32:.1e} in size")
         if len(misfits) > 1 and not any(misfits.values()):
-            differs = rows & (readings["."] != readings[","])
-            texts = self.labels()[differs]
+            differs = readings["."] != readings[","]
+            texts = self.cells[self.codes[differs]]
             if len(texts) and (usual_decimal is None or any("," in text for text in texts)):
-                self.refuse(
-                    int(differs.argmax()),
-                    f"{texts[0]!r} may have a decimal mark or a thousands separator; "
-                    "say which with --decimal . or --decimal ,",
+                raise InputError(
+                    f"{self.place(differs.argmax())}: {texts[0]!r} may have a decimal mark or a thousands "
+                    "separator; say which with --decimal . or --decimal ,"
                 )
         return readings[mark]
 
     def require(self, good: np.ndarray, expected: str) -> None:
         """Refuse the first row that is not `good`."""
         if not good.all():
-            position = int(good.argmin())
-            cell = self.cells[self.codes[position]]
-            self.refuse(
-                position, f"expected {expected}, found {'an empty cell' if cell is None else f'{cell!r:.60}'}"
+            raise InputError(
+                f"{self.place(good.argmin())}: expected {expected}, found {self.shown(good.argmin())}"
             )
 
-    def refuse(self, position: int, problem: str) -> NoReturn:
-        """Raise an error that names the cell at `position`."""
-        raise InputError(f"row {self.rows[position]}, column {self.name}: {problem}")
+    def place(self, position: Any) -> str:
+        """Where a cell is, for a message."""
+        return f"row {self.rows[position]}, column {self.name}"
+
+    def shown(self, position: Any) -> str:
+        """A cell, for a message."""
+        cell = self.cells[self.codes[position]]
+        return "an empty cell" if cell is None else f"{cell!r:.60}"
+
+    def spelt_as(self, other: "Column") -> "Column":
+        """The column with `8.0` read as `other`'s `8`: pandas saves integers so if some cells are empty."""
+        known = set(other.cells)
+        spellings = {_whole(cell): cell for cell in other.cells}
+        cells = (cell if cell in known else spellings.get(_whole(cell), cell) for cell in self.cells)
+        return replace(self, cells=np.fromiter(cells, object))
+
+
+def numbered(*columns: Column) -> tuple[np.ndarray, np.ndarray]:
+    """The cells' numbers [columns, rows], in order of first appearance and -1 if empty, and their labels."""
+    merged, labels = pd.factorize(np.concatenate([column.cells for column in columns]))
+    parts = np.split(merged, np.cumsum([len(column.cells) for column in columns[:-1]], dtype=int))
+    codes = np.column_stack([part[column.codes] for part, column in zip(parts, columns, strict=True)])
+    codes[codes >= 0], order = pd.factorize(codes[codes >= 0])
+    return codes.T, labels[order]
+
+
+def _hashable(cell: Any) -> Any:
+    if isinstance(cell, list | np.ndarray):
+        return tuple(map(_hashable, np.atleast_1d(cell).tolist()))
+    return cell if isinstance(cell, Hashable) else str(cell)
+
+
+def _whole(cell: Any) -> Any:
+    if isinstance(cell, tuple):
+        return tuple(map(_whole, cell))
+    return (
+        cell[:-2]
+        if isinstance(cell, str) and cell.endswith(".0") and cell[:-2].lstrip("-").isdigit()
+        else cell
+    )
 
 
 def _tidy(cell: Any) -> Any:
@@ -104,10 +166,3 @@ def _number(cell: Any, mark: str) -> float:
         return float(cell) if hasattr(cell, "__float__") else math.nan
     text = cell.replace("−", "-")
     return float(text.translate(_TO_PYTHON[mark])) if _NUMBERS[mark].fullmatch(text) else math.nan
-
-
-def _no_such_column(name: str, headers: list[str]) -> str:
-    others = [header for header in headers if column_key(header) not in map(column_key, COLUMNS)]
-    nearest = difflib.get_close_matches(name, others, n=1, cutoff=0.5)
-    advice = f"is {nearest[0]!r} meant? Rename it" if nearest else "add it, or rename the one that holds it"
-    return f"no column is named {name} (found {', '.join(headers):.200}); {advice}"

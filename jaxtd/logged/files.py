@@ -2,26 +2,19 @@
 
 import csv
 import io
-import re
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from jaxtd.checks import InputError
+from jaxtd.logged.names import Named, likeness_to_header
 
-COLUMNS = ("episode", "state", "reward", "next_state", "terminated")
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 100
 _LONGEST_HEADER = 100_000
 
 
-def column_key(name: object) -> str:
-    """A column's name without case, spaces or punctuation, so that `Next State` is `next_state`."""
-    return re.sub(r"[\W_]", "", str(name)).casefold()
-
-
-def read_table(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
+def read_table(path: Path, encoding: str, named: Named) -> tuple[pd.DataFrame, str]:
     """The cells below the header, as text indexed by row number in the file, and the file's separator."""
     try:
         text = path.read_text(encoding).removeprefix("\ufeff")
@@ -39,22 +32,7 @@ def read_table(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
     if "\0" in text:
         raise InputError(f"it is not {encoding} text, as it holds NUL bytes; save it as CSV UTF-8")
 
-    lines = text.split("\n", _HEADER_LINES)[:_HEADER_LINES]
-    candidates = [
-        (
-            row,
-            separator,
-            next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True)),
-        )
-        for row, line in enumerate(lines)
-        for separator in _SEPARATORS
-    ]
-    above, separator, header = max(candidates, key=lambda candidate: _known_columns(candidate[2]))
-    if not _known_columns(header):
-        raise InputError(
-            f"no header in the first {_HEADER_LINES} rows; add one with the columns {', '.join(COLUMNS)}"
-        )
-
+    above, separator, header = _find_header(text, named)
     # Blank lines stand in for a title, so that the parser's line numbers are the file's.
     body = io.StringIO("\n" * above + text.split("\n", above)[-1])
     spare = len(header)
@@ -84,5 +62,18 @@ def read_table(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
     return table.iloc[:, :spare].set_axis(header, axis="columns"), separator
 
 
-def _known_columns(names: Iterable[str]) -> int:
-    return len({column_key(name) for name in names} & {column_key(name) for name in COLUMNS})
+def _find_header(text: str, named: Named) -> tuple[int, str, list[str]]:
+    """The number of rows above the header, its separator and its cells."""
+    candidates = [
+        (row, mark, next(csv.reader([line[:_LONGEST_HEADER]], delimiter=mark, skipinitialspace=True)))
+        for row, line in enumerate(text.split("\n", _HEADER_LINES)[:_HEADER_LINES])
+        for mark in _SEPARATORS
+    ]
+    best = max(candidates, key=lambda candidate: likeness_to_header(candidate[2], named))
+    if likeness_to_header(best[2], named) < 2:
+        widest = max((cells for *_, cells in candidates), key=len)
+        raise InputError(
+            f"no header with a state and a reward in the first {_HEADER_LINES} rows; add one, or, if it is "
+            f"{', '.join(widest)!r:.200}, name them with --column state=NAME --column reward=NAME"
+        )
+    return best

@@ -1,4 +1,4 @@
-"""`fit`: from a log file or DataFrame to values by state label."""
+"""`fit`: from a log file or DataFrame to values by label."""
 
 import inspect
 import os
@@ -10,26 +10,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxtd.checks import InputError, check_choice, check_number, suggest
+from jaxtd.checks import InputError, check_choice, check_flag, check_integer, check_number, suggest
 from jaxtd.logged.batch import batch_mc, batch_td, certainty_equivalence
+from jaxtd.logged.control import ActionValues, batch_q_learning, batch_sarsa
 from jaxtd.logged.files import read_table
 from jaxtd.logged.least_squares import lstd
+from jaxtd.logged.model import usable_rows
+from jaxtd.logged.names import Named, check_named
 from jaxtd.logged.online import td_lambda
-from jaxtd.logged.tables import LabelledLog, parse_table
-from jaxtd.logged.transitions import Transitions
+from jaxtd.logged.tables import LabelledLog, Reading, parse_table
 
-METHODS: dict[str, Callable[..., np.ndarray]] = {
+METHODS: dict[str, Callable[..., np.ndarray | ActionValues]] = {
     "batch_td": batch_td,
     "batch_mc": batch_mc,
     "certainty_equivalence": certainty_equivalence,
     "td_lambda": td_lambda,
     "lstd": lstd,
+    "batch_q_learning": batch_q_learning,
+    "batch_sarsa": batch_sarsa,
 }
+_ACTION_ROLES = {"batch_q_learning": ("action",), "batch_sarsa": ("action", "next_action")}
 _LABELS_SHOWN = 5
 
 
 class LogWarning(UserWarning):
-    """Part of a log could not be used, or some states have no estimate."""
+    """Part of a log could not be used, some states have no estimate, or something had to be assumed."""
 
 
 def fit(
@@ -37,14 +42,20 @@ def fit(
     method: str,
     gamma: float,
     *,
+    columns: Named | None = None,
+    policy: bool = False,
+    visits: bool = False,
+    max_episode_steps: int | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
     **options: Any,
-) -> pd.Series:
-    """Estimate state values from a CSV file or DataFrame of transitions.
+) -> pd.Series | pd.DataFrame:
+    """Estimate values from a CSV file or DataFrame of transitions.
 
-    The columns are `episode`, `state`, `reward`, `next_state` and `terminated`. The result is indexed by
-    label; a state with no estimate has NaN, and a `LogWarning` says why. `options` go to the method:
+    Columns are found by their usual names, and `columns` gives others, as in `{"state": ["x", "y"]}`. The
+    result is a Series by state, or by state and action; NaN means no estimate, and a `LogWarning` says why.
+    `policy` keeps each state's greedy action alone. `visits` makes it a DataFrame with `value` and `visits`.
+    Episodes of `max_episode_steps` rows count as cut off by a time limit. `options` go to the method:
     `visit` for batch_mc; `alpha`, `lam` and `trace` for td_lambda; and for lstd, `lam`, `ratios` (a
     column's name) and `features` (a mapping or DataFrame by label, or a matrix whose rows the labels number).
 
@@ -67,37 +78,68 @@ def fit(
         check_choice("decimal mark", decimal, [".", ","])
     if not isinstance(options.get("ratios"), str | None):
         raise InputError("ratios must be the name of a column of the log; add one with DataFrame.assign")
+    if check_flag("policy", policy) and method not in _ACTION_ROLES:
+        raise InputError(f"{method} gives no action values, so no policy; use {' or '.join(_ACTION_ROLES)}")
+    if max_episode_steps is not None:
+        max_episode_steps = check_integer("max_episode_steps", max_episode_steps, 1)
+    check_named(columns := {} if columns is None else columns)
 
-    transitions, labels, ratios = _load(log, options.get("ratios"), encoding, decimal)
-    if ratios is not None:
-        options["ratios"] = ratios
+    needs_order = method == "batch_mc" or bool(options.get("lam") or max_episode_steps)
+    roles = _ACTION_ROLES.get(method, ())
+    read = _load(
+        log, Reading(columns, roles, needs_order, options.get("ratios"), max_episode_steps, decimal), encoding
+    )
+    transitions = read.transitions
+    if read.ratios is not None:
+        options["ratios"] = read.ratios
     if options.get("features") is not None:
-        options["features"] = _features_by_label(options["features"], labels)
-    values = estimate(transitions, gamma, **options)
+        features = _features_by_label(options["features"], read.states)
+        # The state that stands for an unknown one gets another's features, and the rows into it no weight.
+        options["features"] = [*features, features[0]][: transitions.states]
+        options["ratios"] = (transitions.next_state < len(read.states)) * (
+            1 if read.ratios is None else read.ratios
+        )
+    result = estimate(transitions, gamma, **options)
 
-    notes = list(_notes(method, transitions, labels, ratios, np.isnan(values)))
-    if np.isnan(values).all():
+    states = _index(read.states, "state")
+    if isinstance(result, ActionValues):
+        index = pd.MultiIndex([states, _index(read.actions, "action")], [result.state, result.action])
+        table = pd.DataFrame(
+            {"value": result.value, "visits": result.visits}, index.set_names(["state", "action"])
+        )
+        groups = result.of_row
+    else:
+        table = pd.DataFrame({"value": result, "visits": transitions.total()})[: len(states)].set_axis(states)
+        groups = transitions.state
+    notes = [*read.notes, *_notes(method, gamma, read, options, table["value"], groups)]
+    if table["value"].isna().all():
         source = "the log" if isinstance(log, pd.DataFrame) else log
         raise InputError(f"{source} gives no values: {'; '.join(notes)}")
     for note in notes:
         warnings.warn(note, LogWarning, stacklevel=2)
-    return pd.Series(values, labels, name="value")
+    if policy and isinstance(result, ActionValues):
+        table = table[result.greedy]
+    return table if check_flag("visits", visits) else table["value"]
 
 
-def _load(log: Any, ratios: str | None, encoding: str, decimal: str | None) -> LabelledLog:
+def _load(log: Any, reading: Reading, encoding: str) -> LabelledLog:
     if isinstance(log, pd.DataFrame):
-        return parse_table(log, ratios, decimal, usual_decimal=".")
+        return parse_table(log, reading, usual_decimal=".")
     if not isinstance(log, str | os.PathLike):
         raise InputError(f"log must be a path or a pandas DataFrame, not {type(log).__name__}")
     try:
-        table, separator = read_table(Path(log), encoding)
+        table, separator = read_table(Path(log), encoding, reading.named)
         # Semicolons are the sign of a locale in which 1.234 may be a thousand and more.
-        return parse_table(table, ratios, decimal, usual_decimal=None if separator == ";" else ".")
+        return parse_table(table, reading, usual_decimal=None if separator == ";" else ".")
     except InputError as error:
         raise InputError(f"{log}: {error}") from error
 
 
-def _features_by_label(features: Any, labels: pd.Index) -> list[Any]:
+def _index(labels: np.ndarray, name: str) -> pd.Index:
+    return pd.Index(labels.tolist(), name=name, tupleize_cols=False)
+
+
+def _features_by_label(features: Any, labels: np.ndarray) -> list[Any]:
     if isinstance(features, pd.DataFrame):
         features = dict(zip(features.index, features.to_numpy(), strict=True))
     elif not isinstance(features, Mapping):
@@ -111,27 +153,40 @@ def _features_by_label(features: Any, labels: pd.Index) -> list[Any]:
 
 
 def _notes(
-    method: str, log: Transitions, labels: pd.Index, ratios: np.ndarray | None, missing: np.ndarray
+    method: str,
+    gamma: float,
+    read: LabelledLog,
+    options: dict[str, Any],
+    values: pd.Series,
+    groups: np.ndarray,
 ) -> Iterator[str]:
+    """What could not be used, and why `values` are missing. `groups` has each row's place among them."""
+    log, labels, missing = read.transitions, values.index, values.isna().to_numpy()
     if method == "batch_mc":
         if incomplete := np.count_nonzero(log.last & ~log.terminated):
             yield f"batch_mc could not use {incomplete:,} incomplete of {log.last.sum():,} episodes"
         if missing.any():
             yield f"no estimate for {_listed(labels[missing])}: not in any complete episode"
         return
-    never_left = missing & (log.total(ratios) == 0)
-    if never_left.any():
-        why = "never left" if ratios is None else "never left with a ratio above 0"
-        yield f"no estimate for {_listed(labels[never_left])}: {why}, so counted as 0 in targets"
-    if (endless := missing & ~never_left).any():
+    weighted = np.ones(len(log), bool) if read.ratios is None else read.ratios > 0
+    given = np.append(~missing, False)[: log.states] if options.get("features") is not None else False
+    used = usable_rows(log, gamma, weighted, given)
+    if lost := np.count_nonzero(weighted & ~used):
+        yield f"{method} could not use {lost:,} of {len(log):,} rows: what follows them has no estimate"
+    endless = missing & (np.bincount(groups, used, len(values)) > 0) & (gamma == 1)
+    if (stranded := missing & ~endless).any():
+        why = "the log stops there or soon after" + ("" if read.ratios is None else ", or the ratios are 0")
+        yield f"no estimate for {_listed(labels[stranded])}: {why}"
+    if endless.any():
         yield (
             f"no estimate for {_listed(labels[endless])}: the log leads from there into a loop "
             "that never terminates, so use a gamma below 1"
         )
 
 
-def _listed(labels: pd.Index) -> str:
-    shown = ", ".join(f"{label!r:.60}" for label in labels[:_LABELS_SHOWN])
+def _listed(labels: pd.Index | np.ndarray) -> str:
+    shown = ", ".join(f"{label!r:.60}" for label in labels[:_LABELS_SHOWN].tolist())
+    kind = "pair" if isinstance(labels, pd.MultiIndex) else "state"
     if len(labels) == 1:
-        return f"state {shown}"
-    return f"{len(labels):,} states ({shown}{', …' if len(labels) > _LABELS_SHOWN else ''})"
+        return f"{kind} {shown}"
+    return f"{len(labels):,} {kind}s ({shown}{', …' if len(labels) > _LABELS_SHOWN else ''})"

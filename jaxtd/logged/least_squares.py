@@ -7,9 +7,10 @@ eₜ = ρₜ (δₜ + γλ eₜ₊₁), which take one backward pass, so no trac
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dtbtrs
+from threadpoolctl import threadpool_limits
 
 from jaxtd.checks import InputError, check_number
-from jaxtd.logged.model import estimate_model
+from jaxtd.logged.model import estimate_model, solvable_rows, usable_rows
 from jaxtd.logged.settling import Linear, approximate_inverses, settle
 from jaxtd.logged.transitions import Transitions, per_row
 
@@ -27,33 +28,46 @@ def lstd(
     """Each state's LSTD(λ) value, linear in `features` [states, d] or else from a table.
 
     `ratios` [N] are π(a | s) / b(a | s), for a log made by a policy b other than the π to evaluate.
-    A table has NaN for the states of which the log gives no estimate.
+    A state of which the log gives no estimate has NaN.
     """
+    gamma, ratios = check_number("gamma", gamma, 0, 1), _checked_ratios(ratios, log)
     if features is not None:
-        return _feature_matrix(features, log) @ lstd_weights(log, gamma, features, lam=lam, ratios=ratios)
-    sums = _SummedIncrements(log, gamma, lam, ratios)
-    model = estimate_model(log, sums.gamma, sums.ratios)
-    known, visits = model.known, log.total(sums.ratios)[model.known]
-
-    def response(solution: np.ndarray) -> np.ndarray:
-        return sums.response(np.nan_to_num(model.values(solution)))[known] / visits
+        x = _feature_matrix(features, log)
+        weights, known = _fit_features(log, gamma, x, lam, ratios)
+        return np.where(known, x @ weights, np.nan)
+    ratios = ratios * solvable_rows(log, gamma, ratios > 0)
+    sums, visits = _SummedIncrements(log, gamma, lam, ratios), log.total(ratios)
+    step_sizes = 1 / np.where(visits > 0, visits, np.inf)
 
     def for_traces(inverse: Linear) -> Linear:
         # On average the response is (I − γλP)⁻¹ (I − γP), for the log's transition matrix P.
         return lambda increments: lam * increments + (1 - lam) * inverse(increments)
 
-    preconditioners = map(for_traces, approximate_inverses(model.discounted))
-    return model.values(settle(sums.first[known] / visits, response, preconditioners))
+    preconditioners = map(for_traces, approximate_inverses(estimate_model(log, gamma, ratios)[1]))
+    values = settle(step_sizes * sums.first, lambda v: step_sizes * sums.response(v), preconditioners)
+    return np.where(visits > 0, values, np.nan)
 
 
 def lstd_weights(
     log: Transitions, gamma: float, features: ArrayLike, *, lam: float = 0.0, ratios: ArrayLike | None = None
 ) -> np.ndarray:
     """The LSTD(λ) weights [d] for `features` [states, d]; one solution of many if features are redundant."""
-    x = _feature_matrix(features, log)
+    gamma, ratios = check_number("gamma", gamma, 0, 1), _checked_ratios(ratios, log)
+    return _fit_features(log, gamma, _feature_matrix(features, log), lam, ratios)[0]
+
+
+@threadpool_limits.wrap(1, "blas")
+def _fit_features(
+    log: Transitions, gamma: float, x: np.ndarray, lam: float, ratios: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, and the states whose values they determine."""
     # Without a common scale, a feature in small units would pass for a redundant one.
     units = np.where(x.any(axis=0), abs(x).max(axis=0), 1)
-    x = x / units
+    x, left = x / units, log.total(ratios) > 0
+    if not (known := _spanned(x, left)).all():
+        ratios = ratios * usable_rows(log, gamma, ratios > 0, given=known & ~left)
+        known = _spanned(x, log.total(ratios) > 0)
+        ratios = ratios * (known[log.next_state] | (gamma == 0))
     sums = _SummedIncrements(log, gamma, lam, ratios)
     a, b = x.T @ np.column_stack([sums.response(feature) for feature in x.T]), x.T @ sums.first
     weights = np.linalg.lstsq(a, b)[0]
@@ -61,23 +75,25 @@ def lstd_weights(
         raise InputError(
             "LSTD has no solution for these features on this log; use a lower gamma or other features"
         )
-    return weights / units
+    return weights / units, known
+
+
+def _spanned(x: np.ndarray, left: np.ndarray) -> np.ndarray:
+    """The states whose features are a combination of those of the states that were `left`."""
+    if left.all() or not left.any():
+        return left
+    return left | (abs(x @ (np.linalg.pinv(x[left], 1e-10) @ x[left]) - x).max(axis=1) < 1e-6)
 
 
 class _SummedIncrements:
     """Each state's summed TD(λ) increments under the values v are `first` − `response`(v)."""
 
-    def __init__(self, log: Transitions, gamma: float, lam: float, ratios: ArrayLike | None) -> None:
-        self.log, self.gamma = log, check_number("gamma", gamma, 0, 1)
-        self.ratios = (
-            np.ones(len(log)) if ratios is None else per_row("ratios", ratios, len(log), "biuf").astype(float)
-        )
-        if (self.ratios < 0).any():
-            raise InputError("ratios must not be negative: each is π(a | s) / b(a | s)")
-        self._discounts = self.gamma * ~log.terminated
+    def __init__(self, log: Transitions, gamma: float, lam: float, ratios: np.ndarray) -> None:
+        self.log, self.ratios = log, ratios
+        self._discounts = gamma * ~log.terminated
         # The backward pass is a bidiagonal system, held here in LAPACK's band storage.
         self._bands = np.zeros((2, len(log)), order="F")
-        self._bands[0, 1:] = -(self.gamma * check_number("lam", lam, 0, 1) * self.ratios * ~log.last)[:-1]
+        self._bands[0, 1:] = -(gamma * check_number("lam", lam, 0, 1) * self.ratios * ~log.last)[:-1]
         self.first = self._spread(log.reward)
 
     def response(self, values: np.ndarray) -> np.ndarray:
@@ -88,6 +104,15 @@ class _SummedIncrements:
         if not np.isfinite(sums).all():
             raise InputError("the products of the importance ratios overflow; use a lower lam")
         return sums
+
+
+def _checked_ratios(ratios: ArrayLike | None, log: Transitions) -> np.ndarray:
+    checked = (
+        np.ones(len(log)) if ratios is None else per_row("ratios", ratios, len(log), "biuf").astype(float)
+    )
+    if (checked < 0).any():
+        raise InputError("ratios must not be negative: each is π(a | s) / b(a | s)")
+    return checked
 
 
 def _feature_matrix(features: ArrayLike, log: Transitions) -> np.ndarray:

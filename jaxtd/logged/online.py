@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxtd.checks import InputError, check_choice, check_number
+from jaxtd.logged.model import usable_rows
 from jaxtd.logged.transitions import Transitions
 
 _RESCALE_BELOW = 1e-4
@@ -12,7 +13,7 @@ _NEGLIGIBLE_TRACE = 1e-16
 def td_lambda(
     log: Transitions, gamma: float, *, alpha: float = 0.1, lam: float = 0.0, trace: str = "accumulating"
 ) -> np.ndarray:
-    """Values after one pass of backward-view TD(λ) from zero; NaN for a state that the log never leaves.
+    """Values after one pass of backward-view TD(λ) from zero; NaN for a state without an estimate.
 
     `trace` is "accumulating" or "replacing". It is cleared after each episode, complete or not.
     """
@@ -25,8 +26,9 @@ def td_lambda(
     base = [0.0] * log.states
     traces: dict[int, float] = {}
     scale, credit = 1.0, 0.0
-    columns = (log.state, log.reward, log.next_state, log.terminated, log.last)
-    for state, reward, successor, terminated, last in zip(*(c.tolist() for c in columns), strict=True):
+    used = usable_rows(log, gamma)
+    columns = (log.state, log.reward, log.next_state, log.terminated, log.last | ~np.roll(used, -1))
+    for state, reward, successor, terminated, last in zip(*(c[used].tolist() for c in columns), strict=True):
         held = traces.get(state, 0.0)
         value = base[state] + held * credit
         next_value = 0.0 if terminated else base[successor] + traces.get(successor, 0.0) * credit
@@ -43,4 +45,4 @@ def td_lambda(
     values = np.array(base)
     if not np.isfinite(values).all():
         raise InputError(f"TD(λ) diverged on this log; use an alpha below {alpha:g}, or replacing traces")
-    return np.where(log.total() > 0, values, np.nan)
+    return np.where(log.total(used) > 0, values, np.nan)

@@ -5,29 +5,26 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lgmres, spilu
+from threadpoolctl import threadpool_limits
 
 from jaxtd.checks import InputError
 
 TOLERANCE = 1e-13
-_DOUBLINGS = 64
 _PATIENCE = 10  # rounds in which the increments must halve
 _FREQUENT = 0.1
-_UNSETTLED = "the values do not settle: the equations are singular or nearly so; use a lower gamma or lam"
 
 Linear = Callable[[np.ndarray], np.ndarray]
 
 
-def settle_by_doubling(rewards: np.ndarray, discounted: np.ndarray) -> np.ndarray:
-    """The limit of the sweep v ← rewards + discounted v, from the values after 1, 2, 4, 8, … sweeps."""
-    values = rewards
-    for _ in range(_DOUBLINGS):
-        # This is the most that all further sweeps together can add, relative to the limit.
-        if discounted.sum(axis=1).max(initial=0) < TOLERANCE:
-            return values
-        values, discounted = values + discounted @ values, discounted @ discounted
-    raise InputError(_UNSETTLED)
+def solve(rewards: np.ndarray, discounted: np.ndarray | sparse.csr_array) -> np.ndarray:
+    """The values v = rewards + discounted v."""
+    if isinstance(discounted, np.ndarray):
+        return np.linalg.solve(np.eye(len(rewards)) - discounted, rewards)
+    return settle(rewards, lambda v: v - discounted @ v, approximate_inverses(discounted))
 
 
+# BLAS's threads wait for each other at every small product, for long if the cores are busy.
+@threadpool_limits.wrap(1, "blas")
 def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear]) -> np.ndarray:
     """The values v at which the increments `first` − `response`(v) vanish.
 
@@ -60,7 +57,9 @@ def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear
         norms.append(np.linalg.norm(increments))
         if norms[-1] > norms[-2] / 30 and (stronger := next(preconditioners, None)):
             inverse = LinearOperator(shape, stronger, dtype=float)
-    raise InputError(_UNSETTLED)
+    raise InputError(
+        "the values do not settle: the equations are singular or nearly so; use a lower gamma or lam"
+    )
 
 
 def approximate_inverses(discounted: np.ndarray | sparse.csr_array) -> Iterator[Linear]:

@@ -1,4 +1,4 @@
-"""From a table of labelled rows to numbered transitions, episode by episode."""
+"""From a table of labelled rows to numbered transitions."""
 
 from typing import NamedTuple
 
@@ -6,71 +6,133 @@ import numpy as np
 import pandas as pd
 
 from jaxtd.checks import InputError
-from jaxtd.logged.cells import Column
-from jaxtd.logged.files import COLUMNS
+from jaxtd.logged.cells import Column, numbered
+from jaxtd.logged.episodes import Episodes
+from jaxtd.logged.names import Named, find_columns, no_column, position, unknown_columns
 from jaxtd.logged.transitions import Transitions
+
+_ORDER = ("episode", "episode_start", "terminated", "truncated", "done")
+
+
+class Reading(NamedTuple):
+    """What to read from a table, and how."""
+
+    named: Named
+    action_roles: tuple[str, ...]
+    needs_order: bool
+    ratios: str | None
+    max_episode_steps: int | None
+    decimal: str | None
 
 
 class LabelledLog(NamedTuple):
-    """Transitions, the label of each state number, and each transition's importance ratio if asked for."""
+    """Transitions, with the labels of their states and actions, and notes on what had to be assumed.
+
+    A row whose next state is not known leads to the state after the last that has a label.
+    """
 
     transitions: Transitions
-    labels: pd.Index
+    states: np.ndarray
+    actions: np.ndarray
     ratios: np.ndarray | None
+    notes: list[str]
 
 
-def parse_table(
-    table: pd.DataFrame, ratios: str | None, decimal: str | None, usual_decimal: str | None
-) -> LabelledLog:
+def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None) -> LabelledLog:
     """Check every cell and episode. Episodes, and then states, are numbered in order of first appearance."""
-    episode, state, reward, next_state, terminated = columns = [Column(table, name) for name in COLUMNS]
-    filled = ~np.all([column.empty() for column in columns], axis=0)
-    if not filled.any():
+    found, notes = _find_roles(table, reading)
+    columns = {role: Column.of(table, positions) for role, positions in found.items()}
+    filled = np.flatnonzero(~np.all([column.empty() for column in columns.values()], axis=0))
+    if not len(filled):
         raise InputError("there are no transitions below the header")
-    ends = terminated.flags(filled)
-    rewards = reward.numbers(filled, decimal, usual_decimal)
-    episode.require(~filled | ~episode.empty(), "the episode's number or name")
-    state.require(~filled | ~state.empty(), "a label")
-    _restore_whole_numbers(next_state, state)
-    next_state.require(~filled | ends | ~next_state.empty(), "a label, as the row is not terminated")
+    episodes = Episodes(columns, filled)
+    columns = episodes.columns
+    rewards = columns["reward"].numbers(reading.decimal, usual_decimal)
+    notes += _settle_ends(episodes, reading, found)
 
-    episodes = pd.factorize(episode.labels()[filled])[0]
-    by_episode = np.argsort(episodes, kind="stable")
-    rows, episodes = np.flatnonzero(filled)[by_episode], episodes[by_episode]
-    ends, here = ends[rows], state.labels()[rows]
-    codes, labels = pd.factorize(
-        np.column_stack([here, np.where(ends, here, next_state.labels()[rows])]).ravel()
-    )
-    source, target = codes[0::2], codes[1::2]
+    (source, target), states = numbered(columns["state"], columns["next_state"].emptied(episodes.terminated))
+    gaps = ~episodes.last & (target != np.roll(source, -1))
+    if problem := episodes.disorder(gaps):
+        if reading.needs_order or "next_state" not in found:
+            raise InputError(problem)
+        if "episode" in found:
+            notes.append(f"{problem.partition(';')[0]}; this method takes each row by itself")
+    last = episodes.last | gaps
+    if not episodes.marked:
+        # A state that only leads to itself, for nothing, is an end as well.
+        active = np.bincount(source, (target != source) | (rewards != 0), len(states))
+        episodes.terminated |= active[source] == 0
 
-    faults = (episodes[1:] == episodes[:-1]) & (ends[:-1] | (target[:-1] != source[1:]))
-    if faults.any():
-        step = faults.argmax()
-        before, after = table.index[rows[step]], rows[step + 1]
-        name = f"episode {episode.labels()[after]!r:.60}"
-        if ends[step]:
-            episode.refuse(
-                after, f"{name} already terminated in row {before}; give each episode its own name"
-            )
-        state.refuse(
-            after,
-            f"{name} reached {labels[target[step]]!r:.60} in row {before} "
-            f"but goes on from {here[step + 1]!r:.60}; "
-            "keep its rows in time order and its labels spelt alike, or start a new episode after a gap",
+    actions, labels, ratios = {}, np.empty(0), None
+    if "action" in columns:
+        columns["action"].require(~columns["action"].empty(), "a label")
+        roles = [role for role in ("action", "next_action") if role in columns]
+        codes, labels = numbered(*(columns[role].spelt_as(columns["action"]) for role in roles))
+        actions = dict(zip(roles, codes, strict=True))
+    if reading.ratios is not None:
+        ratios = columns["ratios"].numbers(reading.decimal, usual_decimal)
+        columns["ratios"].require(ratios >= 0, "a ratio of at least 0")
+    target = np.where(target < 0, len(states), target)
+    log = Transitions(source, rewards, target, episodes.terminated, np.cumsum(last) - last, **actions)
+    return LabelledLog(log, states, labels, ratios, notes)
+
+
+def _find_roles(table: pd.DataFrame, reading: Reading) -> tuple[dict[str, list[int]], list[str]]:
+    """The positions of the columns to read, and a note if a role is missing that another column may have."""
+    headers, named = list(table.columns), reading.named
+    wanted = ["state", "reward", "next_state", *_ORDER, *reading.action_roles]
+    found = find_columns(headers, named, wanted)
+    stand_ins = [
+        role for role, usual in [("step", "next_state"), ("info", "truncated")] if usual not in found
+    ]
+    found = find_columns(headers, named, [*wanted, *stand_ins])
+    if reading.ratios is not None:
+        found["ratios"] = [position(headers, reading.ratios)]
+    unknown = {str(headers[i]): i for i in unknown_columns(headers, found)}
+    found = {role: own for role, own in found.items() if role in (*wanted, *stand_ins, "ratios")}
+
+    for role in "state", "reward", *reading.action_roles[:1]:
+        if role not in found:
+            raise InputError(no_column(role, headers))
+    unmarked = {"terminated", "done"}.isdisjoint([*found, *named])
+    if flags := [name for name, i in unknown.items() if unmarked and Column.of(table, [i]).holds_flags()]:
+        raise InputError(
+            f"no column is known to mark the ends, but {' or '.join(flags):.200} could; add "
+            "--column terminated=NAME for the task's own ends and --column truncated=NAME for time-outs, "
+            "or --column terminated= if no column marks the task's ends"
         )
+    if found.keys().isdisjoint(["next_state", *_ORDER]):
+        raise InputError(no_column("next_state", headers))
+    if len(found.get("next_state", found["state"])) != len(found["state"]):
+        raise InputError("state and next_state must have equally many columns; name both with --column")
 
-    weights = None
-    if ratios is not None:
-        column = Column(table, ratios)
-        weights = column.numbers(filled, decimal, usual_decimal)
-        column.require(~filled | (weights >= 0), "a ratio of at least 0")
-        weights = weights[rows]
-    index = pd.Index(labels.tolist(), name="state", tupleize_cols=False)
-    return LabelledLog(Transitions(source, rewards[rows], target, ends, episodes), index, weights)
+    guessed = [] if "next_state" in found else ["next_state", "episode"]
+    guessed += [] if "terminated" in found else ["truncated"]
+    if unknown and (missing := [role for role in guessed if role not in {*found, *named}]):
+        return found, [
+            f"found no column for {' or '.join(missing)}, and did not read {', '.join(unknown):.200}; "
+            "if that is wrong, say what they hold with --column"
+        ]
+    return found, []
 
 
-def _restore_whole_numbers(next_state: Column, state: Column) -> None:
-    """Read `8.0` as the state `8`: pandas saves a column of integers so if it has empty cells."""
-    states = set(state.cells)
-    as_floats = {f"{cell}.0": cell for cell in states if isinstance(cell, str) and cell.lstrip("-").isdigit()}
-    next_state.cells = [cell if cell in states else as_floats.get(cell, cell) for cell in next_state.cells]
+def _settle_ends(episodes: Episodes, reading: Reading, found: dict[str, list[int]]) -> list[str]:
+    """Decide which rows terminate, where the marks alone do not. Returns notes."""
+    notes: list[str] = []
+    if "terminated" in reading.named and episodes.terminated[episodes.truncated].all():
+        # A column of the user's that is true at every time-out is a `done`.
+        episodes.terminated &= ~episodes.truncated
+    if reading.max_episode_steps is not None:
+        episodes.cut_at(reading.max_episode_steps)
+    if not episodes.marked:
+        notes += episodes.end_where_never_left()
+    if "next_state" in found:
+        notes += episodes.forget_resets()
+        successor = episodes.columns["next_state"]
+        successor.require(
+            episodes.terminated | episodes.truncated | ~successor.empty(),
+            "a label, as the row is not terminated",
+        )
+    if not ({"terminated", "truncated"} & found.keys() or episodes.truncated.any()):
+        notes += episodes.signs_of_a_limit()
+    return notes

@@ -11,6 +11,8 @@ class Transitions:
 
     An episode ends where `terminated` is true or `episode` changes; without `episode`, only the last can be
     incomplete. `next_state` is ignored on a terminal row. A slice, such as `log[:100]`, is a log too.
+    Action values need `action`, numbered from 0. `next_action` is by default the action of the episode's
+    next row, and -1 where it is not known.
 
     >>> log = Transitions(state=[0, 1, 1], reward=[0, 0, 1], next_state=[1, 0, 0], terminated=[0, 1, 1])
     >>> log.states, log.episode.tolist()
@@ -25,6 +27,9 @@ class Transitions:
         terminated: ArrayLike,
         episode: ArrayLike | None = None,
         states: int | None = None,
+        *,
+        action: ArrayLike | None = None,
+        next_action: ArrayLike | None = None,
     ) -> None:
         rows = np.size(state)
         if rows == 0:
@@ -44,6 +49,11 @@ class Transitions:
         #: Each row's episode, counted from 0.
         self.episode = np.cumsum(self.last) - self.last
 
+        self.action, self.next_action = (
+            None if column is None else per_row(name, column, rows, "iu").astype(np.intp)
+            for name, column in [("action", action), ("next_action", next_action)]
+        )
+
         needed = max(self.state.max(), self.next_state.max()) + 1
         self.states = int(needed) if states is None else check_integer("states", states, low=needed)
         if min(self.state.min(), self.next_state.min()) < 0:
@@ -61,7 +71,17 @@ class Transitions:
     def __getitem__(self, rows: slice | np.ndarray) -> "Transitions":
         columns = (self.state, self.reward, self.next_state, self.terminated, self.episode)
         state, reward, next_state, terminated, episode = (column[rows] for column in columns)
-        return Transitions(state, reward, next_state, terminated, episode, self.states)
+        action, next_action = (None if c is None else c[rows] for c in (self.action, self.next_action))
+        return Transitions(
+            state,
+            reward,
+            next_state,
+            terminated,
+            episode,
+            self.states,
+            action=action,
+            next_action=next_action,
+        )
 
     @property
     def complete(self) -> np.ndarray:

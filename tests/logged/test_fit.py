@@ -68,8 +68,9 @@ def test_a_log_gives_the_same_values_however_it_was_saved(saved, text):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_data_frame_equals_its_file(saved, method):
+    acted = frame(CLEAN).assign(action=["go", "go", "stay", "stay"]).to_csv(index=False)
     pd.testing.assert_series_equal(
-        fit(frame(interleaved(CLEAN)), method, 0.5), fit(saved(CLEAN), method, 0.5)
+        fit(frame(interleaved(acted)), method, 0.5), fit(saved(acted), method, 0.5)
     )
 
 
@@ -122,7 +123,7 @@ def test_an_ambiguous_number_needs_its_decimal_mark(saved):
         (HEADER + "1,A,0,5,B,1\n", "row 2 has more cells"),
         ("Title\n" + HEADER + "1,A,0,5,5,B,1\n", "line 3"),
         (HEADER + '1,"A,1,,1\n', "unclosed quote"),
-        (CLEAN.replace("reward", "rewards"), "no column is named reward .* 'rewards'"),
+        (CLEAN.replace("reward", "payoff"), "payoff.*--column reward=NAME"),
         (HEADER.replace("\n", ",State\n") + "1,A,1,,1,B\n", "more than one column"),
         (HEADER, "no transitions"),
         ("", "no header"),
@@ -130,7 +131,7 @@ def test_an_ambiguous_number_needs_its_decimal_mark(saved):
 )
 def test_a_bad_log_is_refused_with_its_cause(saved, text, message):
     with pytest.raises(InputError, match=f"log.csv: .*{message}"):
-        fit(saved(text), "batch_td", 0.9)
+        fit(saved(text), "batch_mc", 0.9)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +170,7 @@ def test_a_closed_loop_is_named(saved):
 @pytest.mark.parametrize(
     ("method", "output", "note"),
     [
-        ("batch_td", "B,2.0\nA,1.5\nC,1.0\nD,\n", "no estimate for state 'D'"),
+        ("batch_td", "B,2.0\nA,1.5\nC,\nD,\n", "no estimate for 2 states ('C', 'D')"),
         ("batch_mc", "B,2.0\nA,\nC,\nD,\n", "could not use 2 incomplete of 3 episodes"),
     ],
 )

@@ -1,12 +1,14 @@
 """The array-level methods against plain NumPy versions of their definitions."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from jaxtd.checks import InputError
 from jaxtd.logged import Transitions, batch_mc, batch_td, certainty_equivalence, lstd, lstd_weights, td_lambda
-from jaxtd.logged.settling import settle, settle_by_doubling
+from jaxtd.logged.settling import settle
 
 TD_LIMITS = [batch_td, certainty_equivalence, lstd]
 
@@ -153,11 +155,36 @@ def test_a_closed_loop_at_gamma_near_one(method, states):
 @pytest.mark.parametrize("method", TD_LIMITS)
 def test_states_that_can_enter_a_closed_loop_have_no_value_at_gamma_one(method):
     log = from_paths([[0, 1, 2, 1], [0, 3, 0], [4, 5]], 1, [False, True, False])
-    assert_allclose(method(log, 1), [np.nan, np.nan, np.nan, 1, 1, np.nan])
+    assert_allclose(method(log, 1), [np.nan, np.nan, np.nan, 1, np.nan, np.nan])
 
 
 def test_a_state_whose_ratios_are_all_zero_has_no_estimate():
-    assert_allclose(lstd(from_paths([[0, 1, 0]], [1, 5], [True]), 1, ratios=[2, 0]), [1, np.nan])
+    log = from_paths([[0, 1, 0], [0, 0]], [1, 5, 3], [True, True])
+    assert_allclose(lstd(log, 1, ratios=[2, 0, 1]), [3, np.nan])
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        *TD_LIMITS,
+        partial(td_lambda, alpha=1, lam=0.5),
+        partial(lstd, lam=0.5),
+        partial(lstd, features=np.eye(5)),
+    ],
+)
+def test_a_state_that_is_never_left_adds_nothing_to_others(method):
+    ended = [[0, 1, 0], [0, 1, 0]]
+    expected = method(from_paths([*ended, [4, 4]], 2, [True] * 3), 0.5)[:2]
+    values = method(from_paths([*ended, [0, 2, 3, 4]], 2, [True, True, False]), 0.5)
+    assert_allclose(values, [*expected, np.nan, np.nan, np.nan])
+
+
+def test_without_discounting_the_future_a_target_needs_no_next_value():
+    assert_allclose(batch_td(from_paths([[0, 1, 2]], [3, 4], [False]), 0), [3, 4, np.nan])
+
+
+def test_features_give_a_value_to_a_state_that_is_never_left():
+    assert_allclose(lstd(from_paths([[0, 1]], 1, [False]), 0.5, features=np.ones((2, 1))), [2, 2])
 
 
 def test_equations_without_a_solution_are_refused():
@@ -165,13 +192,11 @@ def test_equations_without_a_solution_are_refused():
         lstd(from_paths([[0, 1, 0]], 1, [False]), 1, features=np.ones((2, 1)))
     with pytest.raises(InputError, match="do not settle"):
         settle(np.ones(2), lambda v: v * [1, 0], iter([]))
-    with pytest.raises(InputError, match="do not settle"):
-        settle_by_doubling(np.ones(1), np.eye(1))
 
 
 def test_a_slice_keeps_the_states_and_ends_with_an_incomplete_episode():
     log = from_paths([[0, 0], [1, 2, 0]], 1, [True, True])[:2]
-    assert_allclose(batch_td(log, 1), [1, 1, np.nan])
+    assert_allclose(batch_td(log, 1), [1, np.nan, np.nan])
     assert_allclose(batch_mc(log, 1), [1, np.nan, np.nan])
 
 
