@@ -16,6 +16,7 @@ SUITES = {
     "sizes": "scaling:measure_sizes",
     "overheads": "scaling:measure_overheads",
     "kernels": "kernels:measure",
+    "logs": "logs:measure",
 }
 
 
