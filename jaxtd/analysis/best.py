@@ -1,21 +1,31 @@
 """The best setting, scored without the bias of having been chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
-from jaxtd.analysis.intervals import Interval, check_share, t_interval
-from jaxtd.analysis.scores import Scores, mean_and_sem, read_scores
-from jaxtd.analysis.settings import groups, is_numeric, listed, settings_table, values_of
+from jaxtd.analysis.samples import Interval, check_share
+from jaxtd.analysis.scores import Scores, all_equal, ranking_metrics, read_scores
+from jaxtd.analysis.settings import (
+    Results,
+    as_dataset,
+    contest_columns,
+    groups,
+    is_numeric,
+    listed,
+    settings_table,
+    values_of,
+)
+from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import check_choice
 
 # A grid cannot be widened past these, so a best value there draws no warning.
 NATURAL_ENDS = {
+    "alpha": (0,),
     "lam": (0, 1),
     "gamma": (0, 1),
     "epsilon": (0, 1),
@@ -24,7 +34,6 @@ NATURAL_ENDS = {
     "tilings": (1,),
 }
 RANDOM_EDGE = 0.05
-DEFICIT_CAP = 5
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Best:
         held_out_setting: The candidate that is best on the first half of the seeds.
         ties: The other candidates that cannot be told from the best, better ones first.
         edges: `"lowest"` or `"highest"` for each parameter whose best value ends the range that was tried.
+        metric: The metric that ranked them.
+        top: Whether, on held-out seeds, no other group on this task and basis can be shown to be better.
     """
 
     group: dict[str, Any]
@@ -54,32 +65,71 @@ class Best:
     held_out_setting: int | None
     ties: list[int]
     edges: dict[str, str]
+    metric: str = ""
+    top: bool = False
 
 
 def best_settings(
-    dataset: xr.Dataset,
+    dataset: Results,
     metric: str | None = None,
     *,
-    statistic: str | None = None,
+    statistic: Statistic | None = None,
+    aggregate: str = "mean",
     by: Sequence[str] = (),
     confidence: float = 0.95,
 ) -> list[Best]:
-    """The best setting of each learner in each environment, and for each value of the parameters `by`."""
-    scores = read_scores(dataset, metric, statistic)
+    """The best setting of each learner in each environment, and for each value of the parameters `by`.
+
+    Scores that are measured against different references, as `rmse` is under two γ, are tuned apart.
+    """
+    return [best for best, _ in tune_all(as_dataset(dataset), metric, statistic, aggregate, by, confidence)]
+
+
+def tune_all(
+    dataset: xr.Dataset,
+    metric: str | None,
+    statistic: Statistic | None,
+    aggregate: str,
+    by: Sequence[str],
+    confidence: float,
+) -> list[tuple[Best, Scores]]:
+    """Every group's outcome and the scores behind it. Without a `metric`, each task is ranked by its own."""
+    metrics = (
+        ranking_metrics(dataset) if metric is None else np.full(dataset.sizes["setting"], metric, object)
+    )
+    found = []
+    for name in dict.fromkeys(metrics):
+        scores = read_scores(dataset, name, statistic, aggregate)
+        found += [(best, scores) for best in tune(dataset, scores, metrics == name, by, confidence)]
+    return sorted(found, key=lambda pair: pair[0].settings[0])
+
+
+def tune(
+    dataset: xr.Dataset, scores: Scores, wanted: np.ndarray, by: Sequence[str] = (), confidence: float = 0.95
+) -> list[Best]:
+    """The outcome in each group of the tasks whose settings are `wanted`."""
     scores.check_ranked()
     confidence = check_share("confidence", confidence)
-    table, sound = settings_table(dataset), scores.sound()
+    table, contest = settings_table(dataset, scores.metric), contest_columns(dataset, scores.metric)
     extra = [check_choice("parameter", name, table.columns) for name in ([by] if isinstance(by, str) else by)]
-    fixed = list(dict.fromkeys([*contest_columns(dataset), *extra]))
-    means, _ = mean_and_sem(scores.runs)
+    fixed = list(dict.fromkeys([*contest, *extra]))
+    losses, means, sample, (choosing, held_out) = (
+        scores.losses(),
+        scores.centres(),
+        scores.sample(),
+        scores.halves(),
+    )
+    first_losses = choosing.losses() if sample.seeds > 1 else losses
 
-    def tune(settings: np.ndarray) -> Best:
-        group, candidates = values_of(table[fixed], settings[0]), settings[sound[settings]]
+    def within(settings: np.ndarray) -> Best:
+        group, candidates = values_of(table[fixed], settings[0]), settings[np.isfinite(losses[settings])]
         if not len(candidates):
-            return Best(group, settings, candidates, None, {}, np.nan, None, None, [], {})
-        ranked = candidates[np.argsort(scores.sign * means[candidates], kind="stable")]
-        best = int(ranked[0])
-        held_out, chosen = _held_out(scores, candidates, confidence)
+            return Best(group, settings, candidates, None, {}, np.nan, None, None, [], {}, scores.metric)
+        ranked = candidates[np.argsort(losses[candidates])]
+        best, chosen = int(ranked[0]), int(candidates[np.argmin(first_losses[candidates])])
+        # Where nothing is chosen, no seed is spent on choosing.
+        interval = (held_out if len(candidates) > 1 else scores).take([chosen]).interval(confidence)
+        tuned = table.iloc[settings].drop(columns=fixed)
         return Best(
             group=group,
             settings=settings,
@@ -87,61 +137,22 @@ def best_settings(
             setting=best,
             parameters=values_of(table, best),
             mean=float(means[best]),
-            held_out=held_out,
-            held_out_setting=chosen,
-            ties=_ties(scores, best, ranked[1:], confidence),
-            edges=_edges(dataset, table.iloc[settings].drop(columns=fixed), best),
+            held_out=Interval(*(float(bound[0]) for bound in interval)) if sample.seeds > 1 else None,
+            held_out_setting=chosen if sample.seeds > 1 else None,
+            ties=sample.ties(scores.sign, best, ranked[1:], confidence),
+            edges={} if all_equal(means[candidates]) else _edges(dataset, tuned, best),
+            metric=scores.metric,
         )
 
-    return [tune(settings) for settings in groups(table, fixed)]
-
-
-def contest_columns(dataset: xr.Dataset) -> list[str]:
-    """What is never tuned: settings compete only within one learner and one environment."""
-    return ["learner", *listed(dataset, "env_parameters")]
-
-
-def choose_on_first_half(scores: Scores, candidates: np.ndarray) -> int:
-    """The candidate that is best on the seeds that `second_half` leaves out."""
-    means, _ = mean_and_sem(scores.runs[candidates, : scores.runs.shape[1] // 2])
-    return int(candidates[np.argmin(scores.sign * means)])
-
-
-def second_half(scores: Scores) -> np.ndarray:
-    """Every setting's scores on the held-out seeds."""
-    return scores.runs[:, scores.runs.shape[1] // 2 :]
-
-
-def _held_out(
-    scores: Scores, candidates: np.ndarray, confidence: float
-) -> tuple[Interval | None, int | None]:
-    if scores.runs.shape[1] < 2:
-        return None, None
-    if len(candidates) == 1:  # Nothing is chosen, so no seed is spent on choosing.
-        chosen, runs = int(candidates[0]), scores.runs
-    else:
-        chosen, runs = choose_on_first_half(scores, candidates), second_half(scores)
-    (mean,), (sem,) = mean_and_sem(runs[[chosen]])
-    return Interval(*map(float, t_interval(mean, sem, runs.shape[1], confidence))), chosen
-
-
-def _ties(scores: Scores, best: int, others: np.ndarray, confidence: float) -> list[int]:
-    """The settings that one-sided paired t-tests, with Bonferroni's correction, cannot show to be worse."""
-    if not len(others):
-        return []
-
-    def deficits(runs: np.ndarray) -> np.ndarray:
-        # One exploding run would inflate the standard error enough to pass for a tie. A cap can only
-        # make a setting look better, so one that is worse with the cap is worse without it.
-        behind = scores.sign * (runs - scores.runs[best])
-        typical = np.median(np.abs(behind), axis=1, keepdims=True)
-        cap = np.maximum(DEFICIT_CAP * typical, np.abs(scores.runs[best]).max())
-        return np.minimum(behind, np.where(cap > 0, cap, np.inf))
-
-    gap, sem = mean_and_sem(scores.runs[others], deficits)
-    critical = special.stdtrit(scores.runs.shape[1] - 1, 1 - (1 - confidence) / len(others))
-    worse = gap > critical * sem
-    return others[~worse].tolist()
+    bests = [within(settings) for settings in groups(table, fixed) if wanted[settings[0]]]
+    scored = [number for number, best in enumerate(bests) if best.held_out_setting is not None]
+    chosen = np.array([bests[number].held_out_setting for number in scored], int)
+    for rivals in groups(table.iloc[chosen], contest[1:]) if scored else []:
+        any_tuned = any(len(bests[scored[rival]].candidates) > 1 for rival in rivals)
+        finalists = (held_out if any_tuned else scores).take(chosen[rivals]).sample()
+        for rival in rivals[finalists.leaders(scores.sign, confidence)]:
+            bests[scored[rival]] = replace(bests[scored[rival]], top=True)
+    return bests
 
 
 def _edges(dataset: xr.Dataset, tuned: pd.DataFrame, best: int) -> dict[str, str]:

@@ -2,16 +2,37 @@
 
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxtd.analysis.best import Best, best_settings, contest_columns
-from jaxtd.analysis.intervals import Interval
-from jaxtd.analysis.scores import Scores, read_scores
-from jaxtd.analysis.settings import describe, format_value, listed, settings_table, values_of
+from jaxtd.analysis.best import Best, tune
+from jaxtd.analysis.samples import Interval
+from jaxtd.analysis.scores import (
+    Scores,
+    choose_metric,
+    direction,
+    ranking_metrics,
+    read_scores,
+    scalar_metrics,
+    tied_settings,
+)
+from jaxtd.analysis.settings import (
+    UNFINISHED,
+    Results,
+    as_dataset,
+    basis_table,
+    contest_columns,
+    describe,
+    format_value,
+    is_unfinished,
+    settings_table,
+    values_of,
+)
+from jaxtd.analysis.statistics import Statistic, statistic_name
 
 MAX_ROWS = 40
 WIDTH = 110
@@ -21,45 +42,86 @@ EXPLANATION = (
 )
 
 
-def closing_table(dataset: xr.Dataset) -> str:
+class Text(str):
+    """A string that a notebook shows as it would be printed."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def closing_table(
+    dataset: Results,
+    metric: str | None = None,
+    *,
+    statistic: Statistic | None = None,
+    max_rows: int | None = MAX_ROWS,
+) -> str:
     """For each metric, the best setting of each learner in each environment, with notes and warnings."""
-    metrics = listed(dataset, "metrics")
-    if "episode_return" in metrics:  # It is the aim. Shorter episodes can be worse, as in falling sooner.
-        metrics = [metric for metric in metrics if metric != "episode_length"]
-    every_score = [read_scores(dataset, metric) for metric in metrics]
-    blocks = [_block(dataset, scores) for scores in every_score if scores.better != "none"]
-    blocks.append(_wrap(EXPLANATION if blocks else "No recorded metric ranks the settings."))
+    dataset, tables, remarks = as_dataset(dataset), [], []
+    statistic_name(statistic or "average")
+    metrics = scalar_metrics(dataset) if metric is None else [choose_metric(dataset, metric)]
+    for name in (name for name in metrics if direction(dataset, name) != "none"):
+        ranks = ranking_metrics(dataset) == name
+        wanted = ranks | ~tied_settings(dataset, name) | (metric is not None)
+        if name == "episode_length" and "episode_return" in metrics:
+            wanted = ranks  # The return is the aim. Shorter episodes can be worse, as in falling sooner.
+        elif not wanted.all():
+            where = "On some tasks every" if wanted.any() else "Every"
+            remarks.append(f"{where} setting has the same {name}, which therefore ranks nothing.")
+        if wanted.any():
+            tables.append(_block(dataset, read_scores(dataset, name, statistic), wanted, statistic, max_rows))
+    remarks.append(EXPLANATION if tables else "No recorded metric ranks the settings.")
     diverged, cut = dataset["diverged"].values, dataset["cut_episodes"].values
     totals = f"Diverged runs: {diverged.sum():,} of {diverged.size:,}. Cut episodes: {cut.sum():,}."
-    return "\n\n".join([*blocks, totals])
+    opening = [UNFINISHED] if is_unfinished(dataset) else []
+    return Text("\n\n".join([*opening, *tables, "\n".join(map(_wrap, remarks)), totals]))
 
 
-def _block(dataset: xr.Dataset, scores: Scores) -> str:
-    # Under another γ such a metric measures something else, and the lowest γ would always win.
-    per_gamma = dataset[f"{scores.metric}_average"].attrs.get("discounted") == "true"
-    by = ["gamma"] if per_gamma and "gamma" in listed(dataset, "parameters") else []
-    bests = best_settings(dataset, scores.metric, statistic=scores.statistic, by=by)
-    tuned = settings_table(dataset).drop(columns=[*contest_columns(dataset), *by])
+def _block(
+    dataset: xr.Dataset, scores: Scores, wanted: np.ndarray, statistic: Statistic | None, max_rows: int | None
+) -> str:
+    bests = tune(dataset, scores, wanted)
+    shown, bases = bests[:max_rows], basis_table(dataset, scores.metric)
+    tuned = settings_table(dataset, scores.metric).drop(columns=contest_columns(dataset, scores.metric))
     diverged, cut = scores.diverged.sum(axis=1), dataset["cut_episodes"].values.sum(axis=1)
     rows = [["learner", "best setting", "all seeds", "held out", "tied", "diverged runs", "cut episodes"]]
     notes = []
-    for best in bests[:MAX_ROWS]:
+    for best in shown:
         counts = (f"{count[best.settings].sum():,}" for count in (diverged, cut))
         rows.append([_name(best), *_outcome(best, tuned), *counts])
-        notes += [_wrap(f"{_name(best)}: {note}") for note in _notes(best, tuned)]
-    lines = [f"Best {scores.statistic} {scores.metric} ({scores.better} is better)", *_aligned(rows), *notes]
-    if len(bests) > MAX_ROWS:
-        lines.append(f"{len(bests) - MAX_ROWS:,} more rows: see summary.csv or jaxtd.analysis.best_settings.")
-    if scores.statistic == "final":
-        lines.append("Ranked by the last record, because early records are missing or infinite.")
+        notes += [f"{_name(best)}: {note}" for note in _notes(best, tuned)]
+    notes += _tied_learners(shown)
+    if bases:
+        notes.append(
+            f"Rows that differ in {' or '.join(bases)} measure different things; do not compare them."
+        )
+    if len(bests) > len(shown):
+        notes.append(
+            f"{len(bests) - len(shown):,} more rows: see `jaxtd table` or jaxtd.analysis.best_table."
+        )
+    if scores.statistic == "final" and statistic is None:
+        notes.append("Ranked by the last record, because early records are missing or infinite.")
     if missing := np.count_nonzero(np.isnan(scores.runs) & ~scores.diverged):
-        lines.append(f"{missing:,} runs have no record. If no episode ended in them, raise steps.")
-    return "\n".join(lines)
+        notes.append(f"{missing:,} runs have no record. If no episode ended in them, raise steps.")
+    return "\n".join([f"Best {scores.title} ({scores.better} is better)", *aligned(rows), *map(_wrap, notes)])
+
+
+def _tied_learners(bests: list[Best]) -> Iterator[str]:
+    leaders = defaultdict(list)
+    for best in (best for best in bests if best.top):
+        leaders[_task(best)].append(format_value(best.group["learner"]))
+    for task, names in leaders.items():
+        if len(names) > 1:
+            yield f"Tied for first place on held-out seeds{task}: {'; '.join(names)}."
+
+
+def _task(best: Best) -> str:
+    env = {name: value for name, value in best.group.items() if name != "learner"}
+    return f" ({describe(env)})" if env else ""
 
 
 def _name(best: Best) -> str:
-    env = {name: value for name, value in best.group.items() if name != "learner"}
-    return format_value(best.group["learner"]) + (f" ({describe(env)})" if env else "")
+    return format_value(best.group["learner"]) + _task(best)
 
 
 def _outcome(best: Best, tuned: pd.DataFrame) -> list[str]:
@@ -82,6 +144,8 @@ def _notes(best: Best, tuned: pd.DataFrame) -> Iterator[str]:
             f"{left_out:,} of {len(best.settings):,} settings cannot be best, having a diverged, missing or "
             "infinite run."
         )
+    if best.held_out is not None and math.isnan(best.held_out.low):
+        yield "too few seeds for an interval: nearly all held-out runs have the same score, perhaps by luck."
     if best.held_out_setting is not None and best.held_out_setting != best.setting:
         chosen = describe(values_of(tuned, best.held_out_setting))
         yield f"the held-out score is for {chosen}, the best on the first half of the seeds."
@@ -100,7 +164,8 @@ def _span(tuned: pd.DataFrame, settings: list[int]) -> str:
     return named + (f"; and {len(settings) - 3:,} more" if len(settings) > 3 else "")
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def aligned(rows: list[list[str]]) -> list[str]:
+    """The lines of a table in plain text."""
     widths = np.char.str_len(rows).max(axis=0)
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 

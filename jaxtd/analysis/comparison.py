@@ -1,22 +1,38 @@
 """Paired comparison of two settings or learners on the seeds that they share."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xarray as xr
-from scipy import special
+import pandas as pd
 
-from jaxtd.analysis.best import choose_on_first_half, second_half
-from jaxtd.analysis.intervals import t_interval
-from jaxtd.analysis.scores import Scores, mean_and_sem, read_scores
-from jaxtd.analysis.settings import Where, describe, groups, listed, matching, settings_table, values_of
+from jaxtd.analysis.scores import Scores, choose_metric, read_scores
+from jaxtd.analysis.settings import (
+    UNFINISHED,
+    Results,
+    Where,
+    as_dataset,
+    basis_table,
+    describe,
+    is_unfinished,
+    listed,
+    matching,
+    select,
+    settings_table,
+    values_of,
+    varying,
+)
+from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import InputError
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The mean of `first` minus `second` over `seeds` pairs of runs, its interval and two-sided p-value."""
+    """The mean of `first` minus `second` over `seeds` pairs of runs, its interval and two-sided p-value.
+
+    `score` says what was compared. The interval and p-value are NaN if the seeds are too few to give them.
+    """
 
     first: dict[str, Any]
     second: dict[str, Any]
@@ -26,58 +42,75 @@ class Comparison:
     p_value: float
     seeds: int
     confidence: float
+    score: str = ""
+    unfinished: bool = False
 
     def __str__(self) -> str:
+        interval = f"{100 * self.confidence:g}% confidence interval"
+        if math.isnan(self.low):
+            verdict = f"too few seeds for a {interval}"
+        else:
+            verdict = f"{interval} {self.low:.4g} to {self.high:.4g}, p = {self.p_value:.2g}"
         return (
-            f"({describe(self.first)}) minus ({describe(self.second)}): {self.difference:.4g}, "
-            f"{100 * self.confidence:g}% confidence interval {self.low:.4g} to {self.high:.4g}, "
-            f"p = {self.p_value:.2g}, {self.seeds:,} paired seeds"
+            f"({describe(self.first)}) minus ({describe(self.second)}): {self.difference:.4g}, {verdict}, "
+            f"{self.seeds:,} paired seeds, by {self.score}" + (f". {UNFINISHED}" if self.unfinished else "")
         )
+
+    __repr__ = __str__
 
 
 def compare(
-    dataset: xr.Dataset,
+    dataset: Results,
     first: Where,
     second: Where,
     metric: str | None = None,
     *,
-    statistic: str | None = None,
+    statistic: Statistic | None = None,
+    aggregate: str = "mean",
     confidence: float = 0.95,
 ) -> Comparison:
     """A paired t-test between two selections, such as `{"learner": "sarsa"}` or `{"lam": 0, "alpha": 0.1}`.
 
     Where a selection holds several settings, its best is chosen on the first half of the seeds, and only the
-    second half is compared.
+    second half is compared. Both must be on one task, and measured against one reference.
     """
-    scores = read_scores(dataset, metric, statistic)
-    sides = [_candidates(dataset, scores, where) for where in (first, second)]
+    dataset = as_dataset(dataset)
+    envs = listed(dataset, "env_parameters")
+    task = {name: value for name, value in first.items() if name in envs} if isinstance(first, dict) else {}
+    scores = read_scores(dataset, choose_metric(select(dataset, task), metric), statistic, aggregate)
+    table = settings_table(dataset, scores.metric)
+    selected = [matching(table, where) for where in (first, second)]
+    involved = table.iloc[np.concatenate(selected)]
+    if differing := varying(involved[envs]):
+        raise InputError(
+            f"{dict(first)} and {dict(second)} span several environments; also give {', '.join(differing)}, "
+            "the same on both sides, or use compare_across_tasks"
+        )
+    check_one_basis(involved[list(basis_table(dataset, scores.metric))], scores.metric)
+
+    sides = [_candidates(scores, *side) for side in zip(selected, (first, second), strict=True)]
     tuned = max(map(len, sides)) > 1
-    runs = second_half(scores) if tuned else scores.runs
-    seeds = runs.shape[1]
-    if seeds < 2:
+    choosing, tested = scores.halves() if tuned else (scores, scores)
+    if (seeds := tested.runs.shape[1]) < 2:
         raise InputError(f"this comparison needs at least {3 if tuned else 2} seeds; raise seeds")
-    one, other = (choose_on_first_half(scores, side) if tuned else side[0] for side in sides)
-    (gap,), (sem,) = mean_and_sem(runs[[one]], lambda block: block - runs[other])
-    with np.errstate(divide="ignore"):
-        p_value = 2 * special.stdtr(seeds - 1, -abs(gap) / sem) if gap else 1.0
-    difference, low, high = map(float, t_interval(gap, sem, seeds, confidence))
-    table = settings_table(dataset)
-    return Comparison(
-        values_of(table, one),
-        values_of(table, other),
-        difference,
-        low,
-        high,
-        float(p_value),
-        seeds,
-        confidence,
-    )
+    pair = [side[np.argmin(choosing.take(side).losses())] for side in sides]
+    interval, p_value = tested.take(pair).sample().difference(0, 1, confidence)
+    one, other = (values_of(table, setting) for setting in pair)
+    return Comparison(one, other, *interval, p_value, seeds, confidence, scores.title, is_unfinished(dataset))
 
 
-def _candidates(dataset: xr.Dataset, scores: Scores, where: Where) -> np.ndarray:
-    settings, envs = matching(dataset, where), listed(dataset, "env_parameters")
-    if len(groups(settings_table(dataset).iloc[settings], envs)) > 1:
-        raise InputError(f"{dict(where)} spans several environments; also give {', '.join(envs)}")
+def check_one_basis(bases: pd.DataFrame, metric: str) -> None:
+    """Refuse to set scores against each other if their rows of the `basis_table` differ."""
+    if differing := varying(bases):
+        kinds = bases[differing].drop_duplicates()
+        found = " and ".join(describe(values_of(kinds, row)) or "none" for row in range(2))
+        raise InputError(
+            f"{metric} is measured against different references here ({found}), so these scores cannot be "
+            f"compared; select settings with the same {', '.join(differing)}, or use another metric"
+        )
+
+
+def _candidates(scores: Scores, settings: np.ndarray, where: Where) -> np.ndarray:
     if len(settings) > 1:
         scores.check_ranked()
     candidates = settings[scores.sound()[settings]]

@@ -1,67 +1,65 @@
 """Confidence intervals for means, and tolerance bands for the spread of runs."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 import xarray as xr
 from scipy import special
 
-from jaxtd.analysis.scores import choose_metric, mean_and_sem, read_scores
-from jaxtd.checks import InputError, check_number
-
-
-class Interval(NamedTuple):
-    """A mean and the bounds around it: three numbers, or three arrays of one shape."""
-
-    mean: Any
-    low: Any
-    high: Any
-
-
-def check_share(name: str, value: Any) -> float:
-    """Return `value` if it lies strictly between 0 and 1."""
-    if not 0 < check_number(name, value) < 1:
-        raise InputError(f"{name} must lie strictly between 0 and 1, such as 0.95, not {value}")
-    return float(value)
-
-
-def t_interval(mean: Any, sem: Any, seeds: int, confidence: float) -> Interval:
-    """Student's two-sided interval. With one seed its bounds are missing."""
-    margin = sem * special.stdtrit(seeds - 1, (1 + check_share("confidence", confidence)) / 2)
-    with np.errstate(invalid="ignore"):
-        return Interval(mean, mean - margin, mean + margin)
+from jaxtd.analysis.samples import Interval, check_share, t_interval
+from jaxtd.analysis.scores import choose_metric, read_scores, runs_differ
+from jaxtd.analysis.settings import Results, as_dataset
+from jaxtd.analysis.slices import curve_moments, kept_curves, time_name
+from jaxtd.analysis.statistics import Statistic
+from jaxtd.analysis.tails import MANY_SEEDS, least_variance, neighbourhoods
+from jaxtd.checks import InputError
 
 
 def confidence_interval(
-    dataset: xr.Dataset, metric: str | None = None, *, statistic: str | None = None, confidence: float = 0.95
+    dataset: Results,
+    metric: str | None = None,
+    *,
+    statistic: Statistic | None = None,
+    aggregate: str = "mean",
+    confidence: float = 0.95,
 ) -> Interval:
-    """Each setting's mean score with its confidence interval, as arrays over `setting`."""
-    runs = read_scores(dataset, metric, statistic).runs
-    bounds = t_interval(*mean_and_sem(runs), runs.shape[1], confidence)
+    """Each setting's mean score with its confidence interval, as arrays over `setting`.
+
+    `aggregate` may instead be `"median"` or `"iqm"`, the interquartile mean.
+    """
+    dataset = as_dataset(dataset)
+    bounds = read_scores(dataset, metric, statistic, aggregate).interval(confidence)
     return Interval(*(xr.DataArray(bound, dataset["setting"].coords, "setting") for bound in bounds))
 
 
-def confidence_band(dataset: xr.Dataset, metric: str | None = None, *, confidence: float = 0.95) -> Interval:
+def confidence_band(dataset: Results, metric: str | None = None, *, confidence: float = 0.95) -> Interval:
     """Each setting's mean curve with a confidence interval at each record, over `setting` and time."""
-    metric = choose_metric(dataset, metric)
-    mean, sem = dataset[f"{metric}_curve_mean"], dataset[f"{metric}_curve_sem"]
-    return t_interval(mean, sem, dataset.sizes["seed"], confidence)
+    dataset = as_dataset(dataset)
+    time, seeds = time_name(dataset), dataset.sizes["seed"]
+    mean, sem = curve_moments(dataset, choose_metric(dataset, metric))
+    means, errors = (
+        curve.transpose(..., time).values.reshape(-1, curve.sizes[time]) for curve in (mean, sem)
+    )
+    records, variances = dataset.sizes[time], seeds * errors**2
+    known = least_variance(variances, seeds, *neighbourhoods(records, np.arange(records)))
+    unseen, differ = np.fmax(known - variances, 0), runs_differ(means, errors)
+    if seeds < MANY_SEEDS:  # Runs that have differed and now agree may do so by luck.
+        unseen[np.maximum.accumulate(differ, axis=1) & ~differ & (known == 0)] = np.nan
+    layout = mean.transpose(..., time)
+    bounds = t_interval(means, errors, seeds, confidence, unseen)
+    return Interval(
+        *(layout.copy(data=bound.reshape(layout.shape)).transpose(*mean.dims) for bound in bounds)
+    )
 
 
 def tolerance_band(
-    dataset: xr.Dataset, metric: str | None = None, *, share: float = 0.9, confidence: float = 0.95
+    dataset: Results, metric: str | None = None, *, share: float = 0.9, confidence: float = 0.95
 ) -> Interval:
     """Each setting's mean curve, and bounds that hold `share` of all runs at each record with `confidence`.
 
     The bounds are order statistics, so they assume no distribution. They need every run's curve.
     """
+    dataset = as_dataset(dataset)
     metric = choose_metric(dataset, metric)
-    if f"{metric}_curve" not in dataset:
-        raise InputError(
-            "a tolerance band needs every run's curve, and these results hold only the means; "
-            'run the study again with keep = ["curves"], into a new folder'
-        )
-    mean, curves = dataset[f"{metric}_curve_mean"], dataset[f"{metric}_curve"]
+    curves, (mean, _) = kept_curves(dataset, metric, "a tolerance band"), curve_moments(dataset, metric)
     trimmed = _runs_outside(dataset.sizes["seed"], share, confidence)
     low, high = np.empty((2, *mean.shape))
     for setting in range(len(curves)):

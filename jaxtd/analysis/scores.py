@@ -1,17 +1,27 @@
-"""Each run's score on a metric, and their means over seeds."""
+"""Each run's score on a metric, and which metric ranks the settings."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxtd.analysis.settings import is_numeric, listed, settings_table
+from jaxtd.analysis.samples import AGGREGATES, Interval, Sample, centres, mean_and_sem
+from jaxtd.analysis.settings import (
+    Results,
+    as_dataset,
+    basis_table,
+    is_numeric,
+    is_unfinished,
+    listed,
+    settings_table,
+    task_rows,
+)
+from jaxtd.analysis.slices import is_whole
+from jaxtd.analysis.statistics import Statistic, known_variance, run_scores, statistic_name
 from jaxtd.checks import InputError, check_choice
 
-STATISTICS = ("average", "final")
-BLOCK_VALUES = 2**17
+_ROUNDING = 1e-6  # Means this close, as a share of their size, are equal.
 
 
 class Scores(NamedTuple):
@@ -19,15 +29,25 @@ class Scores(NamedTuple):
 
     metric: str
     statistic: str
+    aggregate: str
     label: str
     better: str
     runs: np.ndarray
     diverged: np.ndarray
+    known_variance: np.ndarray  # [setting]: what the runs' variance is at least
+    random: np.ndarray  # [setting]: whether its runs differ at all, at any time
+    tiebreak: tuple[int, np.ndarray] | None  # the next metric's sign and runs
 
     @property
     def sign(self) -> int:
         """The factor that turns a score into a loss."""
-        return -1 if self.better == "higher" else 1
+        return _sign(self.better)
+
+    @property
+    def title(self) -> str:
+        """Such as `"last 10% rmse"`, or `"median final rmse"`."""
+        aggregate = "" if self.aggregate == "mean" else f"{AGGREGATES[self.aggregate]} "
+        return f"{aggregate}{self.statistic} {self.metric}"
 
     def has_diverged(self) -> np.ndarray:
         """Which settings have a diverged run."""
@@ -42,63 +62,159 @@ class Scores(NamedTuple):
         if self.better == "none":
             raise InputError(f"neither lower nor higher {self.metric} is better; rank by another metric")
 
+    def take(self, settings: Any = slice(None), seeds: slice = slice(None)) -> "Scores":
+        """Those of some settings, or of some seeds."""
+        return self._replace(
+            runs=self.runs[settings, seeds],
+            diverged=self.diverged[settings, seeds],
+            known_variance=self.known_variance[settings],
+            random=self.random[settings],
+            tiebreak=self.tiebreak and (self.tiebreak[0], self.tiebreak[1][settings, seeds]),
+        )
+
+    def halves(self) -> tuple["Scores", "Scores"]:
+        """The seeds on which settings are chosen, and those held out to score them."""
+        half = self.runs.shape[1] // 2
+        return self.take(seeds=slice(half)), self.take(seeds=slice(half, None))
+
+    def centres(self) -> np.ndarray:
+        """Each setting's mean, or whichever `aggregate` was asked for."""
+        return centres(self.runs, self.aggregate)
+
+    def losses(self) -> np.ndarray:
+        """Each setting's rank, from 0 for the best; infinite if it cannot be best."""
+        losses = self.sign * self.centres()
+        order = np.argsort(losses, kind="stable")
+        steps = ~np.isclose(losses[order][1:], losses[order][:-1], _ROUNDING, 0)
+        if self.tiebreak and not steps.all():
+            next_losses = self.tiebreak[0] * mean_and_sem(self.tiebreak[1])[0]
+            order = order[np.lexsort([next_losses[order], np.append(0, steps.cumsum())])]
+        return np.where(self.sound(), np.argsort(order), np.inf)
+
+    def sample(self) -> Sample:
+        """The runs, ready for intervals and tests."""
+        shown = self.runs.shape[1] * mean_and_sem(self.runs)[1] ** 2
+        return Sample(
+            self.runs[:, None], self.aggregate, np.fmax(self.known_variance - shown, 0), self.random
+        )
+
+    def interval(self, confidence: float) -> Interval:
+        """Each setting's aggregate with its confidence interval."""
+        return self.sample().interval(confidence)
+
+
+def scalar_metrics(dataset: xr.Dataset) -> list[str]:
+    """The recorded metrics, without those that record a vector."""
+    return [metric for metric in listed(dataset, "metrics") if dataset[f"{metric}_average"].ndim == 2]
+
+
+def direction(dataset: xr.Dataset, metric: str) -> str:
+    """Whether `"lower"`, `"higher"` or `"none"` is better."""
+    return dataset[f"{metric}_average"].attrs["better"]
+
+
+def all_equal(means: np.ndarray) -> bool:
+    """Whether there are several finite means, and they are all the same."""
+    finite = means[np.isfinite(means)]
+    return len(finite) > 1 and bool(np.allclose(finite, finite[0], _ROUNDING, 0))
+
+
+def tied_settings(dataset: xr.Dataset, metric: str) -> np.ndarray:
+    """Which settings belong to a task on which `metric` is the same for all."""
+    means, tied = (
+        mean_and_sem(dataset[f"{metric}_average"].values)[0],
+        np.zeros(dataset.sizes["setting"], bool),
+    )
+    for task in task_rows(dataset):
+        tied[task] = all_equal(means[task])
+    return tied
+
+
+def ranking_metrics(dataset: xr.Dataset) -> np.ndarray:
+    """For each setting, the first metric that tells apart the settings of its task."""
+    metrics = scalar_metrics(dataset)
+    if not metrics:
+        raise InputError("these results hold only vectors, and no score; record a metric such as rmse too")
+    metrics = [metric for metric in metrics if direction(dataset, metric) != "none"] or metrics
+    chosen = np.full(dataset.sizes["setting"], metrics[0], object)
+    for metric in reversed(metrics if len(metrics) > 1 else []):
+        chosen[~tied_settings(dataset, metric)] = metric
+    return chosen
+
 
 def choose_metric(dataset: xr.Dataset, metric: str | None) -> str:
-    """`metric` if it was recorded; by default, the first that was."""
-    recorded = listed(dataset, "metrics")
-    return recorded[0] if metric is None else check_choice("metric", metric, recorded)
+    """`metric` if it was recorded; by default, the first that ranks any settings."""
+    if metric is None:
+        return min(set(ranking_metrics(dataset)), key=listed(dataset, "metrics").index)
+    return check_choice("metric", metric, listed(dataset, "metrics"))
 
 
-def read_scores(dataset: xr.Dataset, metric: str | None = None, statistic: str | None = None) -> Scores:
-    """Each run's `"average"` over time or its `"final"` record.
-
-    The default is the average, unless missing or infinite early records spoil it for most settings.
-    """
-    metric = choose_metric(dataset, metric)
+def read_scores(
+    dataset: Results, metric: str | None = None, statistic: Statistic | None = None, aggregate: str = "mean"
+) -> Scores:
+    """Each run's score. The default is its average, unless early records spoil that for most settings."""
+    dataset = as_dataset(dataset)
+    metric, aggregate = choose_metric(dataset, metric), check_choice("aggregate", aggregate, AGGREGATES)
+    if metric not in scalar_metrics(dataset):
+        raise InputError(f"{metric} records a vector, which is no score; choose a metric such as rmse")
     if statistic is None:
-        average, final = (np.isfinite(dataset[f"{metric}_{s}"].values).all(axis=1) for s in STATISTICS)
+        average = np.isfinite(run_scores(dataset, metric, "average")).all(axis=1)
+        final = average if average.all() else np.isfinite(run_scores(dataset, metric, "final")).all(axis=1)
         statistic = "final" if np.sum(final & ~average) > 0.5 * np.sum(final | average) else "average"
-    runs = dataset[f"{metric}_{check_choice('statistic', statistic, STATISTICS)}"]
-    label, better = runs.attrs["long_name"], runs.attrs["better"]
-    return Scores(metric, statistic, label, better, runs.values, dataset["diverged"].values)
+    return Scores(
+        metric=metric,
+        statistic=statistic_name(statistic),
+        aggregate=aggregate,
+        label=dataset[f"{metric}_average"].attrs["long_name"],
+        better=direction(dataset, metric),
+        runs=run_scores(dataset, metric, statistic),
+        diverged=dataset["diverged"].values,
+        known_variance=known_variance(dataset, metric, statistic),
+        random=runs_differ(dataset[f"{metric}_curve_mean"].values, dataset[f"{metric}_curve_sem"].values).any(
+            1
+        ),
+        tiebreak=_tiebreak(dataset, metric),
+    )
 
 
-def mean_and_sem(
-    runs: np.ndarray, transform: Callable[[np.ndarray], np.ndarray] = np.asarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's mean and standard error in float64, after a `transform` of blocks of rows.
-
-    NaN and infinity propagate. One seed has no standard error.
-    """
-    rows, seeds = runs.shape
-    mean, sem = np.empty(rows), np.full(rows, np.nan)
-    height = max(1, BLOCK_VALUES // seeds)
-    with np.errstate(invalid="ignore"):
-        for start in range(0, rows, height):
-            part = slice(start, start + height)
-            # NumPy's order of summation follows the layout, so fix the layout.
-            block = transform(runs[part].astype(np.float64, order="C"))
-            mean[part] = block.mean(axis=1)
-            if seeds > 1:
-                sem[part] = block.std(axis=1, ddof=1) / np.sqrt(seeds)
-    return mean, sem
+def runs_differ(mean: np.ndarray, sem: np.ndarray) -> Any:
+    """Where the runs behind a mean differ by more than the rounding of its sums."""
+    return (sem > 1e-12 * np.abs(mean)) | np.isinf(mean)
 
 
-def summary(dataset: xr.Dataset) -> pd.DataFrame:
+def summary(dataset: Results) -> pd.DataFrame:
     """The rows of `summary.csv`: each setting's parameters, counts, and means with standard errors."""
-    columns: dict[str, Any] = {str(name): _whole(column) for name, column in settings_table(dataset).items()}
+    dataset = as_dataset(dataset)
+    columns: dict[str, Any] = {str(name): whole(column) for name, column in settings_table(dataset).items()}
     columns["seeds"] = dataset.sizes["seed"]
     columns["diverged"] = dataset["diverged"].values.sum(axis=1)
     columns["cut_episodes"] = dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
-    for metric in listed(dataset, "metrics"):
-        for statistic, prefix in zip(STATISTICS, (metric, f"{metric}_final"), strict=True):
-            runs = dataset[f"{metric}_{statistic}"].values
+    bases: dict[str, Any] = {}
+    for metric in scalar_metrics(dataset):
+        for statistic, prefix in (("average", metric), ("final", f"{metric}_final")):
+            runs = run_scores(dataset, metric, statistic)
             columns[f"{prefix}_mean"], columns[f"{prefix}_sem"] = mean_and_sem(runs)
-    return pd.DataFrame(columns)
+        bases |= basis_table(dataset, metric)
+    columns |= {name: column for name, column in bases.items() if name not in columns}
+    return pd.DataFrame(columns | ({"unfinished": True} if is_unfinished(dataset) else {}))
 
 
-def _whole(column: pd.Series) -> pd.Series:
+def whole(column: pd.Series) -> pd.Series:
     """The column as integers if all its values are."""
     if is_numeric(column) and (column.isna() | ((column % 1 == 0) & (column.abs() < 2**53))).all():
         return column.astype("Int64")
     return column
+
+
+def _sign(better: str) -> int:
+    return -1 if better == "higher" else 1
+
+
+def _tiebreak(dataset: xr.Dataset, metric: str) -> tuple[int, np.ndarray] | None:
+    """The next metric that can rank all of a task's settings, for those that tie on `metric`."""
+    metrics = scalar_metrics(dataset) if is_whole(dataset) else [metric]
+    for other in metrics[metrics.index(metric) + 1 :]:
+        ranks = direction(dataset, other) != "none" and not basis_table(dataset, other)
+        if ranks and not tied_settings(dataset, other).all():
+            return _sign(direction(dataset, other)), dataset[f"{other}_average"].values
+    return None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,32 @@ Where = Mapping[str, Any]
 
 # Wide enough that a value copied from a table, which prints six digits, finds its setting.
 PRINTED_PRECISION = 1e-5
+UNFINISHED = "This study is unfinished: only the runs saved so far are counted."
+
+
+class _HasDataset(Protocol):
+    @property
+    def dataset(self) -> xr.Dataset: ...
+
+
+Results = xr.Dataset | _HasDataset
+
+
+def as_dataset(results: Results) -> xr.Dataset:
+    """The dataset of a `Result`, or the dataset itself."""
+    dataset = results if isinstance(results, xr.Dataset) else getattr(results, "dataset", None)
+    if not isinstance(dataset, xr.Dataset) or "metrics" not in dataset.attrs:
+        kind = type(results).__name__
+        raise InputError(f"give the Result of jaxtd.sweep or load_result, or its dataset, not this {kind}")
+    for name in ("setting", "seed"):
+        if not dataset.sizes.get(name):
+            raise InputError(f"these results have no {name} dimension; select with a list, as in {name}=[0]")
+    return dataset
+
+
+def is_unfinished(dataset: xr.Dataset) -> bool:
+    """Whether the study has runs still to make."""
+    return dataset.attrs.get("unfinished") == "true"
 
 
 def listed(dataset: xr.Dataset, attribute: str) -> list[str]:
@@ -21,9 +47,43 @@ def listed(dataset: xr.Dataset, attribute: str) -> list[str]:
     return json.loads(dataset.attrs[attribute])
 
 
-def settings_table(dataset: xr.Dataset) -> pd.DataFrame:
-    """A row per setting: its learner and swept parameters, with NaN or "" where one does not apply."""
-    return pd.DataFrame({name: dataset[name].values for name in ["learner", *listed(dataset, "parameters")]})
+def settings_table(dataset: xr.Dataset, metric: str | None = None) -> pd.DataFrame:
+    """A row per setting: its learner and swept parameters, with NaN or "" where one does not apply.
+
+    With a `metric`, it also has the `basis_table`'s columns.
+    """
+    table = pd.DataFrame({name: dataset[name].values for name in ["learner", *listed(dataset, "parameters")]})
+    return table if metric is None else table.assign(**basis_table(dataset, metric))
+
+
+def basis_table(dataset: xr.Dataset, metric: str) -> dict[str, np.ndarray]:
+    """What each setting's `metric` is measured against, such as `gamma`, where that differs within a task."""
+    table, envs = settings_table(dataset), listed(dataset, "env_parameters")
+    if f"{metric}_basis" in dataset:
+        codes, texts = pd.factorize(dataset[f"{metric}_basis"].values)
+        bases = pd.DataFrame([json.loads(text or "{}") for text in texts]).iloc[codes]
+    else:  # A file of format 1, opened without jaxtd, says only this much.
+        discounted = dataset[f"{metric}_average"].attrs.get("discounted") == "true"
+        bases = table.filter(["gamma"] if discounted else [])
+    tasks, columns = groups(table, envs), {}
+    for key, column in bases.items():
+        values = column.to_numpy(float) if is_numeric(column) else column.fillna("").astype(str).to_numpy()
+        codes = pd.factorize(values)[0]
+        if any(np.ptp(codes[task]) for task in tasks):
+            given = applies(table[key]) if key in table else None
+            clashes = given is not None and (key in envs or (table[key].to_numpy() != values)[given].any())
+            columns[f"{metric}_{key}" if clashes else str(key)] = values
+    return columns
+
+
+def contest_columns(dataset: xr.Dataset, metric: str | None = None) -> list[str]:
+    """What is never tuned: settings compete within one learner, one task and one basis of the `metric`."""
+    return ["learner", *listed(dataset, "env_parameters"), *(basis_table(dataset, metric) if metric else [])]
+
+
+def task_rows(dataset: xr.Dataset) -> list[np.ndarray]:
+    """The positions of each task's settings."""
+    return groups(settings_table(dataset), listed(dataset, "env_parameters"))
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -75,16 +135,21 @@ def describe(values: Where) -> str:
     return ", ".join(f"{name}={format_value(value)}" for name, value in values.items())
 
 
-def select(dataset: xr.Dataset, where: Where | None = None) -> xr.Dataset:
+def select(dataset: Results, where: Where | None = None) -> xr.Dataset:
     """The settings that match, such as `{"learner": "sarsa", "lam": [0.4, 0.8]}`."""
-    return dataset.isel(setting=matching(dataset, where)) if where else dataset
+    dataset = as_dataset(dataset)
+    if not where:
+        return dataset
+    table = settings_table(dataset)
+    for metric in listed(dataset, "metrics"):  # Tables show a basis, so one can select by it.
+        table = table.assign(**basis_table(dataset, metric))
+    return dataset.isel(setting=matching(table, where))
 
 
-def matching(dataset: xr.Dataset, where: Where) -> np.ndarray:
+def matching(table: pd.DataFrame, where: Where) -> np.ndarray:
     """The positions of the settings that have one of the given values for every given name."""
     if not isinstance(where, Mapping):
         raise InputError(f"choose settings with a dictionary, such as {{'learner': 'sarsa'}}, not {where!r}")
-    table = settings_table(dataset)
     keep = np.ones(len(table), bool)
     for name, wanted in where.items():
         column = table[check_choice("parameter", name, table.columns)]

@@ -95,8 +95,10 @@ def test_compare_refuses_what_it_cannot_pair():
         analysis.compare(dataset, {"n": 1}, {"n": 2})
     with pytest.raises(InputError, match="diverged, missing"):
         analysis.compare(dataset, {"states": 7, "n": 1}, {"states": 7, "n": 2})
+    with pytest.raises(InputError, match="several environments"):
+        analysis.compare(dataset, {"states": 5, "n": 1}, {"states": 7, "n": 1})
     with pytest.raises(InputError, match="at least 3 seeds"):
-        analysis.compare(dataset.isel(seed=[0, 1]), {"states": 5}, {"states": 7})
+        analysis.compare(dataset.isel(seed=[0, 1]), {"states": 5}, {"states": 5, "n": 1})
 
 
 def tuned_many_times(true_means, seeds, trials=300):
@@ -182,8 +184,8 @@ def test_the_closing_table_has_a_row_for_each_learner_in_each_environment():
 
 
 def test_the_closing_table_says_when_half_the_seeds_choose_another_setting():
-    text = analysis.closing_table(results([grid(kind=["a", "b"])], [[1, 1, 1, 1], [0, 0, 5, 5]]))
-    assert "kind=a        1          5 +/- 0" in text
+    text = analysis.closing_table(results([grid(kind=["a", "b"])], [[1, 1, 1, 1], [0, 0, 4, 6]]))
+    assert "kind=a        1          5 +/- 13" in text
     assert "the held-out score is for kind=b" in text
 
 

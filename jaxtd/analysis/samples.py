@@ -1,0 +1,206 @@
+"""Estimates from runs that share their seeds: intervals, paired differences and ties."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from jaxtd.analysis.tails import nearly_unanimous
+from jaxtd.checks import InputError, check_number
+
+AGGREGATES = {"mean": "mean", "median": "median", "iqm": "interquartile mean"}
+BLOCK_VALUES = 2**17
+DEFICIT_CAP = 5
+RESAMPLES = 2000
+FEWEST_TO_RESAMPLE = 10
+
+
+class Interval(NamedTuple):
+    """A mean and the bounds around it: three numbers, or three arrays of one shape.
+
+    The bounds are NaN where the seeds are too few to set them.
+    """
+
+    mean: Any
+    low: Any
+    high: Any
+
+
+def check_share(name: str, value: Any) -> float:
+    """Return `value` if it lies strictly between 0 and 1."""
+    if not 0 < check_number(name, value) < 1:
+        raise InputError(f"{name} must lie strictly between 0 and 1, such as 0.95, not {value}")
+    return float(value)
+
+
+def blocks(rows: int, row_values: int) -> Iterator[slice]:
+    """Slices of `rows` that are small enough to copy in float64."""
+    height = max(1, BLOCK_VALUES // row_values)
+    return (slice(start, start + height) for start in range(0, rows, height))
+
+
+def mean_and_sem(
+    runs: np.ndarray, transform: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mean and standard error in float64, after a `transform` of blocks of rows.
+
+    NaN and infinity propagate. One seed has no standard error.
+    """
+    rows, seeds = runs.shape
+    mean, sem = np.empty(rows), np.full(rows, np.nan)
+    with np.errstate(invalid="ignore"):
+        for part in blocks(rows, seeds):
+            # NumPy's order of summation follows the layout, so fix the layout.
+            block = transform(runs[part].astype(np.float64, order="C"))
+            mean[part] = block.mean(axis=1)
+            if seeds > 1:
+                sem[part] = block.std(axis=1, ddof=1) / np.sqrt(seeds)
+    return mean, sem
+
+
+def t_interval(mean: Any, sem: Any, seeds: int, confidence: float, unseen: Any = 0.0) -> Interval:
+    """Student's two-sided interval, widened if runs have `unseen` variance. One seed sets no bounds."""
+    margin = _margin(sem, unseen, seeds, (1 - check_share("confidence", confidence)) / 2)
+    with np.errstate(invalid="ignore"):
+        return Interval(mean, mean - margin, mean + margin)
+
+
+def centres(runs: np.ndarray, aggregate: str) -> np.ndarray:
+    """The mean, median or interquartile mean of each row."""
+    if aggregate == "mean":
+        return mean_and_sem(runs)[0]
+    return np.concatenate([_trimmed_mean(runs[part], aggregate) for part in blocks(*runs.shape)])
+
+
+class Sample(NamedTuple):
+    """The scores of some settings on the same seeds, over one task or several."""
+
+    runs: np.ndarray  # [row, task, seed]
+    aggregate: str
+    unseen: np.ndarray  # [row]: variance that the seeds' scores are known to have, and do not show
+    random: np.ndarray  # [row]: whether the runs differ at all, at any time
+
+    @classmethod
+    def pooled(cls, samples: Sequence["Sample"]) -> "Sample":
+        """One sample from those of several tasks, each with the same weight."""
+        runs, aggregates, unseen, random = zip(*samples, strict=True)
+        return cls(np.hstack(runs), aggregates[0], np.sum(unseen, 0) / len(runs) ** 2, np.any(random, 0))
+
+    @property
+    def seeds(self) -> int:
+        return self.runs.shape[2]
+
+    @property
+    def by_seed(self) -> np.ndarray:
+        """[row, seed]. A seed's runs on different tasks share random numbers, so they count as one."""
+        return self.runs[:, 0] if self.runs.shape[1] == 1 else self.runs.mean(axis=1, dtype=float)
+
+    def centres(self) -> np.ndarray:
+        """Each row's aggregate."""
+        return centres(self.runs.reshape(len(self.runs), -1), self.aggregate)
+
+    def interval(self, confidence: float) -> Interval:
+        """Each row's aggregate with its confidence interval."""
+        if self.aggregate == "mean":
+            unseen = np.where(self._undecided(), np.nan, self.unseen)
+            return t_interval(*mean_and_sem(self.by_seed), self.seeds, confidence, unseen)
+        bounds = [self._bootstrap(row, None, confidence)[0] for row in range(len(self.runs))]
+        return Interval(self.centres(), *np.transpose(bounds))
+
+    def difference(self, one: int, other: int, confidence: float) -> tuple[Interval, float]:
+        """Row `one` less row `other`, with its interval and two-sided p-value."""
+        if self.aggregate != "mean":
+            (low, high), draws = self._bootstrap(one, other, confidence)
+            gap = float(np.subtract(*self.centres()[[one, other]]))
+            tail = (1 + np.minimum(np.sum(draws <= 0), np.sum(draws >= 0))) / (1 + len(draws))
+            z = min(special.ndtri(tail), 0) * np.sqrt(1 - 1 / self.seeds)  # undoes the percentiles' expansion
+            return Interval(gap, low, high), np.nan if np.isnan(low) else 2 * special.stdtr(self.seeds - 1, z)
+        gaps = self.by_seed[[one]].astype(float) - self.by_seed[other]
+        (gap,), (sem,) = mean_and_sem(gaps)
+        undecided = self._undecided()[[one, other]].any() and nearly_unanimous(gaps)[0]
+        # Runs that agree on every seed also share whatever these seeds have missed.
+        unseen = np.nan if undecided else self.unseen[[one, other]].sum() * gaps.any()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            tail = np.maximum(
+                special.stdtr(self.seeds - 1, -abs(gap) / sem),
+                special.ndtr(-abs(gap) / np.sqrt(sem**2 + unseen / self.seeds)),
+            )
+        interval = Interval(*map(float, t_interval(gap, sem, self.seeds, confidence, unseen)))
+        return interval, float(2 * tail) if gap or undecided else 1.0
+
+    def ties(self, sign: int, best: int, others: np.ndarray, confidence: float) -> list[int]:
+        """The rows that one-sided paired tests, with Bonferroni's correction, cannot show to be worse."""
+        if not len(others):
+            return []
+        if self.aggregate == "mean":
+            runs = self.by_seed
+            gap, sem = mean_and_sem(runs[others], lambda block: _deficits(sign * block, sign * runs[best]))
+            unseen = self.unseen[others] + self.unseen[best]
+        else:
+            gap, unseen = sign * (self.centres()[others] - self.centres()[best]), np.zeros(len(others))
+            sem = np.array([np.std(self._bootstrap(row, best, confidence)[1]) for row in others])
+        worse = gap > _margin(sem, unseen, self.seeds, (1 - confidence) / len(others))
+        return others[~worse].tolist()
+
+    def leaders(self, sign: int, confidence: float) -> np.ndarray:
+        """Which rows are the best, or cannot be told from it."""
+        losses, leading = sign * self.centres(), np.zeros(len(self.runs), bool)
+        ranked = np.array([row for row in np.argsort(losses) if np.isfinite(losses[row])], int)
+        if len(ranked):
+            leading[[ranked[0], *self.ties(sign, ranked[0], ranked[1:], confidence)]] = True
+        return leading
+
+    def _undecided(self) -> np.ndarray:
+        """The rows whose runs agree by luck, with nothing to say how far the others would lie."""
+        return nearly_unanimous(self.by_seed) & self.random & (self.unseen == 0)
+
+    def _bootstrap(self, row: int, less: int | None, confidence: float) -> tuple[tuple[float, float], Any]:
+        """Bounds on a row's aggregate, or on its lead over another row, and the resampled values."""
+        from scipy import stats
+
+        runs, seeds = self.runs[[row] if less is None else [row, less]], self.seeds
+        tail = (1 - check_share("confidence", confidence)) / 2
+        if seeds < FEWEST_TO_RESAMPLE or not np.isfinite(runs).all():
+            return (np.nan, np.nan), np.array([np.nan])
+
+        def statistic(picks: np.ndarray, axis: int) -> np.ndarray:
+            resampled = np.moveaxis(runs[..., picks], 1, -2).reshape(len(runs), *picks.shape[:-1], -1)
+            values = _trimmed_mean(resampled, self.aggregate)
+            return values[0] - values[1:].sum(axis=0)
+
+        # Plain percentiles are too close for few seeds. This moves them out as far as Student's t would.
+        level = 2 * special.ndtr(special.stdtrit(seeds - 1, 1 - tail) * np.sqrt(seeds / (seeds - 1))) - 1
+        found = stats.bootstrap(
+            (np.arange(seeds),),
+            statistic,
+            n_resamples=RESAMPLES,
+            batch=max(1, 8 * BLOCK_VALUES // runs.size),
+            confidence_level=level,
+            method="percentile",
+            rng=0,
+        )
+        low, high = map(float, found.confidence_interval)
+        return (low, high), found.bootstrap_distribution
+
+
+def _margin(sem: Any, unseen: Any, seeds: int, tail: float) -> Any:
+    # Unseen variance is estimated from many records, so it needs no allowance for few seeds.
+    widened = special.ndtri(1 - tail) * np.hypot(sem, np.sqrt(unseen / seeds))
+    return np.maximum(special.stdtrit(seeds - 1, 1 - tail) * sem, widened)
+
+
+def _deficits(losses: np.ndarray, best: np.ndarray) -> np.ndarray:
+    # One exploding run would inflate the standard error enough to pass for a tie. A cap can only
+    # make a setting look better, so one that is worse with the cap is worse without it.
+    behind = losses - best
+    cap = np.maximum(DEFICIT_CAP * np.median(np.abs(behind), axis=1, keepdims=True), np.abs(best).max())
+    return np.minimum(behind, np.where(cap > 0, cap, np.inf))
+
+
+def _trimmed_mean(runs: np.ndarray, aggregate: str) -> np.ndarray:
+    """The median or interquartile mean along the last axis; NaN if any run is."""
+    count, ordered = runs.shape[-1], np.sort(runs, axis=-1)
+    cut = (count - 1) // 2 if aggregate == "median" else count // 4
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isnan(ordered[..., -1]), np.nan, ordered[..., cut : count - cut].mean(-1, float))

@@ -1,0 +1,107 @@
+"""From a run's records to its score: `"average"`, `"final"`, a share such as `"last 10%"`, or a function."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxtd.analysis.samples import blocks, mean_and_sem
+from jaxtd.analysis.slices import curve_seeds, is_whole, kept_curves, record_spans, time_name
+from jaxtd.analysis.tails import least_variance, neighbourhoods
+from jaxtd.checks import InputError, suggest
+
+Statistic = str | Callable[[np.ndarray], float]
+_SHARE = re.compile(r"(first|last) ?([1-9]|10)0 ?%")
+_LONGEST_TAIL = 3  # The score of more tenths than this has too few neighbours to learn from.
+
+
+def statistic_name(statistic: Statistic) -> str:
+    """What tables and figures call `statistic`."""
+    if callable(statistic):
+        return getattr(statistic, "__name__", "<lambda>").replace("<lambda>", "custom")
+    if statistic not in ("average", "final") and not _SHARE.fullmatch(str(statistic)):
+        options = suggest(statistic, ["average", "final", "last 10%", "first 30%"])
+        raise InputError(
+            f"unknown statistic {statistic!r}; {options} (a share of the run is in whole tenths)"
+        )
+    return statistic
+
+
+def run_scores(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.ndarray:
+    """Each run's score [setting, seed], over the records that the dataset holds."""
+    name, (starts, ends, budget) = statistic_name(statistic), record_spans(dataset)
+    if callable(statistic):
+        curves = kept_curves(dataset, metric, "a function of a run").values
+        return np.array([[_number(statistic(run.astype(float))) for run in setting] for setting in curves])
+    whole = is_whole(dataset)
+    if (whole and name == "average") or (name == "final" and ends[-1] == budget):
+        return dataset[f"{metric}_{name}"].values
+    purpose = f'the statistic "{name}"' + ("" if whole else f" of a slice of {time_name(dataset)}s")
+    advice = "" if whole else 'give the whole results a statistic such as "last 10%", or '
+    if name == "final":
+        return kept_curves(dataset, metric, purpose, advice).values[..., -1]
+
+    # An episode metric has no record before an episode has ended, and a run's average skips those.
+    skips = ~np.isnan(dataset[f"{metric}_average"].values)
+    first, last = _tenths(name)
+    unbroken = (starts[1:] == ends[:-1]).all()
+    span = (10 * starts[0] + np.array([first, last]) * (ends[-1] - starts[0])) / budget
+    if f"{metric}_tenths" in dataset and unbroken and not (span % 1).any():
+        weights = np.diff(np.clip(np.arange(11), *span))
+        return _weighted_mean(dataset[f"{metric}_tenths"].values, weights, skips)
+    edges = np.append(0, np.cumsum(ends - starts))
+    weights = np.diff(np.clip(edges, first * edges[-1] / 10, last * edges[-1] / 10))
+    return _weighted_mean(kept_curves(dataset, metric, purpose, advice).values, weights, skips)
+
+
+def known_variance(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.ndarray:
+    """For each setting, the variance that the end of its runs shows a heavy-tailed score to have, or 0."""
+    seeds, none = dataset.sizes["seed"], np.zeros(dataset.sizes["setting"])
+    if statistic == "final":
+        records = dataset.sizes[time_name(dataset)]
+        start, stop = neighbourhoods(records, np.array([records - 1]))
+        if f"{metric}_curve" in dataset:
+            variances = _variances(dataset[f"{metric}_curve"].values[..., start[0] :])
+        else:
+            seeds = curve_seeds(dataset)
+            variances = seeds * dataset[f"{metric}_curve_sem"].values[:, start[0] :] ** 2
+        return least_variance(variances, seeds, start - start, stop - start)[:, 0]
+    if callable(statistic) or f"{metric}_tenths" not in dataset or not is_whole(dataset):
+        return none
+    first, last = _tenths(statistic)
+    if last < 10 or last - first > _LONGEST_TAIL:
+        return none
+    start, stop = neighbourhoods(10, np.array([9]))
+    variances = _variances(dataset[f"{metric}_tenths"].values[..., start[0] :])
+    return least_variance(variances, seeds, start - start, stop - start)[:, 0] / (last - first)
+
+
+def _tenths(statistic: str) -> tuple[int, int]:
+    """The tenths of the run at which a mean starts and stops."""
+    if not (share := _SHARE.fullmatch(statistic)):
+        return 0, 10
+    return (0, int(share[2])) if share[1] == "first" else (10 - int(share[2]), 10)
+
+
+def _weighted_mean(records: np.ndarray, weights: np.ndarray, skips: np.ndarray) -> np.ndarray:
+    used, means = np.flatnonzero(weights), np.empty(skips.shape, records.dtype)
+    with np.errstate(invalid="ignore"):
+        for rows in blocks(len(records), records.shape[1] * len(used)):
+            block = records[rows][..., used].astype(float)
+            counted = ~(np.isnan(block) & skips[rows, :, None])
+            means[rows] = np.where(counted, block, 0) @ weights[used] / (counted @ weights[used])
+    return means
+
+
+def _variances(records: np.ndarray) -> np.ndarray:
+    """[setting, record] from [setting, seed, record]."""
+    errors = [mean_and_sem(records[..., record])[1] for record in range(records.shape[2])]
+    return records.shape[1] * np.column_stack(errors) ** 2
+
+
+def _number(score: Any) -> float:
+    if np.ndim(score) or np.asarray(score).dtype.kind not in "biuf":
+        raise InputError(f"a statistic must turn a run's curve into one number, not {score!r:.60}")
+    return float(np.asarray(score))
