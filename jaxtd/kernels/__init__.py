@@ -1,12 +1,15 @@
 """Plain array functions for one stream of experience, usable under `jit`, `vmap` and `grad`."""
 
 from jaxtd.kernels.backups import td_target
+from jaxtd.kernels.batches import time_major
 from jaxtd.kernels.multi_step import (
     q_lambda,
+    retrace,
     sarsa_lambda,
     td_lambda,
     truncated_generalized_advantage_estimation,
     vtrace,
+    vtrace_td_error_and_advantage,
 )
 from jaxtd.kernels.one_step import double_q_learning, expected_sarsa, q_learning, sarsa, td_learning
 from jaxtd.kernels.policies import (
@@ -23,6 +26,7 @@ from jaxtd.kernels.policies import (
 from jaxtd.kernels.returns import (
     discounted_returns,
     general_off_policy_returns_from_action_values,
+    general_off_policy_returns_from_q_and_v,
     lambda_returns,
     n_step_bootstrapped_returns,
 )
@@ -37,6 +41,7 @@ __all__ = [
     "expected_sarsa",
     "expected_value",
     "general_off_policy_returns_from_action_values",
+    "general_off_policy_returns_from_q_and_v",
     "greedy_actions",
     "inner_product",
     "lambda_returns",
@@ -45,6 +50,7 @@ __all__ = [
     "q_lambda",
     "q_learning",
     "replacing_trace",
+    "retrace",
     "sample_action",
     "sample_categorical",
     "sample_epsilon_greedy",
@@ -55,6 +61,8 @@ __all__ = [
     "td_lambda",
     "td_learning",
     "td_target",
+    "time_major",
     "truncated_generalized_advantage_estimation",
     "vtrace",
+    "vtrace_td_error_and_advantage",
 ]

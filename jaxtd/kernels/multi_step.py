@@ -4,15 +4,27 @@ Entry t of an argument that ends in `_tm1` belongs to the state that transition 
 conventions are those of `jaxtd.kernels.returns`.
 """
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.kernels.backups import action_value, as_target, backward_sums, cut, td_target, weighted
+from jaxtd.kernels.backups import (
+    action_value,
+    as_target,
+    backward_sums,
+    cut,
+    finite_if_unused,
+    td_target,
+    weighted,
+)
 from jaxtd.kernels.policies import max_value
-from jaxtd.kernels.returns import STREAM, lambda_returns
-from jaxtd.kernels.shapes import check_shape, shapes
+from jaxtd.kernels.returns import STREAM, general_off_policy_returns_from_action_values, lambda_returns
+from jaxtd.kernels.shapes import shapes
+
+_VTRACE = {**STREAM, "v_tm1": "T", "v_t": "T", "rho_tm1": "T", "lambda_": "T?", "sample_mask": "bool T"}
 
 
 @shapes(**STREAM, v_tm1="T", v_t="T", lambda_="T?")
@@ -70,7 +82,36 @@ def q_lambda(
     return td_lambda(v_tm1, r_t, discount_t, v_t, lambda_, stop_target_gradients, truncated_t=truncated_t)
 
 
-@shapes(**STREAM, lambda_="T?", values="V", final_v_t="T")
+@shapes(**STREAM, q_tm1="T A", q_t="T A", a_tm1="int T", a_t="int T", pi_t="T A", mu_t="T", lambda_="T?")
+def retrace(
+    q_tm1: Array,
+    q_t: Array,
+    a_tm1: Array,
+    a_t: Array,
+    r_t: Array,
+    discount_t: Array,
+    pi_t: Array,
+    mu_t: Array,
+    lambda_: ArrayLike,
+    eps: float = 1e-8,
+    stop_target_gradients: bool = True,
+    *,
+    truncated_t: Array | None = None,
+) -> Array:
+    """The off-policy return with cₜ = λ min(1, πₜ(aₜ) / (μₜ + eps)), minus q(s, a).
+
+    Action values and `pi_t` are [T, A]. `mu_t` [T] is the behaviour's probability of `a_t` alone.
+    """
+    follows = cut(discount_t, truncated_t)
+    target, behaviour = (finite_if_unused(p, follows) for p in (action_value(pi_t, a_t), mu_t))
+    c_t = lambda_ * jnp.minimum(1, target / (behaviour + eps))
+    returns = general_off_policy_returns_from_action_values(
+        q_t, a_t, r_t, discount_t, c_t, pi_t, stop_target_gradients, truncated_t=truncated_t
+    )
+    return returns - action_value(q_tm1, a_tm1)
+
+
+@shapes(**STREAM, lambda_="T?", values="T+1", final_v_t="T")
 def truncated_generalized_advantage_estimation(
     r_t: Array,
     discount_t: Array,
@@ -86,7 +127,6 @@ def truncated_generalized_advantage_estimation(
     After a time limit the next entry of `values` belongs to a new episode, so `truncated_t` comes with
     `final_v_t`, which holds the value of the true last state there.
     """
-    check_shape("values", values, (len(r_t) + 1,), f"of shape [T + 1] with T = {len(r_t)} as in r_t")
     v_t = values[1:]
     if truncated_t is not None and final_v_t is not None:
         v_t = jnp.where(truncated_t, final_v_t, v_t)
@@ -98,9 +138,7 @@ def truncated_generalized_advantage_estimation(
     return as_target(backward_sums(errors, discount_t * cut(lambda_, truncated_t)), stop_target_gradients)
 
 
-@shapes(
-    **STREAM, v_tm1="T", v_t="T", rho_tm1="T", lambda_="T?", clip_rho_threshold="T?", sample_mask="bool T"
-)
+@shapes(**_VTRACE, clip_rho_threshold="T?")
 def vtrace(
     v_tm1: Array,
     v_t: Array,
@@ -125,3 +163,41 @@ def vtrace(
     errors = backward_sums(terms, jnp.asarray(cut(decays, truncated_t)))
     # The target is errors + v_tm1. Adding and subtracting v_tm1 itself would round small errors away.
     return as_target(errors, stop_target_gradients) + (as_target(v_tm1, stop_target_gradients) - v_tm1)
+
+
+class VTraceOutput(NamedTuple):
+    """What an actor-critic takes from V-trace, each [T]."""
+
+    errors: Array
+    pg_advantage: Array
+    q_estimate: Array
+
+
+@shapes(**_VTRACE, clip_rho_threshold="T?", clip_pg_rho_threshold="T?")
+def vtrace_td_error_and_advantage(
+    v_tm1: Array,
+    v_t: Array,
+    r_t: Array,
+    discount_t: Array,
+    rho_tm1: Array,
+    lambda_: ArrayLike = 1.0,
+    clip_rho_threshold: ArrayLike = 1.0,
+    clip_pg_rho_threshold: ArrayLike = 1.0,
+    stop_target_gradients: bool = True,
+    sample_mask: Array | None = None,
+    *,
+    truncated_t: Array | None = None,
+) -> VTraceOutput:
+    """`vtrace`'s errors e, estimates qₜ = rₜ + γₜ (v(s′) + λₜ eₜ₊₁), and advantages min(ρ̄, ρₜ) (qₜ − v(s)).
+
+    Here ρ̄ is `clip_pg_rho_threshold`. Within an episode, v(s′) is the next entry of `v_tm1`.
+    """
+    options = lambda_, clip_rho_threshold, stop_target_gradients, sample_mask
+    errors = vtrace(v_tm1, v_t, r_t, discount_t, rho_tm1, *options, truncated_t=truncated_t)
+    corrected = td_target(v_tm1[1:], jnp.broadcast_to(lambda_, r_t.shape)[:-1], errors[1:])
+    later = jnp.concatenate([corrected, v_t[-1:]])
+    q_estimate = td_target(
+        r_t, discount_t, later if truncated_t is None else jnp.where(truncated_t, v_t, later)
+    )
+    advantage = weighted(jnp.minimum(clip_pg_rho_threshold, rho_tm1), q_estimate - v_tm1)
+    return VTraceOutput(errors, advantage, q_estimate)

@@ -6,10 +6,10 @@ return bootstraps from that entry's value and takes nothing from later ones. So 
 """
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.checks import check_integer
+from jaxtd.checks import InputError, check_integer
 from jaxtd.kernels.backups import (
     action_value,
     as_target,
@@ -20,7 +20,7 @@ from jaxtd.kernels.backups import (
     weighted,
 )
 from jaxtd.kernels.policies import expected_value
-from jaxtd.kernels.shapes import check_shape, shapes
+from jaxtd.kernels.shapes import shapes
 
 STREAM = {"r_t": "T", "discount_t": "T", "truncated_t": "bool T"}
 
@@ -40,8 +40,8 @@ def lambda_returns(
     >>> lambda_returns(jnp.array([1, 2]), jnp.array([0.5, 0.5]), jnp.array([4.0, 8.0]), 0.5).tolist()
     [3.5, 6.0]
     """
-    terms, decays = _lambda_backups(r_t, discount_t, v_t, cut(lambda_, truncated_t))
-    return as_target(backward_sums(terms, decays, v_t[-1]), stop_target_gradients)
+    terms, decays = _lambda_backups(r_t, discount_t, v_t, lambda_, truncated_t)
+    return as_target(backward_sums(terms, decays), stop_target_gradients)
 
 
 @shapes(**STREAM, v_t="T?")
@@ -83,26 +83,45 @@ def n_step_bootstrapped_returns(
     >>> n_step_bootstrapped_returns(rewards, discounts, jnp.zeros(3), n=2).tolist()
     [2.0, 3.5, 3.0]
     """
-    terms, decays = _lambda_backups(r_t, discount_t, v_t, cut(lambda_t, truncated_t))
-    returns = td_target(r_t, discount_t, v_t)
     more: Array | int
     if isinstance(n, Array):
-        check_shape("n", n, (), "a scalar")
+        if n.ndim:
+            raise InputError(f"n must be a scalar, but has shape {n.shape}; for several use jax.vmap")
         more, most = jnp.minimum(n.astype(int), len(r_t)) - 1, len(r_t) - 1
-        returns, terms = jnp.where(more < 0, jnp.nan, returns), jnp.where(more < 0, jnp.nan, terms)
+        r_t = jnp.where(more < 0, jnp.nan, r_t)
     else:
         more = most = min(check_integer("n", n, low=1), len(r_t)) - 1
+
+    # Padding once leaves each level plain slices, which vectorize.
+    backups = *_lambda_backups(r_t, discount_t, v_t, lambda_t, truncated_t), td_target(r_t, discount_t, v_t)
+    terms, decays, returns = (jnp.pad(stream, (0, (1 << most.bit_length()) - 1)) for stream in backups)
 
     # At each level, (terms, decays) back up `span` steps at once. The bits of n − 1 choose the levels.
     for level in range(most.bit_length()):
         span = 1 << level
-        longer = terms + weighted(decays, _ahead(returns, span, v_t[-1]))
-        if isinstance(more, Array):
-            returns = jnp.where(more & span, longer, returns)
-        elif more & span:
-            returns = longer
-        terms, decays = terms + weighted(decays, _ahead(terms, span, 0)), decays * _ahead(decays, span, 1)
+        now, later = slice(-span), slice(span, None)
+        longer = td_target(terms[now], decays[now], returns[later])
+        returns = jnp.where(more & span, longer, returns[now])
+        terms, decays = td_target(terms[now], decays[now], terms[later]), decays[now] * decays[later]
     return as_target(returns, stop_target_gradients)
+
+
+@shapes(**STREAM, v_t="T", q_t="T-1", c_t="T-1")
+def general_off_policy_returns_from_q_and_v(
+    q_t: Array,
+    v_t: Array,
+    r_t: Array,
+    discount_t: Array,
+    c_t: Array,
+    stop_target_gradients: bool = False,
+    *,
+    truncated_t: Array | None = None,
+) -> Array:
+    """Gₜ = rₜ + γₜ (vₜ + cₜ (Gₜ₊₁ − qₜ)). `q_t` and `c_t` are [T − 1], for the next actions; the rest [T]."""
+    q_t, c_t = jnp.pad(q_t, (0, 1)), jnp.pad(c_t, (0, 1))
+    decays = weighted(discount_t, cut(c_t, truncated_t))
+    terms = td_target(r_t, discount_t, v_t) - weighted(decays, q_t)
+    return as_target(backward_sums(terms, decays), stop_target_gradients)
 
 
 @shapes(**STREAM, q_t="T A", a_t="int T", c_t="T", pi_t="T A")
@@ -121,19 +140,21 @@ def general_off_policy_returns_from_action_values(
 
     c = λπ(aₜ) gives Tree Backup, c = λ min(1, ρₜ) Retrace, and c = ρₜ per-decision importance sampling.
     """
-    follows = (discount_t != 0) | jnp.isfinite(c_t)
-    follows &= jnp.arange(len(r_t)) < len(r_t) - 1
-    decays = discount_t * cut(jnp.where(follows, c_t, 0), truncated_t)
     v_t = expected_value(*(finite_if_unused(rows, discount_t[:, None]) for rows in (q_t, pi_t)))
-    terms = td_target(r_t, discount_t, v_t) - weighted(decays, action_value(q_t, a_t))
-    return as_target(backward_sums(terms, decays), stop_target_gradients)
+    return general_off_policy_returns_from_q_and_v(
+        action_value(q_t, a_t)[:-1],
+        v_t,
+        r_t,
+        discount_t,
+        c_t[:-1],
+        stop_target_gradients,
+        truncated_t=truncated_t,
+    )
 
 
-def _lambda_backups(r_t: Array, discount_t: Array, v_t: Array, lambda_: ArrayLike) -> tuple[Array, Array]:
-    """The λ-return's recursion as Gₜ = termsₜ + decaysₜ Gₜ₊₁."""
+def _lambda_backups(
+    r_t: Array, discount_t: Array, v_t: Array, lambda_: ArrayLike, truncated_t: Array | None
+) -> tuple[Array, Array]:
+    """The λ-return's recursion as Gₜ = termsₜ + decaysₜ Gₜ₊₁, in which the last decay is zero."""
+    lambda_ = cut(cut(lambda_, truncated_t), jnp.arange(len(r_t)) == len(r_t) - 1)
     return td_target(r_t, discount_t * (1 - lambda_), v_t), discount_t * lambda_
-
-
-def _ahead(stream: Array, steps: int, beyond: ArrayLike) -> Array:
-    """Entry t + `steps` at each t, and `beyond` past the end."""
-    return lax.pad(stream, jnp.asarray(beyond, stream.dtype), [(-steps, steps, 0)])

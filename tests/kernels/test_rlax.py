@@ -10,72 +10,26 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import rlax
-from numpy.testing import assert_allclose
+from kernel_streams import END, GAE, MULTI_STEP, ONE_STEP, Q_AND_V, T, arguments, assert_same, jit, kernel
 
 from jaxtd import kernels
 from jaxtd.checks import InputError
 
-ONE_STEP = ["td_learning", "sarsa", "q_learning", "expected_sarsa", "double_q_learning"]
-GAE = "truncated_generalized_advantage_estimation"
-MULTI_STEP = [
-    "td_lambda",
-    "sarsa_lambda",
-    "q_lambda",
-    "lambda_returns",
-    "n_step_bootstrapped_returns",
-    "discounted_returns",
-    GAE,
-    "vtrace",
-    "general_off_policy_returns_from_action_values",
-]
-T, A, END = 7, 3, 3
 
-
-def arguments(name, seed=0):
-    """A stream whose first episode terminates at step END; for a one-step kernel, step `seed` of it."""
-    rng = np.random.default_rng(seed)
-    stream = {
-        **{key: rng.normal(size=T) for key in ("r_t", "v_tm1", "v_t")},
-        **{
-            key: rng.normal(size=(T, A)).round(seed % 2)
-            for key in ("q_tm1", "q_t", "q_t_value", "q_t_selector")
-        },
-        **{key: rng.integers(A, size=T) for key in ("a_tm1", "a_t")},
-        **{key: rng.uniform(0.2, 2, T) * (np.arange(T) != 5) for key in ("rho_tm1", "c_t")},
-        **{key: rng.permutation([0.3, 0.0, 1.0, 0.9, 0.5, 1.0, 0.7]) for key in ("lambda_", "lambda_t")},
-        **{key: rng.permuted(np.tile([0.0, 0.3, 0.7], (T, 1)), axis=1) for key in ("pi_t", "probs_a_t")},
-        "discount_t": rng.uniform(0.5, 1, T) * (np.arange(T) != END),
-        "values": rng.normal(size=T + 1),
-    }
-    wanted = inspect.signature(getattr(rlax, name)).parameters
-    return {
-        key: np.array(
-            value[seed] if name in ONE_STEP else value, np.float32 if value.dtype.kind == "f" else np.int32
-        )
-        for key, value in stream.items()
-        if key in wanted
-    }
-
-
-def kernel(library, name, **options):
-    if name == "n_step_bootstrapped_returns":
-        options = {"n": 4, **options}
-    return functools.partial(getattr(library, name), **options)
+def stacked(result):
+    """Several outputs side by side, after the axis of time."""
+    return jnp.stack(result, axis=-1) if isinstance(result, tuple) else result
 
 
 def value_and_jacobian(function, given):
     floats = {key: value for key, value in given.items() if value.dtype.kind == "f"}
-    return function(**given), jax.jacrev(lambda floats: function(**given | floats))(floats)
-
-
-def assert_same(ours, theirs):
-    jax.tree.map(lambda a, b: assert_allclose(a, b, rtol=1e-5, atol=1e-5, equal_nan=False), ours, theirs)
+    return stacked(function(**given)), jax.jacrev(lambda floats: stacked(function(**given | floats)))(floats)
 
 
 @functools.cache
 def compiled(library, name):
     """Values and gradients by default and with a traced flag: one compilation serves several tests."""
-    return jax.jit(
+    return jit(
         lambda given, stop=False: [
             value_and_jacobian(kernel(library, name, **options), given)
             for options in ({}, {"stop_target_gradients": stop})
@@ -105,7 +59,16 @@ def test_values_and_gradients_are_rlaxs(name):
 def test_a_terminal_value_that_is_not_finite_changes_nothing(name):
     def with_terminal_value(value):
         given = arguments(name, END)
-        for key in given.keys() & {"v_t", "q_t", "q_t_value", "q_t_selector", "pi_t", "probs_a_t", "c_t"}:
+        for key in given.keys() & {
+            "v_t",
+            "q_t",
+            "q_t_value",
+            "q_t_selector",
+            "pi_t",
+            "probs_a_t",
+            "c_t",
+            "mu_t",
+        }:
             given[key][... if name in ONE_STEP else END] = value
         return compiled(kernels, name)(given, False)
 
@@ -122,7 +85,7 @@ def test_a_diverged_episode_does_not_reach_the_one_before(name):
         given["values"][END + 1] = np.inf
     (found, _), _ = compiled(kernels, name)(given, False)
     assert_same(found[: END + 1], expected[: END + 1])
-    assert np.isnan(found[END + 1])
+    assert np.isnan(found[END + 1]).any()
 
 
 @pytest.mark.parametrize("name", MULTI_STEP)
@@ -132,24 +95,27 @@ def test_truncation_equals_ending_the_stream_there(name):
     before = {key: value[: END + 1] for key, value in given.items()}
     after = {key: value[END + 1 :] for key, value in given.items()}
     marks = {"truncated_t": np.arange(T) == END}
+    if name == Q_AND_V:
+        before |= {key: given[key][:END] for key in ("q_t", "c_t")}
     if name == GAE:
         before["values"] = np.append(before["values"], np.float32(-10))
         marks["final_v_t"] = np.where(marks["truncated_t"], -10, np.nan)
-    expected = jax.jit(lambda *parts: jnp.concatenate([kernel(rlax, name)(**part) for part in parts]))(
+    expected = jit(lambda *parts: jnp.concatenate([stacked(kernel(rlax, name)(**part)) for part in parts]))(
         before, after
     )
-    assert_same(jax.jit(kernel(kernels, name))(**given, **marks), expected)
+    assert_same(stacked(jit(kernel(kernels, name))(**given, **marks)), expected)
 
 
 def test_vtrace_clips_and_masks_as_rlax_does():
-    given = arguments("vtrace") | {"sample_mask": np.arange(T) % 3 != 1, "lambda_": np.array(0.8, np.float32)}
+    name = "vtrace_td_error_and_advantage"
+    given = arguments(name) | {"sample_mask": np.arange(T) % 3 != 1, "lambda_": np.array(0.8, np.float32)}
     if "sample_mask" not in inspect.signature(rlax.vtrace).parameters:
         pytest.skip("this rlax has no sample_mask")
     pair = [
-        kernel(library, "vtrace", clip_rho_threshold=1.5, stop_target_gradients=False)
+        kernel(library, name, clip_rho_threshold=1.5, clip_pg_rho_threshold=0.7, stop_target_gradients=False)
         for library in (kernels, rlax)
     ]
-    assert_same(*jax.jit(lambda given: [value_and_jacobian(function, given) for function in pair])(given))
+    assert_same(*jit(lambda given: [value_and_jacobian(function, given) for function in pair])(given))
 
 
 def test_every_n_traced_or_not_is_rlaxs():
@@ -158,10 +124,10 @@ def test_every_n_traced_or_not_is_rlaxs():
     given["discount_t"][END] = 0.9
     given["lambda_t"] = np.maximum(given["lambda_t"], 0.6)
     ours, theirs = (
-        jax.jit(lambda g, library=library: [kernel(library, name, n=n)(**g) for n in ns])(given)
+        jit(lambda g, library=library: [kernel(library, name, n=n)(**g) for n in ns])(given)
         for library in (kernels, rlax)
     )
-    traced = jax.jit(lambda n: value_and_jacobian(kernel(kernels, name, n=n), given))
+    traced = jit(lambda n: value_and_jacobian(kernel(kernels, name, n=n), given))
     assert_same(ours, theirs)
     assert_same([traced(n)[0] for n in ns], theirs)
     assert_same(traced(4), compiled(rlax, name)(given, False)[0])
@@ -174,7 +140,8 @@ def test_a_wrong_shape_is_refused_by_name(name):
     given = arguments(name)
     for key, value in given.items():
         for wrong in [value[None]] if name in ONE_STEP else [value[None], value[:-1], value[:0]]:
-            with pytest.raises(InputError, match=rf"\b{key}\b"):
+            # The first argument with an axis sets its length, so a later one that differs is named beside it.
+            with pytest.raises(InputError, match=rf"^{key} |^\w+ must .* as in {key}\b"):
                 kernel(kernels, name)(**given | {key: wrong})
 
 
@@ -186,16 +153,21 @@ def test_a_wrong_shape_is_refused_by_name(name):
         ("expected_sarsa", {"probs_a_t": np.ones(2)}, "probs_a_t must be of shape"),
         ("n_step_bootstrapped_returns", {"n": 0}, "n must be a whole number"),
         ("n_step_bootstrapped_returns", {"n": 2.5}, "n must be a whole number"),
-        (GAE, {"truncated_t": np.zeros(T, bool)}, "final_v_t"),
+        (GAE, {"truncated_t": np.zeros(T, bool)}, "give truncated_t together with final_v_t"),
     ],
 )
 def test_other_mistakes_are_refused(name, change, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=f"^{message}"):
         kernel(kernels, name)(**arguments(name) | change)
 
 
-def test_importing_the_kernels_loads_nothing_heavy():
-    code = "import sys, jaxtd.kernels; print(*sys.modules)"
+def test_a_stream_of_one_step_has_no_next_actions():
+    assert kernel(kernels, Q_AND_V)([], [8.0], [1.0], [0.5], []).tolist() == [5.0]
+
+
+def test_the_kernels_that_the_engine_calls_load_nothing_heavy():
+    calls = "k.td_target(1.0, 0.5, k.max_value([1.0])), k.sample_categorical(k.softmax([1.0]), 0.5)"
+    code = f"import sys, jax, jaxtd.kernels as k; jax.eval_shape(lambda: ({calls})); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from kernel_streams import jit
 from numpy.testing import assert_allclose
 
 from jaxtd import kernels
@@ -14,7 +15,7 @@ def close(found, expected):
 
 
 def n_step(rewards, discounts, values, n, **marks):
-    return jax.jit(lambda: kernels.n_step_bootstrapped_returns(rewards, discounts, values, n, **marks))()
+    return jit(lambda: kernels.n_step_bootstrapped_returns(rewards, discounts, values, n, **marks))()
 
 
 def episode(seed, steps=12):
@@ -74,9 +75,9 @@ def test_the_monte_carlo_error_is_the_discounted_sum_of_td_errors(seed):
     r, discount, v = episode(seed)
     rng = np.random.default_rng(seed)
     q, a = rng.normal(size=(len(v), 3)), rng.integers(3, size=len(v))
-    returns = jax.jit(kernels.discounted_returns)
-    v_errors = jax.jit(jax.vmap(kernels.td_learning))(v[:-1], r, discount, v[1:])
-    q_errors = jax.jit(jax.vmap(kernels.sarsa))(q[:-1], a[:-1], r, discount, q[1:], a[1:])
+    returns = jit(kernels.discounted_returns)
+    v_errors = jit(jax.vmap(kernels.td_learning))(v[:-1], r, discount, v[1:])
+    q_errors = jit(jax.vmap(kernels.sarsa))(q[:-1], a[:-1], r, discount, q[1:], a[1:])
     close(returns(v_errors, discount, 0), returns(r, discount, 0) - v[:-1])
     close(returns(q_errors, discount, 0), returns(r, discount, 0) - q[np.arange(len(r)), a[:-1]])
 
@@ -85,14 +86,14 @@ def test_the_monte_carlo_error_is_the_discounted_sum_of_td_errors(seed):
 def test_the_lambda_return_is_the_weighted_mean_of_n_step_returns(lam):
     r, discount, v = episode(0)
     ns = np.arange(1, len(r) + 1)
-    every_n = jax.jit(jax.vmap(kernels.n_step_bootstrapped_returns, (None, None, None, 0)))
+    every_n = jit(jax.vmap(kernels.n_step_bootstrapped_returns, (None, None, None, 0)))
     weights = lam ** (ns - 1) * np.where(ns < len(r), 1 - lam, 1)
-    close(jax.jit(kernels.lambda_returns)(r, discount, v[1:], lam), weights @ every_n(r, discount, v[1:], ns))
+    close(jit(kernels.lambda_returns)(r, discount, v[1:], lam), weights @ every_n(r, discount, v[1:], ns))
 
 
 def test_a_traced_n_on_a_long_stream_is_a_moving_sum():
     r = np.random.default_rng(0).integers(-3, 4, 50_000)
-    found = jax.jit(kernels.n_step_bootstrapped_returns)(r, np.ones(len(r)), np.zeros(len(r)), 12_345)
+    found = jit(kernels.n_step_bootstrapped_returns)(r, np.ones(len(r)), np.zeros(len(r)), 12_345)
     tails = np.cumsum(np.pad(r, (0, 12_345))[::-1])[::-1]
     close(found, tails[: len(r)] - tails[12_345:])
 
@@ -104,7 +105,7 @@ def test_expected_sarsa_with_a_greedy_target_is_q_learning():
             *transition
         )
 
-    close(*jax.jit(jax.vmap(both))(*np.random.default_rng(0).integers(-2, 3, (2, 50, 4))))
+    close(*jit(jax.vmap(both))(*np.random.default_rng(0).integers(-2, 3, (2, 50, 4))))
 
 
 def test_summed_td_lambda_equals_the_summed_lambda_return_for_a_network():
@@ -132,7 +133,7 @@ def test_summed_td_lambda_equals_the_summed_lambda_return_for_a_network():
     jax.tree.map(
         lambda each, total: close(np.sum(np.asarray(each), axis=0), total),
         increments,
-        jax.jit(jax.grad(loss))(weights),
+        jit(jax.grad(loss))(weights),
     )
 
 
@@ -176,9 +177,9 @@ def test_the_dutch_trace_gives_the_online_lambda_return():
 )
 def test_epsilon_greedy_probabilities_and_samples(q, epsilon, legal, expected):
     q, legal = np.array(q, np.float32), legal and np.array(legal)
-    close(jax.jit(kernels.epsilon_greedy)(q, epsilon, legal), expected)
+    close(jit(kernels.epsilon_greedy)(q, epsilon, legal), expected)
     explore, pick = (draws.ravel() for draws in np.meshgrid(*[(np.arange(40) + 0.5) / 40] * 2))
-    actions = jax.jit(jax.vmap(kernels.sample_epsilon_greedy, (None, None, 0, 0, None)))(
+    actions = jit(jax.vmap(kernels.sample_epsilon_greedy, (None, None, 0, 0, None)))(
         q, epsilon, explore, pick, legal
     )
     close(np.bincount(actions, minlength=len(q)) / len(actions), expected)
@@ -187,7 +188,7 @@ def test_epsilon_greedy_probabilities_and_samples(q, epsilon, legal, expected):
 @pytest.mark.parametrize("actions", [5, 40])
 def test_the_extreme_draws_pick_the_first_and_last_candidates(actions):
     candidates = np.pad(np.ones(actions - 2, bool), 1)
-    sample = jax.jit(kernels.sample_uniformly)
+    sample = jit(kernels.sample_uniformly)
     assert [sample(candidates, draw) for draw in np.float32([0, 1 - 2**-24])] == [1, actions - 2]
 
 
@@ -195,3 +196,44 @@ def test_masked_values_that_are_not_finite_are_ignored():
     q = jnp.array([1.0, jnp.nan, 3.0, jnp.inf])
     close(kernels.max_value(q, jnp.array([True, False, True, False])), 3)
     close(kernels.expected_value(q, jnp.array([0.5, 0, 0.5, 0])), 2)
+
+
+@pytest.mark.parametrize(
+    ("q", "temperature", "legal", "expected"),
+    [
+        ([0, 2 * np.log(3)], 2.0, None, [0.25, 0.75]),
+        ([1e4, 1e4, 0], 1e-3, None, [0.5, 0.5, 0]),
+        ([1, 1, 0], 0.0, None, [0.5, 0.5, 0]),
+        ([np.nan, 0, 0, np.inf], 1.0, [False, True, True, False], [0, 0.5, 0.5, 0]),
+        ([0, np.inf, -np.inf], 1.0, None, [0, 1, 0]),
+        ([np.nan, np.nan, 0], 1.0, [True, True, False], [0.5, 0.5, 0]),
+        ([-np.inf, -np.inf, 0], 1.0, [True, True, False], [0.5, 0.5, 0]),
+        ([0] * 22, 1.0, [False, *[True] * 20, False], [0, *[0.05] * 20, 0]),
+    ],
+    ids=["plain", "large", "cold", "masked", "infinite", "diverged", "all minus infinity", "many actions"],
+)
+def test_softmax_probabilities_and_samples(q, temperature, legal, expected):
+    @jit
+    def sample(q, legal, draws):
+        probabilities = kernels.softmax(q, temperature, legal)
+        return probabilities, kernels.sample_categorical(probabilities, draws)
+
+    draws = np.float32([0, 1 - 2**-24, *(np.arange(40) + 0.5) / 40])
+    probabilities, actions = sample(np.float32(q), legal and np.array(legal), draws)
+    close(probabilities, expected)
+    close(np.bincount(actions[2:], minlength=len(q)) / 40, expected)
+    assert actions[:2].tolist() == np.flatnonzero(expected)[[0, -1]].tolist()
+
+
+def test_softmax_has_the_right_gradient_at_a_tie_and_beside_a_masked_action():
+    q, legal = jnp.array([1.0, 1.0, 0.0, jnp.nan]), jnp.arange(4) < 3
+    ours = jit(jax.grad(lambda q, t: kernels.softmax(q, t, legal)[0], (0, 1)))
+    plain = jit(jax.grad(lambda q, t: jax.nn.softmax(q[:3] / t)[0], (0, 1)))
+    jax.tree.map(close, ours(q, 0.5), plain(q, 0.5))
+
+
+def test_a_zero_decay_clears_a_trace_that_is_not_finite():
+    trace, x = np.float32([np.inf, np.nan, 1]), np.float32([1, 0, 0])
+    close(kernels.accumulating_trace(trace, x, 0), x)
+    close(kernels.replacing_trace(trace, x, 0), x)
+    close(kernels.dutch_trace(trace, x, 0, 0.5), x)
