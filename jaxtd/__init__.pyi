@@ -6,12 +6,13 @@ from .core.spaces import Space
 from .engine import Replay, Run, replay, run
 from .envs import check_env, finite_mdp
 from .envs.base import Env, Outcome
-from .learners import Controller, Learner, Transition, optimizer
+from .learners import Agent, Controller, Learner, Transition, optimizer
 from .logged import fit
 from .metrics import Metric
 from .study import Result, Study, fixed, grid, load_result, load_study, log_uniform, sweep, uniform
 
 __all__ = [
+    "Agent",
     "Controller",
     "Env",
     "InputError",

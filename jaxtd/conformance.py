@@ -13,7 +13,8 @@ from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.engine import replay
 from jaxtd.envs import Env, finite_mdp
-from jaxtd.learners import Deferring, Learner, Transition
+from jaxtd.learners import Learner, Transition
+from jaxtd.learners.agent import absorb
 
 _STEPS = 512
 LONGEST_EPISODE = 16
@@ -42,25 +43,8 @@ def check_learner(learner: Learner, env: Env | None = None) -> None:
         raise InputError(f"{type(learner).__name__}: {error}") from error
 
 
-def start(learner: Learner, space: Space, rng: Rng) -> Any:
-    """The state before any experience, with room for episodes of up to `LONGEST_EPISODE` steps."""
-    state = learner.init(space, rng)
-    if isinstance(learner, Deferring):
-        return learner.reserve(state, space.blank_observation(), LONGEST_EPISODE)
-    return state
-
-
-def absorb(learner: Learner, state: Any, t: Transition, rng: Rng) -> Any:
-    """The state after a step and, if that ends an episode, after all that the episode's end brings."""
-
-    def close(state: Any) -> Any:
-        if isinstance(learner, Deferring):
-            owed = learner.backlog(state)
-            state = lax.fori_loop(0, owed, lambda i, s: learner.look_back(s, owed - 1 - i), state)
-            state = lax.fori_loop(0, owed, lambda i, s: learner.catch_up(s, i, t.clock), state)
-        return learner.end_episode(state)
-
-    return lax.cond(t.terminated | t.truncated, close, lambda state: state, learner.learn(state, t, rng))
+def _start(learner: Learner, space: Space, rng: Rng) -> Any:
+    return learner.start(space, rng, space.blank_observation(), LONGEST_EPISODE)
 
 
 class _Watcher(Learner):
@@ -102,7 +86,7 @@ def _experience(env: Env, learner: Any) -> Transition:
 
 def _check_signatures(learner: Any, space: Space, t: Transition) -> None:
     rng = Rng(jnp.zeros(2, jnp.uint32))
-    state = trace("init", start, learner, space, rng)
+    state = trace("init", _start, learner, space, rng)
     require(len(jax.tree.leaves(state)), "`init` must return the state, with at least one array in it")
 
     def result(method: str, *arguments: Any) -> Any:
@@ -144,7 +128,7 @@ def _learn_from(learner: Any, state: Any, transitions: Transition, bits: Array) 
 
 def _check_learning(learner: Learner, space: Space, t: Any) -> None:
     bits = np.random.default_rng(0).integers(2**32, size=(1 + _STEPS, 2, 2), dtype=np.uint32)
-    state = start(learner, space, Rng(jnp.asarray(bits[0, 0])))
+    state = _start(learner, space, Rng(jnp.asarray(bits[0, 0])))
     traced = jax.jit(_learn_from).trace(learner, state, t, bits[1:])
     require(
         "random_seed" not in str(traced.jaxpr),

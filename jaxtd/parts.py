@@ -4,14 +4,18 @@ A part is a frozen dataclass and a pytree. Its numbers are leaves, so one compil
 value of them; its shapes and choices are static.
 """
 
+import contextlib
 import copy
 import dataclasses
+import enum
 import inspect
 import math
-import re
+import sys
+import types
+import typing
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
 
@@ -26,11 +30,11 @@ from jaxtd.checks import (
 )
 
 Check = Callable[[str, Any], Any]
-_STATIC_ANNOTATION = re.compile(r"(\w+\.)*((int|str|bool|Literal|Callable)\b|tuple\[(int|str)\b)")
-_PLAIN_CHECKS: dict[str, Check] = {
-    "float": check_number,
-    "int": partial(check_integer, low=-LARGEST_INT32),
-    "bool": check_flag,
+_PLAIN_CHECKS: dict[frozenset[type], Check] = {
+    frozenset({float}): check_number,
+    frozenset({float, int}): check_number,
+    frozenset({int}): partial(check_integer, low=-LARGEST_INT32),
+    frozenset({bool}): check_flag,
 }
 
 
@@ -81,7 +85,7 @@ class Part:
     """Subclasses become frozen, keyword-only dataclasses and pytrees, with no decorator.
 
     Fields annotated `int`, `str`, `bool`, `Literal`, `Callable` or `tuple[int, ...]` are static.
-    All others are leaves.
+    All others are leaves, `int | float` among them.
 
     >>> class Spring(Part):
     ...     stiffness: float = 1.0
@@ -91,16 +95,19 @@ class Part:
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]  # tells type checkers of the below
+    _checks: ClassVar[dict[str, Check | None]] = {}
+    # Static attributes that `__post_init__` works out from the fields, while these still have values.
+    _derived: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         _refuse_unannotated(cls)
         dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
         _register(cls)
 
     def __post_init__(self) -> None:
         for spec in dataclasses.fields(self):
-            check = spec.metadata.get("check") or _PLAIN_CHECKS.get(_annotation(spec))
-            value = getattr(self, spec.name)
+            check, value = self._checks.get(spec.name), getattr(self, spec.name)
             left_out = value is None and spec.default is None
             if check and not left_out and not isinstance(value, jax.core.Tracer):
                 object.__setattr__(self, spec.name, check(spec.name, value))
@@ -119,11 +126,43 @@ class Part:
         vars(evolved).update(changes)
         return evolved
 
+    @classmethod
+    def unchecked(cls, **fields: Any) -> Self:
+        """A part made from values that have been checked already."""
+        part = object.__new__(cls)
+        vars(part).update(fields)
+        return part
 
-def _annotation(spec: dataclasses.Field) -> str:
-    """A field's annotation as text, without the `None` of an optional one."""
-    text = spec.type.__name__ if isinstance(spec.type, type) else str(spec.type)
-    return re.sub(r"^(?:typing\.)?Optional\[(.*)\]$", r"\1", text).removesuffix(" | None")
+
+def _annotation(cls: type, name: str) -> Any:
+    """A field's annotation, evaluated if it is text. One that names what is not in scope counts as `Any`."""
+    owner = next(base for base in cls.__mro__ if name in inspect.get_annotations(base))
+    scope = vars(typing) | getattr(sys.modules.get(owner.__module__), "__dict__", {})
+    holder = types.SimpleNamespace(__annotations__={name: inspect.get_annotations(owner)[name]})
+    with contextlib.suppress(NameError, AttributeError, SyntaxError, TypeError):
+        return typing.get_type_hints(holder, scope)[name]
+    return Any
+
+
+def _alternatives(annotation: Any) -> list[Any]:
+    """The types in a union, without `None`."""
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    members = typing.get_args(annotation) if is_union else [annotation]
+    return [member for member in members if member is not types.NoneType]
+
+
+def _is_static(annotation: Any) -> bool:
+    """Whether its values are all whole numbers, or else may be something that JAX cannot trace."""
+    alternatives = _alternatives(annotation)
+    return all(member in (int, bool) for member in alternatives) or any(map(_is_symbolic, alternatives))
+
+
+def _is_symbolic(annotation: Any) -> bool:
+    origin = typing.get_origin(annotation) or annotation
+    if origin is tuple:
+        items = [item for item in typing.get_args(annotation) if item is not ...]
+        return bool(items) and _is_static(items[0])
+    return origin in (str, type, Literal, Callable) or isinstance(origin, enum.EnumType)
 
 
 def _refuse_unannotated(cls: type) -> None:
@@ -141,8 +180,12 @@ def _refuse_unannotated(cls: type) -> None:
 
 def _register(cls: Any) -> None:
     specs = dataclasses.fields(cls)
-    static = [s.name for s in specs if s.metadata.get("static", _STATIC_ANNOTATION.match(_annotation(s)))]
+    annotations = {s.name: _annotation(cls, s.name) for s in specs}
+    plain = {name: _PLAIN_CHECKS.get(frozenset(_alternatives(a))) for name, a in annotations.items()}
+    cls._checks = {s.name: s.metadata.get("check") or plain[s.name] for s in specs}
+    static = [s.name for s in specs if s.metadata.get("static", _is_static(annotations[s.name]))]
     traced = [s.name for s in specs if s.name not in static]
+    static += cls._derived
     keys = [jax.tree_util.GetAttrKey(name) for name in traced]
 
     def flatten(part: Part) -> tuple[list[Any], tuple[Any, ...]]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -19,6 +20,7 @@ class Clock(NamedTuple):
 
     step: Array
     episode: Array
+    laps: Array | None = None  # how often `step` has passed 2³², in a run that could
 
 
 class Schedule(Part):
@@ -81,14 +83,17 @@ def scheduled(default: float, high: float = float("inf")) -> Any:
     return nested(default, Schedule, SCHEDULES, or_else=partial(check_number, low=0, high=high))
 
 
-def counts_visits(rate: Any) -> bool:
-    """Whether `rate` is a schedule that runs on visits."""
-    return isinstance(rate, Schedule) and rate.per == "visit"
+def counts_visits(rates: Any) -> bool:
+    """Whether `rates` is a schedule that runs on visits, or a part that holds one."""
+    leaves = jax.tree.leaves(rates, is_leaf=lambda node: isinstance(node, Schedule))
+    return any(isinstance(leaf, Schedule) and leaf.per == "visit" for leaf in leaves)
 
 
 def current(rate: Any, clock: Clock, visits: ArrayLike | None = None) -> Array:
     """The present value of a number or a schedule."""
     if not isinstance(rate, Schedule):
         return rate
-    count = visits if rate.per == "visit" else getattr(clock, rate.per)
-    return rate.after(jnp.asarray(count, float))
+    count = jnp.asarray(visits if rate.per == "visit" else getattr(clock, rate.per), float)
+    if rate.per == "step" and clock.laps is not None:
+        count += 2.0**32 * jnp.asarray(clock.laps, float)
+    return rate.after(count)

@@ -3,12 +3,11 @@
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 import jaxtd
-from jaxtd.conformance import absorb, start
 from jaxtd.learners import OffPolicyTD0
+from jaxtd.learners.agent import absorb
 from jaxtd.schedules import Clock
 
 STATES, ACTIONS, GAMMA, TIME_LIMIT = 5, 3, 0.9, 9
@@ -67,24 +66,12 @@ def feed(learner, transitions, space=None, weights=None):
 
 @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 def _feed(learner, space, transitions, bits, weights):
-    state = start(learner, space, jaxtd.Rng(bits[0]))
+    state = learner.start(space, jaxtd.Rng.of_bits(bits[0]), space.blank_observation(), 16)
     if weights is not None:
-        given = (
-            {"estimate": weights["first"], "twin": weights["second"]}
-            if "twin" in state._fields
-            else {"estimate": weights}
-        )
-        state = state._replace(**{name: _holding(getattr(state, name), own) for name, own in given.items()})
+        state = state._replace(estimate=state.estimate.with_weights(weights))
 
     def step(state, inputs):
-        state = absorb(learner, state, inputs[0], jaxtd.Rng(inputs[1]))
+        state = absorb(learner, state, inputs[0], jaxtd.Rng.of_bits(inputs[1]))
         return state, learner.weights(state)
 
     return jax.lax.scan(step, state, (transitions, bits[1:]))[1]
-
-
-def _holding(estimate, weights):
-    stored = jax.tree.map(
-        lambda old, new: jnp.asarray(new, float).reshape(old.shape), estimate.weights.value, weights
-    )
-    return estimate.evolve(weights=estimate.weights.overwrite(stored))

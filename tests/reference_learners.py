@@ -62,9 +62,21 @@ def greatest(p, w, step):
     return p.next_q(w, step)[step.next_legal].max()
 
 
+def behaviour(p, q, legal):
+    if p.policy is None:
+        return epsilon_greedy(q, p.epsilon, legal)
+    weights = np.exp(q / p.policy.temperature) * legal
+    return weights / weights.sum()
+
+
+def target(p, q, legal):
+    epsilon = getattr(p, "target_epsilon", None)
+    return behaviour(p, q, legal) if epsilon is None else epsilon_greedy(q, epsilon, legal)
+
+
 def expected(p, w, step):
     q = p.next_q(w, step)
-    return q @ epsilon_greedy(q, p.epsilon if p.target_epsilon is None else p.target_epsilon, step.next_legal)
+    return q @ target(p, q, step.next_legal)
 
 
 def under_target_policy(p, w, step):
@@ -85,8 +97,8 @@ def lambda_return(p, steps, value_after):
     return (1 - p.lam) * shorter + p.lam ** (len(steps) - 1) * n_step_return(p, steps, value_after)
 
 
-def under(p, w):
-    return lambda step: sampled(p, w, step)
+def under(p, w, bootstrap=sampled):
+    return lambda step: bootstrap(p, w, step)
 
 
 def by_episode(algorithm):
@@ -107,18 +119,20 @@ def one_step(p, w, episode, bootstrap=sampled, weighted=False):
 
 
 @by_episode
-def n_step(p, w, episode):
+def n_step(p, w, episode, bootstrap=sampled):
     for time, step in enumerate(episode):
-        w = p.toward(w, step, n_step_return(p, episode[time : time + p.n], under(p, w)))
+        w = p.toward(w, step, n_step_return(p, episode[time : time + p.n], under(p, w, bootstrap)))
     return w
 
 
 @by_episode
-def monte_carlo(p, w, episode):
+def monte_carlo(p, start, episode):
+    w = start
     visits = [(step.observation, step.action if p.actions else None) for step in episode]
     for time, step in enumerate(episode):
         if p.visit == "every" or visits[time] not in visits[:time]:
-            w = p.toward(w, step, n_step_return(p, episode[time:], under(p, w)))
+            basis = start if p.update == "summed" else w
+            w = w + p.toward(basis, step, n_step_return(p, episode[time:], under(p, basis))) - basis
     return w
 
 
@@ -139,8 +153,8 @@ def online_lambda_return(p, start, episode):
         bootstraps[episode[horizon - 1].time] = sampled(p, w, episode[horizon - 1])
         w = start
         for time in range(horizon):
-            target = lambda_return(p, episode[time:horizon], lambda step: bootstraps[step.time])
-            w = p.toward(w, episode[time], target)
+            goal = lambda_return(p, episode[time:horizon], lambda step: bootstraps[step.time])
+            w = p.toward(w, episode[time], goal)
     return w
 
 
@@ -167,6 +181,33 @@ def off_policy_trace(p, w, episode, passes):
         )
         w = w + p.alpha * step.ratio * td_error(p, w, step) * z
     return w
+
+
+@by_episode
+def corrected_trace(p, w, episode, controls):
+    """Munos and others' operator for action values, online: c is that of the action just taken."""
+    z = 0 * w
+    for step in episode:
+        if controls:
+            q = p.features[step.observation] @ w
+            pi, b = (policy(p, q, step.legal)[step.action] for policy in (target, behaviour))
+        else:
+            pi, b = step.target_probability, step.target_probability / step.ratio
+        c = {"retrace": min(1, pi / b), "tree_backup": pi, "importance": pi / b, "none": 1}[p.correction]
+        x, z = p.here(step), p.gamma * p.lam * c * z
+        z = np.where(x != 0, x, z) if p.trace == "replacing" else z + x
+        w = w + p.alpha * td_error(p, w, step, expected if controls else under_target_policy) * z
+    return w
+
+
+def differential(p, episodes, bootstrap=sampled):
+    w, average, after = p.weights, 0, []
+    for episode in episodes:
+        for step in episode:
+            delta = step.reward - average + bootstrap(p, w, step) - dot(w, p.here(step))
+            w, average = w + p.alpha * delta * p.here(step), average + p.eta * p.alpha * delta
+        after.append(w)
+    return after
 
 
 @by_episode
@@ -208,8 +249,7 @@ def double_updates(p, selector, evaluator, step, is_expected):
     """The weights that a double learner may give `selector`: several, where a tie is broken at random."""
     q, other = p.next_q(selector, step), p.next_q(evaluator, step)
     if is_expected:
-        epsilon = p.epsilon if p.target_epsilon is None else p.target_epsilon
-        futures = [other @ epsilon_greedy(q, epsilon, step.next_legal)]
+        futures = [other @ target(p, q, step.next_legal)]
     else:
         futures = other[epsilon_greedy(q, 0, step.next_legal) > 0]
     return [p.toward(selector, step, step.reward + p.gamma * future) for future in futures]
@@ -246,4 +286,11 @@ REFERENCES = {
     "gtd2": _with(gradient_td, gtd2=True),
     "tdrc": gradient_td,
     "lstd": least_squares,
+    "td": one_step,
+    "n_step_expected_sarsa": _with(n_step, bootstrap=expected),
+    "expected_sarsa_lambda": _with(corrected_trace, controls=True),
+    "td_lambda_action_values": _with(corrected_trace, controls=False),
+    "differential_td": differential,
+    "differential_sarsa": differential,
+    "differential_q_learning": _with(differential, bootstrap=greatest),
 }

@@ -10,7 +10,7 @@ from jaxtd.checks import InputError
 from jaxtd.core.indexing import pick, select
 from jaxtd.core.rng import Rng
 from jaxtd.engine.budget import Budget
-from jaxtd.learners.base import Deferring, Transition
+from jaxtd.learners import Transition
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.snapshot import Episode, Snapshot
 from jaxtd.parts import Part, field
@@ -31,7 +31,7 @@ class Streams(NamedTuple):
     def of(cls, seed: Array) -> "Streams":
         """The streams of `seed`."""
         drawn = jax.vmap(Rng.from_seed(seed).fold_in)(jnp.arange(len(cls._fields), dtype=jnp.uint32))
-        return cls(*map(Rng, drawn.bits))
+        return cls(*map(Rng.of_bits, drawn.bits))
 
     def at(self, step: Array | int) -> "Draws":
         """The random numbers of one step."""
@@ -92,15 +92,13 @@ class Simulation(Part):
     @property
     def defers(self) -> bool:
         """Whether the learner owes updates when an episode ends."""
-        return isinstance(self.learner, Deferring)
+        return self.learner.defers
 
     def start(self, streams: Streams) -> Carry:
         """A run before its first step."""
         clock = Clock(jnp.uint32(0), jnp.uint32(0))
         env_state = _strong(self.env.reset(streams.reset.fold_in(clock.episode)))
-        state = self.learner.init(self.env.space, streams.init)
-        if self.defers:
-            state = self.learner.reserve(state, self.env.observe(env_state), self.capacity)
+        state = self.learner.start(self.env.space, streams.init, self.env.observe(env_state), self.capacity)
         state = _strong(state)
         action = self._act(state, env_state, clock, streams.first_act.fold_in(clock.episode))
         episode, no, zero = _opened_with(action), jnp.bool_(False), jnp.int32(0)

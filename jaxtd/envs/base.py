@@ -1,5 +1,8 @@
 """What an environment is."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -24,8 +27,16 @@ class Outcome(NamedTuple):
 class Env(Part):
     """A task, as pure functions of a state. Define `space`, `reset` and `step`.
 
-    An environment neither resets itself nor counts its steps: the engine does both.
+    An environment neither resets itself nor counts its steps: the engine does both. Callers may pass a
+    `jax.random` key wherever a method takes `rng`, and the method still receives an `Rng`.
     """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, position in {"reset": 1, "step": 3, "restart": 2, "follow": 2}.items():
+            method = inspect.getattr_static(cls, name)
+            if inspect.isfunction(method) and not hasattr(method, "takes_keys"):
+                setattr(cls, name, _taking_keys(method, position))
 
     @property
     def space(self) -> Space:
@@ -80,3 +91,21 @@ class Env(Part):
     def _allowed(self, state: Any) -> Array:
         legal = self.legal(state)
         return jnp.ones(self.space.num_actions, bool) if legal is None else legal
+
+
+def _taking_keys(method: Callable[..., Any], position: int) -> Callable[..., Any]:
+    """`method`, with a key at `position` among its arguments turned into an `Rng`."""
+    keyword = "".join(list(inspect.signature(method).parameters)[position : position + 1])
+
+    def convert(rng: Any) -> Any:
+        return None if rng is None else Rng.of(rng)  # A task with no chance in it needs none.
+
+    @functools.wraps(method)
+    def converting(*arguments: Any, **keywords: Any) -> Any:
+        return method(
+            *(convert(value) if index == position else value for index, value in enumerate(arguments)),
+            **{name: convert(value) if name == keyword else value for name, value in keywords.items()},
+        )
+
+    vars(converting)["takes_keys"] = True
+    return converting

@@ -1,38 +1,26 @@
-"""What a learner is, and what it is told."""
+"""What a learner is."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, TypeVar
 
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxtd.checks import InputError, check_number
+from jaxtd.checks import InputError
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
-from jaxtd.kernels.policies import sample_epsilon_greedy
-from jaxtd.parts import Part, is_traced, number
-from jaxtd.schedules import Clock, Schedule, counts_visits, current, scheduled
+from jaxtd.kernels import sample_categorical
+from jaxtd.learners.policies import POLICIES, EpsilonGreedy, Policy, TaskPolicy
+from jaxtd.learners.transition import Transition
+from jaxtd.parts import Part, nested, number
+from jaxtd.schedules import Clock, counts_visits, current, scheduled
+
+State = TypeVar("State")
+
+_DEFAULT_EPSILON = float("0.1")  # An object of its own, so that `is` tells it from a 0.1 that was given.
 
 
-class Transition(NamedTuple):
-    """One step of experience. A field that a learner does not read costs nothing."""
-
-    observation: Array
-    action: Array
-    reward: Array
-    next_observation: Array  # the true one, even at an episode's end
-    terminated: Array  # The next state is terminal: bootstrap from zero.
-    truncated: Array  # A time limit ends the episode here: bootstrap as usual.
-    clock: Clock
-    legal: Array | None = None  # [A], or None if every action is
-    next_legal: Array | None = None
-    next_action: Array | None = None  # for prediction, and for controllers that look ahead
-    # For prediction alone:
-    target_probability: Array | None = None  # π(a | s)
-    ratio: Array | None = None  # π(a | s) / b(a | s)
-    next_policy: Array | None = None  # π(· | s′) [A]
-
-
-class Learner(Part):
+class Learner(Part, Generic[State]):
     """A prediction algorithm for one run, as pure functions of a state. Define `init`, `learn` and `predict`.
 
     `gamma` is the environment's own unless given; inside a run it is always a number.
@@ -41,29 +29,31 @@ class Learner(Part):
     gamma: Any = number(None, 0, 1)
 
     controls: ClassVar[bool] = False  # It chooses its own actions.
+    looks_ahead: ClassVar[bool] = False  # It chooses the next action before the update, as SARSA does.
     per_action: ClassVar[bool] = False  # It estimates action values.
     off_policy: ClassVar[bool] = False  # It watches the behaviour policy while it evaluates the target.
+    differential: ClassVar[bool] = False  # Its values are relative to the average reward.
 
     def check(self, space: Space) -> None:
         """Raise `InputError` if this learner cannot work on `space`."""
 
-    def init(self, space: Space, rng: Rng) -> Any:
+    def init(self, space: Space, rng: Rng) -> State:
         """The state before any experience: any pytree of arrays."""
         raise NotImplementedError(f"{type(self).__name__} must define `init(self, space, rng)`")
 
-    def learn(self, state: Any, transition: Transition, rng: Rng) -> Any:
+    def learn(self, state: State, transition: Transition, rng: Rng) -> State:
         """The state after one more step."""
         raise NotImplementedError(f"{type(self).__name__} must define `learn(self, state, transition, rng)`")
 
-    def predict(self, state: Any, observation: Array) -> Array:
+    def predict(self, state: State, observation: Array) -> Array:
         """The observation's value, or its action values [A]."""
         raise NotImplementedError(f"{type(self).__name__} must define `predict(self, state, observation)`")
 
-    def end_episode(self, state: Any) -> Any:
+    def end_episode(self, state: State) -> State:
         """The state for the next episode, whether the last one terminated or was cut."""
         return state
 
-    def weights(self, state: Any) -> Any:
+    def weights(self, state: State) -> Any:
         """What has been learned. A run has diverged if any of it is not finite."""
         return state
 
@@ -75,45 +65,48 @@ class Learner(Part):
         """Whether `features` is defined."""
         return False
 
-    def features(self, state: Any, observation: Array) -> Array:
+    def features(self, state: State, observation: Array) -> Array:
         """The vector x(s) in which a state's value is linear."""
         raise NotImplementedError
 
+    @property
+    def defers(self) -> bool:
+        """Whether it stores steps, and still owes updates when an episode ends. See `Deferring`."""
+        return False
 
-class Controller(Learner):
-    """A learner of action values that acts on them, ε-greedily unless `act` is overridden."""
+    @property
+    def waits_for_episode_end(self) -> bool:
+        """Whether it learns nothing until an episode ends, however long that takes."""
+        return False
 
-    epsilon: Any = scheduled(0.1, high=1)
+    @property
+    def span(self) -> ArrayLike:
+        """If it `defers`: the most steps that it ever needs to hold at once."""
+        raise NotImplementedError
 
-    controls = True
-    per_action = True
-    looks_ahead: ClassVar[bool] = False  # The next action is chosen before the update, as in SARSA.
+    def reserve(self, state: State, observation: Array, capacity: int) -> State:
+        """If it `defers`: `state` with room for `capacity` steps, a power of two."""
+        raise NotImplementedError
 
-    def validate(self) -> None:
-        super().validate()
-        if isinstance(self.epsilon, Schedule) and not is_traced(self.epsilon):
-            check_number("epsilon's start", self.epsilon.start, 0, 1)
-            check_number("epsilon's end", self.epsilon.end, 0, 1)
+    def backlog(self, state: State) -> Array:
+        """If it `defers`: the number of steps that are owed an update."""
+        raise NotImplementedError
 
-    def act(self, state: Any, observation: Array, legal: Array | None, clock: Clock, rng: Rng) -> Array:
-        """The action to take."""
-        epsilon = self.exploration(state, observation, clock)
-        q = self.predict(state, observation)
-        return sample_epsilon_greedy(q, epsilon, rng.uniform(0), rng.uniform(1), legal)
+    def look_back(self, state: State, index: Array) -> State:
+        """If it `defers`: work out the return from the `index`-th owed step."""
+        raise NotImplementedError
 
-    def exploration(self, state: Any, observation: Array, clock: Clock) -> Array:
-        """ε, here and now."""
-        visits = self.visits(state, observation) if counts_visits(self.epsilon) else None
-        return current(self.epsilon, clock, visits)
+    def catch_up(self, state: State, index: Array, clock: Clock) -> State:
+        """If it `defers`: make the `index`-th owed update."""
+        raise NotImplementedError
 
-    def visits(self, state: Any, observation: Array) -> Array:
-        """How often the observation's values have been updated."""
-        raise InputError(
-            f"{type(self).__name__} counts no visits; give epsilon a schedule by step or episode"
-        )
+    def start(self, space: Space, rng: Rng, observation: Array, capacity: int) -> State:
+        """`init` and `reserve`, for a caller such as the engine, which makes the owed updates itself."""
+        state = self.init(space, rng)
+        return self.reserve(state, observation, capacity) if self.defers else state
 
 
-class Deferring(Learner):
+class Deferring(Learner[State]):
     """A learner that stores steps and still owes updates when an episode ends.
 
     The engine then calls `look_back` for each of the `backlog` steps from last to first, `catch_up` for
@@ -121,22 +114,83 @@ class Deferring(Learner):
     """
 
     @property
-    def span(self) -> ArrayLike:
-        """The most steps that it ever needs to hold at once."""
-        raise NotImplementedError
+    def defers(self) -> bool:
+        return True
 
-    def reserve(self, state: Any, observation: Array, capacity: int) -> Any:
-        """`state` with room for `capacity` steps, a power of two."""
-        raise NotImplementedError
 
-    def backlog(self, state: Any) -> Array:
-        """The number of steps that are owed an update."""
-        raise NotImplementedError
+class Controller(Learner[State]):
+    """A learner of action values that acts on them: ε-greedily, or by its `policy`."""
 
-    def look_back(self, state: Any, index: Array) -> Any:
-        """Work out the return from the `index`-th owed step."""
-        raise NotImplementedError
+    epsilon: Any = scheduled(_DEFAULT_EPSILON, high=1)
+    policy: Policy | None = nested(None, Policy, POLICIES)
 
-    def catch_up(self, state: Any, index: Array, clock: Clock) -> Any:
-        """Make the `index`-th owed update."""
-        raise NotImplementedError
+    controls = True
+    per_action = True
+
+    def __post_init__(self) -> None:
+        if self.policy is not None and self.epsilon is not None and self.epsilon is not _DEFAULT_EPSILON:
+            raise InputError("epsilon has no effect beside a policy; leave it out, or set it to None")
+        epsilon = _DEFAULT_EPSILON if self.epsilon is None or self.policy is not None else self.epsilon
+        object.__setattr__(self, "epsilon", epsilon)
+        super().__post_init__()
+        if self.policy is not None:
+            object.__setattr__(self, "epsilon", None)
+
+    def validate(self) -> None:
+        super().validate()
+        EpsilonGreedy.unchecked(epsilon=self.epsilon).validate()
+        if self.controls and isinstance(self.policy, TaskPolicy):
+            raise InputError(f"{type(self).__name__} chooses its own actions; give TaskPolicy to TD instead")
+        if self.policy is not None and overrides(self, "exploration", Controller):
+            raise InputError("`exploration` is overridden, but ε has no effect beside a policy; drop one")
+
+    def act(self, state: State, observation: Array, legal: Array | None, clock: Clock, rng: Rng) -> Array:
+        """The action to take: a draw from `probabilities`."""
+        rng = Rng.of(rng)
+        if overrides(self, "probabilities", Controller):
+            return sample_categorical(self.probabilities(state, observation, legal, clock), rng.uniform(0))
+        policy = self.current_policy(state, observation, clock)
+        return policy.sample(self.predict(state, observation), legal, rng)
+
+    def probabilities(self, state: State, observation: Array, legal: Array | None, clock: Clock) -> Array:
+        """The chance [A] that `act` takes each action. Expected backups and metrics of the policy ask it."""
+        self.require_probabilities()
+        policy = self.current_policy(state, observation, clock)
+        return policy.probabilities(self.predict(state, observation), legal)
+
+    def require_probabilities(self) -> None:
+        """Raise `InputError` if `act` is overridden and `probabilities` is not."""
+        if overrides(self, "act", Controller) and not overrides(self, "probabilities", Controller):
+            raise InputError(
+                f"{type(self).__name__} overrides `act`, so the chances of its actions are unknown; override "
+                "`probabilities(state, observation, legal, clock)` instead or as well, or give it a `policy`"
+            )
+
+    def current_policy(self, state: State, observation: Array, clock: Clock) -> Policy:
+        """The policy that it acts by, with the values that its schedules have here and now."""
+        if self.policy is None:
+            return EpsilonGreedy.unchecked(epsilon=self.exploration(state, observation, clock))
+        return self.policy.at(clock, self.visits(state, observation) if counts_visits(self.policy) else None)
+
+    def exploration(self, state: State, observation: Array, clock: Clock) -> Array:
+        """ε, here and now."""
+        visits = self.visits(state, observation) if counts_visits(self.epsilon) else None
+        return current(self.epsilon, clock, visits)
+
+    def visits(self, state: State, observation: Array) -> Array:
+        """How often the observation's values have been updated."""
+        raise InputError(
+            f"{type(self).__name__} counts no visits; give epsilon a schedule by step or episode"
+        )
+
+
+def make_owed_updates(learner: Learner[State], state: State, clock: Clock, due: ArrayLike = True) -> State:
+    """The two passes that a learner which `defers` needs before `end_episode`, if they are `due`."""
+    owed = jnp.where(due, learner.backlog(state), 0)
+    state = lax.fori_loop(0, owed, lambda index, state: learner.look_back(state, owed - 1 - index), state)
+    return lax.fori_loop(0, owed, lambda index, state: learner.catch_up(state, index, clock), state)
+
+
+def overrides(learner: Learner[Any], method: str, base: type) -> bool:
+    """Whether a subclass has replaced a method of `base`."""
+    return getattr(type(learner), method) is not getattr(base, method)

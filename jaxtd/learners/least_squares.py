@@ -8,9 +8,11 @@ from jax import Array
 from jaxtd.checks import InputError
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
-from jaxtd.kernels.traces import accumulating_trace, inner_product
-from jaxtd.learners.base import Learner, Transition
-from jaxtd.learners.temporal_difference import unless
+from jaxtd.kernels import accumulating_trace, inner_product
+from jaxtd.learners.base import Learner
+from jaxtd.learners.double_word import DoubleWord
+from jaxtd.learners.estimate import compensated_sum
+from jaxtd.learners.transition import Transition, required
 from jaxtd.parts import nested, number
 from jaxtd.values import REPRESENTATIONS, Representation
 
@@ -23,11 +25,13 @@ class Solution(NamedTuple):
     representation: Representation
     context: Any
     weights: Array
-    inverse: Array
+    remainder: Array  # what rounding has lost of the weights
+    # Its entries range from 1 / ridge, where features are redundant, to 1 / steps: too far for one float32.
+    inverse: DoubleWord
     trace: Array
 
 
-class LSTD(Learner):
+class LSTD(Learner[Solution]):
     """LSTD(λ): the TD fixed point of all the data so far, on or off policy, kept by rank-one updates."""
 
     lam: float = number(0.0, 0, 1)
@@ -41,24 +45,31 @@ class LSTD(Learner):
         representation.check(space, (), 0.0)
         if not representation.linear:
             raise InputError("LSTD is defined for linear values only; use features, not a network")
+        if self.per_action:
+            raise InputError("LSTD is defined for state values only; leave per_action false")
 
     def init(self, space: Space, rng: Rng) -> Solution:
-        representation = self.values.resolve(space)
+        representation, rng = self.values.resolve(space), Rng.of(rng)
         context = representation.prepare(space, rng.fold_in(0))
         weights = representation.init(context, (), 0.0, rng.fold_in(1))
         if len(weights) > MAX_LSTD_FEATURES:
             raise InputError(f"LSTD holds a square matrix, and takes at most {MAX_LSTD_FEATURES:,} features")
-        return Solution(representation, context, weights, jnp.eye(len(weights)) / self.ridge, 0 * weights)
+        inverse = DoubleWord.of(jnp.eye(len(weights)) / self.ridge)
+        return Solution(representation, context, weights, 0 * weights, inverse, 0 * weights)
 
     def learn(self, state: Solution, t: Transition, rng: Rng) -> Solution:
-        x = self.features(state, t.observation)
-        difference = x - self.gamma * unless(t.terminated, self.features(state, t.next_observation))
-        trace = accumulating_trace(state.trace, x, self.gamma * self.lam) * t.ratio
-        column = jnp.sum(state.inverse * trace[None, :], axis=1)
-        row = jnp.sum(state.inverse * difference[:, None], axis=0)
-        gain = column / (1 + inner_product(difference, column))
-        weights = state.weights + gain * (t.reward - inner_product(difference, state.weights))
-        return state._replace(weights=weights, inverse=state.inverse - jnp.outer(gain, row), trace=trace)
+        x, next_x = self.features(state, t.observation), self.features(state, t.next_observation)
+        difference = x - self.gamma * jnp.where(t.terminated, 0.0, next_x)
+        trace = accumulating_trace(state.trace, x, self.gamma * self.lam) * required(t, "ratio")
+        # Sherman and Morrison: A⁻¹ ← A⁻¹ − A⁻¹z dᵀA⁻¹ / (1 + dᵀA⁻¹z)
+        z, d = DoubleWord.of(trace), DoubleWord.of(difference)
+        column = state.inverse.times(z.expanded(0)).sum(axis=1)
+        row = state.inverse.times(d.expanded(1)).sum(axis=0)
+        gain = column.times(d.times(column).sum(axis=0).plus(DoubleWord.of(jnp.ones(()))).reciprocal())
+        inverse = state.inverse.minus(gain.expanded(1).times(row.expanded(0)))
+        error = t.reward - inner_product(difference, state.weights)
+        weights, remainder = compensated_sum(state.weights, state.remainder, gain.high * error)
+        return state._replace(weights=weights, remainder=remainder, inverse=inverse, trace=trace)
 
     def end_episode(self, state: Solution) -> Solution:
         return state._replace(trace=jnp.zeros_like(state.trace))

@@ -40,11 +40,14 @@ def optimizer(factory: str | Callable[..., Any], /, **options: Any) -> Optimizer
     if not callable(factory):
         raise InputError(f"optimizer needs a name or a function such as optax.adam, not {factory!r}")
     parameters = inspect.signature(factory).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     numbers, choices = {}, {}
     for key, value in options.items():
         if key == "learning_rate":
             raise InputError("an optimizer's learning_rate is the learner's alpha; set that instead")
-        default = parameters[check_choice("optimizer option", key, parameters)].default
+        if not takes_any:
+            check_choice("optimizer option", key, parameters)
+        default = parameters[key].default if key in parameters else value
         if is_traced(value):
             numbers[key] = value
         elif isinstance(default, bool) and not callable(value):

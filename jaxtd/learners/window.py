@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.core.indexing import Store, select
+from jaxtd.kernels import td_target
 
 
 class Stretch(NamedTuple):
@@ -27,7 +28,7 @@ class Stretch(NamedTuple):
 
     def toward(self, value: ArrayLike) -> Array:
         """The return, if what follows is worth `value`."""
-        return self.reward + self.discount * value
+        return td_target(self.reward, self.discount, value)
 
 
 class Ring(NamedTuple):
@@ -40,6 +41,11 @@ class Ring(NamedTuple):
         """Room for `capacity` records like `example`. The capacity is a power of two."""
         return cls(Store(jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape), x.dtype), example)))
 
+    @property
+    def capacity(self) -> int:
+        """The number of records that it holds."""
+        return max((len(leaf) for leaf in jax.tree.leaves(self.store.value)), default=1)
+
     def at(self, time: Array) -> Any:
         """The record of `time`."""
         return self.store.get(self._slot(time))
@@ -49,7 +55,7 @@ class Ring(NamedTuple):
         return Ring(self.store.set((self._slot(time),), record))
 
     def _slot(self, time: Array) -> Array:
-        return time & (len(jax.tree.leaves(self.store.value)[0]) - 1)
+        return time & (self.capacity - 1)
 
 
 class SlidingSum(NamedTuple):

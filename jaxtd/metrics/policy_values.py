@@ -39,6 +39,8 @@ class GreedyValue(Metric):
             raise InputError(f"the metric {self.name} needs a learner of action values; use rmse")
         if self.explores and not learner.controls:
             raise InputError(f"the metric {self.name} needs a learner with an epsilon; use greedy_value")
+        if self.explores:
+            learner.require_probabilities()
 
     def shape(self, env: FiniteMDP) -> tuple[int, ...]:
         states, actions = env.target_policy.shape
@@ -73,9 +75,10 @@ class GreedyValue(Metric):
         """The probabilities [S, A] that are judged."""
 
         def at(state: Array) -> Array:
-            learner = snapshot.learner
-            epsilon = learner.exploration(snapshot.state, state, snapshot.clock) if self.explores else 0.0
-            return epsilon_greedy(learner.predict(snapshot.state, state), epsilon, snapshot.env.legal(state))
+            learner, legal = snapshot.learner, snapshot.env.legal(state)
+            if self.explores:
+                return learner.probabilities(snapshot.state, state, legal, snapshot.clock)
+            return epsilon_greedy(learner.predict(snapshot.state, state), 0.0, legal)
 
         return jax.vmap(at)(jnp.arange(snapshot.env.space.num_states, dtype=jnp.int32))
 

@@ -114,7 +114,7 @@ def test_ties_are_even_and_near_ties_are_not_ties():
     @jax.jit
     def share_of_second(learner, second):
         state = learner.init(SPACE, Rng.from_seed(0))
-        estimate = state.estimate.shift(jnp.zeros((3, 2)).at[A, 1].set(second).ravel())
+        estimate = state.estimate.with_weights(jnp.zeros((3, 2)).at[A, 1].set(second))
         rngs = jax.vmap(Rng.from_seed)(jnp.arange(10_000))
         act = jax.vmap(learner.act, (None, None, None, None, 0))
         return act(state._replace(estimate=estimate), jnp.int32(A), None, Clock(0, 0), rngs).mean()

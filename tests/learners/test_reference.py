@@ -9,7 +9,8 @@ from feeding import ACTIONS, GAMMA, STATES, TIME_LIMIT, experience, feed, task
 from reference_learners import REFERENCES, Setup, double_updates, episodes_of, epsilon_greedy
 
 import jaxtd
-from jaxtd.learners import LEARNERS
+from jaxtd.learners import LEARNERS, Softmax
+from jaxtd.learners.traces import CORRECTIONS
 from jaxtd.values import Features, Representation
 
 DOUBLE = "double_q_learning", "double_expected_sarsa"
@@ -24,6 +25,15 @@ VARIANTS = [
     ("sarsa_lambda", {"trace": "replacing", "update": "summed"}),
     ("watkins_q_lambda", {"trace": "replacing"}),
     ("expected_sarsa", {"target_epsilon": 0.6}),
+]
+SOFTMAX = {"policy": Softmax(temperature=0.5), "epsilon": None}
+ON_TABLES = [
+    ("mc", {"update": "summed"}),
+    ("expected_sarsa", SOFTMAX),
+    ("n_step_expected_sarsa", SOFTMAX),
+    ("expected_sarsa_lambda", {**SOFTMAX, "target_epsilon": 0.1, "trace": "replacing"}),
+    *(("expected_sarsa_lambda", {"target_epsilon": 0.1, "correction": each}) for each in CORRECTIONS),
+    *(("td_lambda_action_values", {"correction": each}) for each in CORRECTIONS[1:]),
 ]
 ONE_HOT = np.eye(STATES)
 # Overlapping, with some zeros for replacing traces to act on.
@@ -47,6 +57,7 @@ class DifferentiatedLinear(Differentiated):
 def build(name, **options):
     fields = {spec.name for spec in dataclasses.fields(LEARNERS[name])}
     common = {**NUMBERS, "gamma": GAMMA, "initial_value": 0.25, "values": "table"}
+    common |= {"gamma": 1} if LEARNERS[name].differential else {}
     return LEARNERS[name](**{key: value for key, value in common.items() if key in fields} | options)
 
 
@@ -86,6 +97,12 @@ def test_each_path_gives_the_definition(name, options):
         np.testing.assert_allclose(feed(learner.replace(values=values), t), table, atol=1e-5)
     overlapping = feed(learner.replace(values=Features(matrix=OVERLAPPING)), t)
     assert_as_defined(name, learner, t, overlapping, OVERLAPPING)
+
+
+@pytest.mark.parametrize(("name", "options"), ON_TABLES, ids=str)
+def test_each_policy_and_correction_gives_the_definition(name, options):
+    learner = build(name, **options)
+    assert_as_defined(name, learner, experience(), feed(learner, experience()))
 
 
 @pytest.mark.parametrize("name", ["n_step_td", "n_step_sarsa"])
@@ -145,8 +162,9 @@ def test_a_whole_run_gives_the_definition(name, options):
 
 
 def test_which_learners_choose_the_next_action_before_the_update():
-    ahead = {name for name, kind in LEARNERS.items() if getattr(kind, "looks_ahead", False)}
-    assert ahead == {"sarsa", "n_step_sarsa", "sarsa_lambda", "true_online_sarsa_lambda", "mc_control"}
+    ahead = {name for name, kind in LEARNERS.items() if kind().looks_ahead}
+    sarsas = {"sarsa", "n_step_sarsa", "sarsa_lambda", "true_online_sarsa_lambda", "differential_sarsa"}
+    assert ahead == {*sarsas, "mc_control"}
 
 
 @pytest.mark.parametrize("name", ["sarsa", "q_learning"])

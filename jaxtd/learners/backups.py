@@ -1,0 +1,101 @@
+"""Backups besides the sampled one: under an importance ratio, expected, and the maximum."""
+
+from typing import Any
+
+from jax import Array
+
+from jaxtd.checks import InputError
+from jaxtd.kernels import epsilon_greedy, expected_value, max_value
+from jaxtd.learners.policies import POLICIES, EpsilonGreedy, Policy
+from jaxtd.learners.temporal_difference import Backup, Sampled, TDLearner
+from jaxtd.learners.transition import Transition, required
+from jaxtd.parts import nested
+from jaxtd.schedules import Clock, counts_visits
+
+
+class ImportanceSampled(Sampled):
+    """v̂(S′), with the TD error weighted by ρ = π(A | S) / b(A | S): for state values, off policy."""
+
+    def check(self, learner: TDLearner) -> None:
+        if learner.per_action or not learner.off_policy:
+            fix = "expected" if learner.per_action else "sampled"
+            raise InputError(f'importance sampling is for state values off policy; use backup = "{fix}"')
+
+    def weigh(self, error: Array, t: Transition) -> Array:
+        return error * required(t, "ratio")
+
+
+class Expected(Backup):
+    """Σₐ π(a | S′) q̂(S′, a). π is the learner's own policy, or the task's, unless `target` names another."""
+
+    target: Policy | None = nested(None, Policy, POLICIES)
+
+    needs_action_values = True
+
+    def check(self, learner: Any) -> None:
+        super().check(learner)
+        if self.target is not None and not learner.controls:
+            raise InputError("prediction evaluates the task's policy; leave out the backup's target")
+        if self.target is None and learner.controls:
+            learner.require_probabilities()
+
+    def is_off_policy(self, learner: TDLearner) -> bool:
+        return learner.off_policy or self.target is not None
+
+    def bootstrap(self, learner: TDLearner, state: Any, t: Transition) -> Array:
+        return expected_value(state.estimate.values(t.next_observation), self.next_policy(learner, state, t))
+
+    def next_policy(self, learner: TDLearner, state: Any, t: Transition) -> Array:
+        """π(· | S′)."""
+        if not learner.controls:
+            return required(t, "next_policy")
+        return self.target_probabilities(learner, state, t.next_observation, t.next_legal, next_clock(t))
+
+    def target_probabilities(
+        self, learner: Any, state: Any, observation: Array, legal: Array | None, clock: Clock
+    ) -> Array:
+        if self.target is None:
+            return learner.probabilities(state, observation, legal, clock)
+        policy = self.current_target(learner, state, observation, clock)
+        return policy.probabilities(state.estimate.values(observation), legal)
+
+    def current_target(self, learner: Any, state: Any, observation: Array, clock: Clock) -> Policy:
+        """A controller's target policy, with the values that its schedules have here and now."""
+        if self.target is None:
+            return learner.current_policy(state, observation, clock)
+        visits = learner.visits(state, observation) if counts_visits(self.target) else None
+        return self.target.at(clock, visits)
+
+
+class Max(Backup):
+    """maxₐ q̂(S′, a), over the legal actions."""
+
+    def check(self, learner: TDLearner) -> None:
+        if not learner.controls:
+            raise InputError(f"the backup {type(self).__name__} is for control; give a policy")
+
+    def is_off_policy(self, learner: TDLearner) -> bool:
+        return True
+
+    def bootstrap(self, learner: TDLearner, state: Any, t: Transition) -> Array:
+        return max_value(state.estimate.values(t.next_observation), t.next_legal)
+
+    def target_probabilities(
+        self, learner: Any, state: Any, observation: Array, legal: Array | None, clock: Clock
+    ) -> Array:
+        return epsilon_greedy(state.estimate.values(observation), 0.0, legal)
+
+
+def next_clock(t: Transition) -> Clock:
+    """The clock by which the next action is chosen."""
+    return t.clock._replace(step=t.clock.step + 1)
+
+
+def epsilon_target(epsilon: float | None) -> Policy | None:
+    """The target policy that a learner's `target_epsilon` stands for."""
+    return None if epsilon is None else EpsilonGreedy.unchecked(epsilon=epsilon)
+
+
+def for_prediction(learner: TDLearner) -> Backup:
+    """The backup that evaluates the task's policy from the behaviour's steps."""
+    return Expected() if learner.per_action else ImportanceSampled()

@@ -1,0 +1,61 @@
+"""`TD`, the learner whose three parts are its arguments, and those parts' names in study files."""
+
+from typing import Any, ClassVar
+
+from jaxtd.learners.backups import Expected, ImportanceSampled, Max
+from jaxtd.learners.double import DoubleExpected, DoubleMax
+from jaxtd.learners.policies import POLICIES, Policy, TaskPolicy
+from jaxtd.learners.returns import FullReturn, LambdaReturns, NStep
+from jaxtd.learners.temporal_difference import Backup, Credit, OneStep, Sampled, TDController, TDLearner
+from jaxtd.learners.traces import DutchTrace, Trace
+from jaxtd.parts import nested
+
+BACKUPS: dict[str, type[Backup]] = {
+    "sampled": Sampled,
+    "importance_sampled": ImportanceSampled,
+    "expected": Expected,
+    "max": Max,
+    "double_max": DoubleMax,
+    "double_expected": DoubleExpected,
+}
+CREDITS: dict[str, type[Credit]] = {
+    "one_step": OneStep,
+    "n_step": NStep,
+    "trace": Trace,
+    "dutch_trace": DutchTrace,
+    "full_return": FullReturn,
+    "lambda_returns": LambdaReturns,
+}
+
+
+class TD(TDController):
+    """Any policy, backup and credit together. It predicts with the task's policy, and acts with others.
+
+    >>> TD(policy="softmax", backup="expected", credit=NStep(n=3)).controls
+    True
+    """
+
+    policy: Policy = nested("task", Policy, {"task": TaskPolicy, **POLICIES})
+    backup: Backup = nested("sampled", Backup, BACKUPS)
+    credit: Credit = nested("one_step", Credit, CREDITS)
+
+    epsilon: ClassVar[Any] = None  # type: ignore[misc]  # Its policy holds that.
+
+    def __post_init__(self) -> None:
+        TDLearner.__post_init__(self)
+
+    @property
+    def controls(self) -> bool:  # type: ignore[override]
+        return not isinstance(self.policy, TaskPolicy)
+
+    @property
+    def looks_ahead(self) -> bool:  # type: ignore[override]
+        return self.controls and self.backup.looks_ahead
+
+    @property
+    def per_action(self) -> bool:  # type: ignore[override]
+        return not isinstance(self.policy, TaskPolicy) or self.policy.per_action
+
+    @property
+    def off_policy(self) -> bool:  # type: ignore[override]
+        return isinstance(self.policy, TaskPolicy) and self.policy.off_policy

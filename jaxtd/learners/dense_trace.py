@@ -1,0 +1,99 @@
+"""A trace that is kept as a whole vector like the weights, and so suits every representation."""
+
+from functools import partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxtd.core.indexing import Index, Store
+from jaxtd.kernels import inner_product, replacing_trace
+from jaxtd.learners.estimate import Estimate, Gradient, added, changed_at, compensated_sum, scaled, zeros_like
+from jaxtd.schedules import Clock
+
+
+class DenseTrace(Estimate):
+    """An estimate with a trace, and with second weights if a gradient method wants them."""
+
+    trace: Any
+    second: Any = None
+    second_remainder: Any = None
+
+    @classmethod
+    def of(cls, estimate: Estimate, second: bool) -> Self:
+        """`estimate`, with an empty trace."""
+        zeros = zeros_like(estimate.stored.value)
+        return cls.unchecked(
+            **vars(estimate),
+            trace=zeros,
+            second=zeros if second else None,
+            second_remainder=zeros if second and estimate.compensated else None,
+        )
+
+    def decay_trace(self, factor: ArrayLike) -> Self:
+        return self.evolve(trace=scaled(factor, self.trace))
+
+    def add_to_trace(self, observation: Array, output: Index = (), scale: ArrayLike = 1.0) -> Self:
+        trace = self._plus(self.trace, Gradient(scale, observation, output))
+        return self.evolve(trace=trace)._count(observation, output)
+
+    def replace_in_trace(self, observation: Array, output: Index = ()) -> Self:
+        if self.shape is None:
+            trace = replacing_trace(self.trace, self.gradient(observation, output), 1.0)
+        else:
+            trace = self.trace
+            for entry in self._entries(observation, output):
+                trace = Store(trace).set(entry, 1.0).value
+        return self.evolve(trace=trace)._count(observation, output)
+
+    def trace_dot(self, observation: Array, output: Index = ()) -> Array:
+        return self._dot(self.trace, observation, output)
+
+    def update_traced(self, clock: Clock, error: ArrayLike, *terms: Gradient) -> Self:
+        return self._follow(clock, self._plus(scaled(error, self.trace), *terms))
+
+    def add_to_weights(self, of_trace: ArrayLike, *terms: Gradient) -> Self:
+        return self._add_everywhere(self._plus(scaled(of_trace, self.trace), *terms))
+
+    def end_episode(self) -> Self:
+        return super().end_episode().evolve(trace=zeros_like(self.trace))
+
+    def second_dot(self, observation: Array, output: Index = ()) -> Array:
+        if self.second is None:
+            return super().second_dot(observation, output)
+        return self._dot(self.second, observation, output)
+
+    def trace_dot_second(self) -> Array:
+        return super().trace_dot_second() if self.second is None else inner_product(self.trace, self.second)
+
+    def update_second(
+        self, step: ArrayLike, error: ArrayLike, *terms: Gradient, leak: ArrayLike | None = None
+    ) -> Self:
+        if self.second is None:
+            return super().update_second(step, error)
+        direction = scaled(error, self.trace)
+        direction = direction if leak is None else added(direction, scaled(jnp.negative(leak), self.second))
+        terms = tuple(term._replace(scale=step * term.scale) for term in terms)
+        if self.second_remainder is None:
+            return self.evolve(second=self._plus(added(self.second, scaled(step, direction)), *terms))
+        increments = self._plus(scaled(step, direction), *terms)
+        pairs = jax.tree.map(compensated_sum, self.second, self.second_remainder, increments)
+        second, rest = jax.tree.transpose(jax.tree.structure(increments), None, pairs)
+        return self.evolve(second=second, second_remainder=rest)
+
+    def _dot(self, vector: Any, observation: Array, output: Index) -> Array:
+        if self.shape is None:
+            return inner_product(vector, self.gradient(observation, output))
+        return self._sum(Store(vector), observation, output)
+
+    def _plus(self, vector: Any, *terms: Gradient) -> Any:
+        for scale, observation, output in terms:
+            if self.shape is None:
+                vector = added(vector, scaled(scale, self.gradient(observation, output)))
+            else:
+                vector = changed_at(
+                    Store(vector), self._entries(observation, output), partial(jnp.add, scale)
+                ).value
+        return vector

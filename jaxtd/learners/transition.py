@@ -1,0 +1,102 @@
+"""One step of experience, and a place to keep many."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxtd.checks import InputError
+from jaxtd.core.indexing import Store
+from jaxtd.core.spaces import Space
+from jaxtd.schedules import Clock
+
+MASKS = "legal", "next_legal"
+
+
+class Transition(NamedTuple):
+    """One step of experience. A field that a learner does not read costs nothing."""
+
+    observation: Array
+    action: Array
+    reward: Array
+    next_observation: Array  # the true one, even at an episode's end
+    terminated: Array  # The next state is terminal: bootstrap from zero.
+    truncated: Array  # A time limit ends the episode here: bootstrap as usual.
+    clock: Clock
+    legal: Array | None = None  # [A], or None if every action is
+    next_legal: Array | None = None
+    next_action: Array | None = None  # for prediction, and for controllers that look ahead
+    # For prediction alone:
+    target_probability: Array | None = None  # π(a | s)
+    ratio: Array | None = None  # π(a | s) / b(a | s)
+    next_policy: Array | None = None  # π(· | s′) [A]
+
+
+def required(t: Transition, name: str) -> Array:
+    """A field that not every transition has."""
+    if (value := getattr(t, name)) is None:
+        advice = "; a controller that reads it must set looks_ahead = True" if name == "next_action" else ""
+        raise InputError(f"the learner needs the transition's `{name}`, which is missing{advice}")
+    return value
+
+
+def blank_transition(observation: Array, actions: int) -> Transition:
+    """A transition with every field, for their shapes and types. Every action is legal."""
+    action, number, no, legal = jnp.int32(0), jnp.zeros(()), jnp.bool_(False), jnp.ones(actions, bool)
+    clock = Clock(*[jnp.uint32(0)] * 3)
+    step = observation, action, number, observation, no, no, clock
+    return Transition(*step, legal, legal, action, number, number, jnp.zeros(actions))
+
+
+def without(t: Transition, *names: str) -> Transition:
+    """`t`, with `None` for some fields."""
+    return Transition._make(None if name in names else value for name, value in t._asdict().items())
+
+
+def read_by(function: Callable[[Transition], Any], example: Transition) -> Transition:
+    """`example`, with `None` for all that `function` makes no use of."""
+    program = jax.make_jaxpr(function)(example).jaxpr
+    used = {id(value) for step in program.eqns for value in step.invars} | set(map(id, program.outvars))
+    leaves, structure = jax.tree.flatten(example)
+    kept = [leaf if id(value) in used else None for leaf, value in zip(leaves, program.invars, strict=True)]
+    return jax.tree.unflatten(structure, kept)
+
+
+def like(example: Transition, t: Transition) -> Transition:
+    """`t`, with just the fields that `example` has, in their types."""
+
+    def take(name: str, wanted: Any) -> Any:
+        if not jax.tree.leaves(wanted):
+            return wanted
+        if name in MASKS and getattr(t, name) is None:
+            return jnp.ones_like(wanted)
+        return jax.tree.map(cast, wanted, required(t, name), is_leaf=lambda node: node is None)
+
+    def cast(wanted: Array | None, value: Array | None) -> Array | None:
+        return None if wanted is None else jnp.asarray(0 if value is None else value, wanted.dtype)
+
+    return Transition(*map(take, Transition._fields, example))
+
+
+class Buffer(NamedTuple):
+    """Numbered places for transitions, for a model or for replay. A read or write costs just one entry."""
+
+    store: Store
+
+    @classmethod
+    def of(cls, space: Space, size: int) -> "Buffer":
+        """Room for `size` steps on `space`, with their observations, action, reward, ending and masks."""
+        blank = blank_transition(space.blank_observation(), space.num_actions)
+        kept = without(blank, "clock", "next_action", "target_probability", "ratio", "next_policy")
+        return cls(Store(jax.tree.map(lambda x: jnp.zeros((size, *x.shape), x.dtype), kept)))
+
+    def get(self, index: ArrayLike, clock: Clock) -> Transition:
+        """The transition at `index`, as if it happened at `clock`."""
+        return self.store.get(index)._replace(clock=clock)
+
+    def set(self, index: ArrayLike, t: Transition) -> "Buffer":
+        """A buffer with `t` at `index`."""
+        return Buffer(self.store.set((index,), like(self.store.get(index), t)))
