@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from jaxtd.plot.legends import Entry, add_legend, key_entry
+from jaxtd.plot.legends import add_legend, key_entry
 
 _RING: dict[str, Any] = {
     "marker": "o",
@@ -19,7 +19,7 @@ _RING: dict[str, Any] = {
 def mark_points(ax: Axes, x: ArrayLike, y: ArrayLike, meaning: str) -> None:
     """Ring the points (x, y)."""
     ax.plot(x, y, **_RING)
-    _explain(ax, key_entry(meaning, **_RING))
+    add_legend(ax, [key_entry(meaning, **_RING)])
 
 
 def mark_book_minima(ax: Axes, x: ArrayLike, y: ArrayLike) -> None:
@@ -32,10 +32,4 @@ def mark_levels(ax: Axes, levels: list[float], meaning: str, linestyle: str = ":
     look: dict[str, Any] = {"color": "black", "linestyle": linestyle, "linewidth": 1}
     for level in levels:
         ax.axhline(level, **look)
-    _explain(ax, key_entry(meaning, **look))
-
-
-def _explain(ax: Axes, entry: Entry) -> None:
-    legend = ax.get_legend()
-    shown = zip(legend.legend_handles, legend.get_texts(), strict=True) if legend else ()
-    add_legend(ax, [*((handle, text.get_text()) for handle, text in shown if handle), entry])
+    add_legend(ax, [key_entry(meaning, **look)])

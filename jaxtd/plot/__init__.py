@@ -1,20 +1,28 @@
 """Figures. Each function draws on the axes `ax`, or on a new figure's, and returns those axes."""
 
-from jaxtd.plot.curves import learning_curves
+from jaxtd.plot.curves import learning_curves, single_runs
+from jaxtd.plot.distributions import score_distribution
 from jaxtd.plot.figures import save_figures
 from jaxtd.plot.grids import grid_path, policy_arrows, value_map, value_surface
 from jaxtd.plot.heat import heat_map
+from jaxtd.plot.legends import share_legend
 from jaxtd.plot.parameters import best_per, diverged_share, sensitivity
+from jaxtd.plot.styles import horizon_colour, learner_colour
 
 __all__ = [
     "best_per",
     "diverged_share",
     "grid_path",
     "heat_map",
+    "horizon_colour",
+    "learner_colour",
     "learning_curves",
     "policy_arrows",
     "save_figures",
+    "score_distribution",
     "sensitivity",
+    "share_legend",
+    "single_runs",
     "value_map",
     "value_surface",
 ]

@@ -1,89 +1,145 @@
-"""Axes, their scales and ranges, and text that stays plain."""
+"""Axes, their scales and ticks, and text that stays plain and fits."""
 
+import math
+import sys
 import textwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
+from matplotlib import rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.axis import XAxis, YAxis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from jaxtd.analysis.scores import Scores
-from jaxtd.analysis.settings import Where, applies, format_value, is_numeric
+from jaxtd.analysis.settings import Where, applies, is_numeric
+from jaxtd.checks import InputError, check_number
+from jaxtd.plot.names import caption, printed, reads_as_powers
+
+Size = tuple[float, float]
 
 FIGURE_SIZE = (8.0, 4.5)
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-SYMBOLS = {"alpha": "α", "beta": "β", "epsilon": "ε", "eta": "η", "gamma": "γ", "lam": "λ"}
 MAX_TICKS = 12
-# A score this many times the size of the best, and of the first record, is on its way to diverging.
-HUGE = 10
+# Axes narrower than this many inches get the type of a journal's figures.
+NARROW, SMALL_TYPE = 3.2, 8
+LETTER_WIDTH = 0.56  # of the type's size
+
+
+def new_figure(size: Size | None = None, kind: type[Figure] = Figure) -> Figure:
+    """An empty figure. pyplot manages it only in a notebook, which then shows it and lets it go."""
+    if size is not None and np.shape(size) != (2,):
+        raise InputError(f"size must be (width, height) in inches, such as (3.3, 2.4), not {size!r}")
+    width, height = (check_number("size", side, 1, 100) for side in (FIGURE_SIZE if size is None else size))
+    if "ipykernel" in sys.modules:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=kind)
+    return kind((width, height), layout="constrained")
+
+
+def forget(figure: Figure) -> None:
+    """Keep a notebook from showing a figure that is only for a file."""
+    if figure.canvas.manager is not None:
+        from matplotlib import pyplot
+
+        pyplot.close(figure)
 
 
 def ensure_axes(ax: Axes | None, **options: Any) -> Axes:
-    """`ax`, or the axes of a new figure that pyplot does not manage."""
-    return Figure(FIGURE_SIZE, layout="constrained").add_subplot(**options) if ax is None else ax
+    """`ax`, or the axes of a new figure."""
+    return new_figure().add_subplot(**options) if ax is None else ax
 
 
-def symbol(name: str) -> str:
-    """A parameter's name as it is written in a paper.
+def room(ax: Axes) -> Size:
+    """About how many inches wide and high the axes will be, whether or not they are laid out yet."""
+    figure: Any = ax.figure
+    spec = ax.get_subplotspec()
+    share = spec.get_position(figure) if spec else ax.get_position()
+    return share.width * figure.bbox.width / figure.dpi, share.height * figure.bbox.height / figure.dpi
 
-    >>> symbol("lam"), symbol("target_epsilon")
-    ('λ', 'target ε')
-    """
-    return " ".join(SYMBOLS.get(word, word) for word in name.split("_"))
+
+def is_narrow(ax: Axes) -> bool:
+    """Whether the axes are about as narrow as a column of print."""
+    return room(ax)[0] < NARROW
 
 
-def caption(values: Where) -> str:
-    """A setting as it is written in a legend."""
-    return ", ".join(
-        ("" if name in ("learner", "env") else f"{symbol(name)} = ") + format_value(value, 4)
-        for name, value in values.items()
-    )
+def type_size(ax: Axes) -> float:
+    """The size of labels in points: smaller on narrow axes, unless a style sheet has chosen it."""
+    chosen = rcParams["font.size"]
+    return SMALL_TYPE if is_narrow(ax) and chosen == rcParamsDefault["font.size"] else chosen
+
+
+def letters(inches: float, points: float) -> int:
+    """About how many letters of this size fit."""
+    return max(12, int(72 * inches / (LETTER_WIDTH * points)))
 
 
 def fit(text: str, width: int) -> str:
-    """`text` in at most three lines of `width`, so that no label can squeeze the data out."""
-    return textwrap.fill(text, width, max_lines=3, placeholder="…")
+    """`text` in at most three lines of `width`, so that no label can squeeze the data out.
+
+    >>> fit("RMS error, averaged over the run", 24).splitlines()
+    ['RMS error,', 'averaged over the run']
+    """
+    head, _, tail = text.replace("\n", " ").rpartition(", ")
+    if head and max(len(head), len(tail)) <= width < len(text):
+        return f"{head},\n{tail}"
+    return textwrap.fill(text, width, max_lines=3, placeholder="…", break_on_hyphens=False)
 
 
-def label_axes(ax: Axes, x: str, y: str) -> None:
-    """Label both axes and drop the frame's top and right."""
-    ax.set_xlabel(fit(x, 50), **PLAIN)
-    ax.set_ylabel(fit(y, 46), **PLAIN)
+def label_axes(ax: Axes, x: str, y: str, share: float = 0.85) -> None:
+    """Label both axes within a `share` of their room, and drop the frame's top and right."""
+    (width, height), points = room(ax), type_size(ax)
+    # Each text's own `label` keeps the words whole, however they have to be wrapped or cut.
+    ax.set_xlabel(fit(x, letters(share * width, points)), **PLAIN).set_label(x)
+    ax.set_ylabel(fit(y, letters(share * height, points)), **PLAIN).set_label(y)
     ax.spines[["top", "right"]].set_visible(False)
+    if points != rcParams["font.size"]:
+        ax.tick_params(labelsize=points - 1, pad=2)
+        for axis in ax.xaxis, ax.yaxis:
+            axis.labelpad = 2
+            axis.label.set_fontsize(points)
+            axis.get_offset_text().set_fontsize(points - 1)
 
 
-def score_label(scores: Scores) -> str:
-    """The text for an axis of scores."""
-    return f"{scores.label}, {'final' if scores.statistic == 'final' else 'averaged over the run'}"
+def title_axes(ax: Axes, values: Where, powers: list[str]) -> None:
+    """Name the values that all settings in a panel share."""
+    points = type_size(ax)
+    ax.set_title(fit(caption(values, powers), letters(room(ax)[0], points)), size=points, **PLAIN)
 
 
 def place_along(ax: Axes, side: str, column: pd.Series) -> np.ndarray:
     """Scale the axis `"x"` or `"y"` to suit a parameter; return each setting's place, NaN if it has none."""
-    axis, values = ax.xaxis if side == "x" else ax.yaxis, column[applies(column)].unique()
+    axis, values = ax.xaxis if side == "x" else ax.yaxis, column[applies(column)].drop_duplicates()
     if not is_numeric(column):
-        name_ticks(axis, list(values))
+        name_ticks(axis, values)
         ax.set(**{f"{side}lim": (-0.5, len(values) - 0.5)})
         return column.map({value: place for place, value in enumerate(values)}).to_numpy(float)
-    numbers = np.sort(np.asarray(values, float))
-    if is_geometric(numbers):
-        ax.set(**{f"{side}scale": "log"})
-        _log_ticks(axis, numbers)
+    numbers = np.sort(values.to_numpy(float))
+    as_powers = reads_as_powers(values) and numbers[0] > 0
+    if as_powers or is_geometric(numbers):
+        getattr(ax, f"set_{side}scale")("log", base=2 if as_powers else 10)
+        _log_ticks(axis, numbers, as_powers)
     elif (numbers % 1 == 0).all():
-        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     return column.to_numpy(float)
 
 
-def name_ticks(axis: XAxis | YAxis, values: list[Any]) -> None:
-    """Write `values` at 0, 1, 2 and so on, or as many of them as fit."""
-    step = -(-len(values) // (MAX_TICKS * (2 if isinstance(values[0], str) else 1)))
-    names = [fit(format_value(value, 3), 24) for value in values[::step]]
-    crowded = isinstance(axis, XAxis) and len(names) * max(map(len, names)) > 50
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axis.set_ticks(range(0, len(values), step), names, **slant, **PLAIN)
+def name_ticks(axis: XAxis | YAxis, values: pd.Series) -> None:
+    """Write a parameter's `values` at 0, 1, 2 and so on, or as many of them as fit."""
+    as_powers, across = reads_as_powers(values), isinstance(axis, XAxis)
+    names = [fit(printed(values.name, value, as_powers, 3), 24) for value in values]
+    (width, height), points = room(axis.axes), type_size(axis.axes)
+    upright = int(
+        letters((0.8 if axis.axes.child_axes else 1) * width, points)
+        / (max(map(len, names), default=0) + 1.5)
+    )
+    stacked = int(72 * (width if across else height) / (1.8 * points))
+    slanted = across and len(names) > upright and not is_numeric(values)
+    step = max(1, math.ceil(len(names) / max(1, upright if across and not slanted else stacked)))
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axis.set_ticks(range(0, len(names), step), names[::step], **slant, **PLAIN)
 
 
 def is_geometric(values: np.ndarray) -> bool:
@@ -99,67 +155,29 @@ def is_geometric(values: np.ndarray) -> bool:
     return bool(log < linear)
 
 
-def _log_ticks(axis: XAxis | YAxis, values: np.ndarray) -> None:
-    if len(values) <= 6 or (len(values) <= MAX_TICKS and (values % 1 == 0).all()):
-        axis.set_ticks(values, [format_value(value, 3) for value in values])
+class _Thinned(Locator):
+    """Ticks at every one of `values`, or every second or third, as the axis has room when it is drawn."""
+
+    def __init__(self, values: np.ndarray, crowding: float) -> None:
+        self.values, self.crowding = values, crowding
+
+    def __call__(self) -> list[float]:
+        axis: Any = self.axis
+        step = math.ceil(len(self.values) * self.crowding / max(1, axis.get_tick_space()))
+        return self.values[::-step][::-1].tolist()
+
+
+def _log_ticks(axis: XAxis | YAxis, values: np.ndarray, as_powers: bool) -> None:
+    if as_powers:
+        values = 2.0 ** np.arange(round(np.log2(values[0])), round(np.log2(values[-1])) + 1)
+    if as_powers or len(values) <= 6 or (len(values) <= MAX_TICKS and (values % 1 == 0).all()):
+        longest = max(len(printed("", value, as_powers, 3)) for value in values)
+        # matplotlib counts room for labels of about five letters.
+        axis.set_major_locator(_Thinned(values, (longest + 0.5) / 5 if isinstance(axis, XAxis) else 1))
+        axis.set_major_formatter(lambda value, _: printed("", value, as_powers, 3))
         axis.set_ticks([], minor=True)
         return
     decades = np.log10(values[-1] / values[0])
     axis.set_major_locator(LogLocator(subs=(1,) if decades > 2.5 else (1, 2, 5)))
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(NullFormatter())
-
-
-def untrained_score(dataset: xr.Dataset, metric: str) -> float:
-    """A typical first record, which tells poor scores from exploding ones; NaN if there is none."""
-    first, last = dataset[f"{metric}_curve_mean"][:, [0, -1]].values.T
-    finite = np.isfinite(first)
-    # A setting can explode within its first record, so listen to those that stay calm.
-    calm = finite & (np.abs(last) <= HUGE * np.abs(first)) & ~dataset["diverged"].values.any(axis=1)
-    if calm.any():
-        return float(np.median(first[calm]))
-    return float(min(first[finite], key=abs, default=np.nan))
-
-
-def worth_showing(values: np.ndarray, untrained: float, better: str) -> np.ndarray:
-    """Which values an axis should span: all but those far worse than both the rest and an untrained run."""
-    finite = np.isfinite(values)
-    if not finite.any():
-        return finite
-    loss = {"lower": values, "higher": -values, "none": np.abs(values)}[better]
-    best = values[finite][np.argmin(loss[finite])]
-    size = np.fmax(abs(best), abs(untrained))
-    sane = finite & (np.abs(values) <= (HUGE * size or np.inf))
-    if better == "none":
-        return sane | (np.abs(values) <= 1)
-    distance = np.abs(values - best)
-    reach = np.nanmax([3 * np.median(distance[sane]), 2 * abs(untrained - best), abs(best)])
-    return sane & (distance <= reach)
-
-
-def limit_y(ax: Axes, mean: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    """Span the means, and their bands as far as those leave the means readable."""
-    if not mean.size:
-        ax.set(yticks=[], ylim=(0, 1))
-        ax.text(0.5, 0.5, "No finite values", ha="center", va="center", color="0.4", transform=ax.transAxes)
-        return
-    bottom, top = mean.min(), mean.max()
-    widths = (high - low)[np.isfinite(high - low)]
-    slack = max(0.25 * (top - bottom), np.median(widths) if widths.size else 0)
-    bottom = max(np.fmin.reduce(low, initial=bottom), bottom - slack)
-    top = min(np.fmax.reduce(high, initial=top), top + slack)
-    margin = 0.05 * ((top - bottom) or abs(top) or 1)
-    ax.set_ylim(bottom - margin, top + margin)
-
-
-def within_reach(ax: Axes, values: np.ndarray) -> np.ndarray:
-    """`values`, with those far off the y axis brought near enough to draw accurately."""
-    bottom, top = ax.get_ylim()
-    reach = 1000 * (top - bottom)
-    return np.clip(values, bottom - reach, top + reach)
-
-
-def on_scale(ax: Axes, values: np.ndarray) -> np.ndarray:
-    """Which values lie within the y axis."""
-    bottom, top = ax.get_ylim()
-    return (bottom <= values) & (values <= top)

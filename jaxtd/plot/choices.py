@@ -1,33 +1,27 @@
 """What to draw when the caller does not say: the x axis, and a readable few of many settings."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from jaxtd.analysis.best import contest_columns
-from jaxtd.analysis.scores import Scores, mean_and_sem
-from jaxtd.analysis.settings import applies, groups, is_numeric, settings_table, varying
+from jaxtd.analysis.settings import applies, groups, is_numeric, varying
 from jaxtd.checks import InputError, check_choice
-from jaxtd.plot.axes import symbol
+from jaxtd.plot.names import symbols
 
 
-def choose_axis(table: pd.DataFrame, name: str | None) -> str:
+def choose_axis(table: pd.DataFrame, name: str | None, references: Sequence[str] = ()) -> str:
     """`name` if some setting has it; by default α, else the number with most values, else a name."""
     if name is not None:
         if not applies(table[check_choice("parameter", name, table.columns)]).any():
             raise InputError(f"none of the chosen settings has {name}; choose another parameter")
         return name
     merits = {
-        str(name): (is_numeric(column), name == "alpha", count)
+        str(name): (is_numeric(column), name not in references, name == "alpha", count)
         for name, column in table.items()
-        if (count := column[applies(column)].nunique()) > 1
+        if (count := column[applies(column)].nunique()) > 1 and (is_numeric(column) or name not in references)
     }
     return max(merits, key=merits.__getitem__, default="learner")
-
-
-def losses(scores: Scores) -> np.ndarray:
-    """Each setting's mean as something to minimise; infinite if it cannot be best."""
-    return np.where(scores.sound(), scores.sign * mean_and_sem(scores.runs)[0], np.inf)
 
 
 def best_of_each(table: pd.DataFrame, by: list[str], loss: np.ndarray) -> np.ndarray:
@@ -40,26 +34,29 @@ def evenly(count: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, most).round().astype(int))
 
 
-def few_settings(dataset: xr.Dataset, scores: Scores, most: int) -> tuple[np.ndarray, str]:
-    """At most `most` settings that stand for all, and how they were chosen."""
-    table = settings_table(dataset)
-    if len(table) <= most:
-        return np.arange(len(table)), ""
-    if scores.better == "none" or not scores.sound().any():
+def few_settings(
+    table: pd.DataFrame, references: list[str], loss: np.ndarray, most: int
+) -> tuple[np.ndarray, str]:
+    """At most `most` of many settings that stand for all, and how they were chosen.
+
+    Settings compete only within one learner and one value of the `references`.
+    """
+    if not np.isfinite(loss).any():
         return evenly(len(table), most), "evenly spaced"
-    loss, fixed, x = losses(scores), contest_columns(dataset), choose_axis(table, None)
-    kept = sorted(
-        (name for name in varying(table) if name in fixed or name != x), key=lambda n: n not in fixed
-    )
-    while len(kept) > 1 and len(groups(table, kept)) > most:
+    fixed = [name for name in varying(table) if name in ("learner", *references)]
+    x = choose_axis(table.drop(columns=references), None)
+    kept = [*fixed, *(name for name in varying(table) if name not in (x, *fixed))]
+    while len(kept) > max(1, len(fixed)) and len(groups(table, kept)) > most:
         kept.pop()
     if not kept:
         return _with_best(np.argsort(table[x].to_numpy(), kind="stable"), loss, most), "the best and a sample"
     winners = best_of_each(table, kept, loss)
-    winners, families = winners[loss[winners] < np.inf], ", ".join(map(symbol, kept))
-    if len(winners) > most:
-        return _with_best(winners, loss, most), f"the best for a sample of {families}"
-    return winners, f"the best for each {families}"
+    if not fixed:  # A learner or task that always diverges must still be seen to.
+        winners = winners[loss[winners] < np.inf]
+    if len(winners) <= most:
+        return winners, f"the best for each {symbols(kept)}"
+    sample = winners[evenly(len(winners), most)] if fixed else _with_best(winners, loss, most)
+    return sample, f"the best for a sample of {symbols(kept)}"
 
 
 def _with_best(settings: np.ndarray, loss: np.ndarray, most: int) -> np.ndarray:

@@ -1,40 +1,46 @@
 """The figures that every sweep saves."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import xarray as xr
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxtd.analysis.best import contest_columns
-from jaxtd.analysis.settings import groups, listed, settings_table, values_of, varying
+from jaxtd.analysis.scores import scalar_metrics
+from jaxtd.analysis.settings import Results, as_dataset, groups, listed, varying
 from jaxtd.core.figure_formats import check_formats
-from jaxtd.plot.axes import FIGURE_SIZE, PLAIN, caption, fit
-from jaxtd.plot.choices import choose_axis
+from jaxtd.plot.axes import Size, forget
 from jaxtd.plot.curves import learning_curves
 from jaxtd.plot.legends import MAX_ENTRIES
+from jaxtd.plot.panels import MAX_PANELS
 from jaxtd.plot.parameters import diverged_share, sensitivity
+from jaxtd.plot.view import View
 
 DPI = 150
-MAX_PANELS = 12
 
 
-def save_figures(dataset: xr.Dataset, folder: str | Path, formats: Sequence[str] = ("png",)) -> list[Path]:
-    """Write each metric's parameter study and learning curves, and the share diverged if any."""
-    folder, formats = Path(folder), check_formats(formats)
+def save_figures(
+    dataset: Results, folder: str | Path, formats: Sequence[str] = ("png",), *, size: Size | None = None
+) -> list[Path]:
+    """Write each scalar metric's parameter study and learning curves, and the share diverged if any."""
+    dataset, folder, formats = as_dataset(dataset), Path(folder), check_formats(formats)
     folder.mkdir(parents=True, exist_ok=True)
-    panels, paths = _panels(dataset), []
-    metrics = listed(dataset, "metrics")
+    metrics, paths = scalar_metrics(dataset), []
+
+    def save(ax: Axes, stem: str) -> None:
+        figure: Any = ax.figure
+        forget(figure)
+        paths.extend(save_figure(figure, folder / stem, formats))
+
     for metric, stem in zip(metrics, _file_stems(metrics), strict=True):
-        study = _draw(partial(sensitivity, metric=metric), panels)
-        paths += save_figure(study, folder / f"{stem}_parameter_study", formats)
-        curves = _draw(partial(learning_curves, metric=metric), [("", dataset)])
-        paths += save_figure(curves, folder / f"{stem}_learning_curves", formats)
+        panels = _uncrowded(View(dataset, metric))
+        save(sensitivity(dataset, metric=metric, panels=panels, size=size), f"{stem}_parameter_study")
+        save(learning_curves(dataset, metric, size=size), f"{stem}_learning_curves")
     if dataset["diverged"].any():
-        paths += save_figure(_draw(diverged_share, panels), folder / "diverged_share", formats)
+        save(diverged_share(dataset, size=size), "diverged_share")
     return paths
 
 
@@ -47,30 +53,14 @@ def save_figure(figure: Figure, stem: Path, formats: Sequence[str] = ("png",)) -
     return paths
 
 
-def _panels(dataset: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
-    """Titled parts of a study: one for each learner and environment if a single panel would be crowded."""
-    table = settings_table(dataset)
-    x, random = choose_axis(table, None), listed(dataset, "random_parameters")
-    others = [name for name in varying(table) if name != x]
-    by = [name for name in contest_columns(dataset) if name in others]
-    while len(groups(table, by)) > MAX_PANELS:
-        by.pop()
-    if not by or len(groups(table, [name for name in others if name not in random])) <= MAX_ENTRIES:
-        return [("", dataset)]
-    return [
-        (caption(values_of(table[by], rows[0])), dataset.isel(setting=rows)) for rows in groups(table, by)
-    ]
-
-
-def _draw(draw: Callable[..., object], panels: list[tuple[str, xr.Dataset]]) -> Figure:
-    columns = min(len(panels), 2)
-    rows = -(-len(panels) // columns)
-    figure = Figure((FIGURE_SIZE[0] * columns, FIGURE_SIZE[1] * rows), layout="constrained")
-    for place, (title, part) in enumerate(panels, start=1):
-        ax = figure.add_subplot(rows, columns, place)
-        draw(part, ax=ax)
-        ax.set_title(fit(title, 50), **PLAIN)
-    return figure
+def _uncrowded(view: View) -> list[str] | None:
+    """Panels for each learner as well as each task, if one for each task would be crowded."""
+    x, random = view.choose_axis(None), listed(view.dataset, "random_parameters")
+    others = [name for name in varying(view.table) if name not in (x, *random)]
+    tasks = [name for name in others if name in view.references]
+    crowded = len(groups(view.table, others)) > MAX_ENTRIES * len(groups(view.table, tasks))
+    by = [*tasks, "learner"]
+    return by if crowded and "learner" in others and len(groups(view.table, by)) <= MAX_PANELS else None
 
 
 def _file_stems(names: list[str]) -> list[str]:

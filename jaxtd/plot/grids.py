@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxtd.checks import InputError
 from jaxtd.plot.axes import PLAIN, ensure_axes, label_axes
-from jaxtd.plot.legends import COLOURS, DASHES, NO_VALUE, add_colour_bar, add_legend
+from jaxtd.plot.legends import COLOURS, DASHES, NO_VALUE, Style, add_colour_bar, add_legend, key_entry
 
 ARROW_LENGTH = 0.42
 PATH = "grid path"
@@ -60,11 +60,9 @@ def grid_path(cells: ArrayLike, *, label: str | None = None, ax: Axes | None = N
     if not ax.has_data():
         _frame(ax, int(rows.max()) + 1, int(columns.max()) + 1)
     number = sum(line.get_gid() == PATH for line in ax.lines)
-    look = {"color": COLOURS[(number + 1) % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
-    (line,) = ax.plot(columns, rows, marker="o", markevery=[0], linewidth=2, path_effects=OUTLINE, gid=PATH)
-    line.update({**look, "label": label or ""})
-    paths = [line for line in ax.lines if line.get_gid() == PATH and line.get_label()]
-    add_legend(ax, [(path, str(path.get_label())) for path in paths])
+    look: Style = {"color": COLOURS[(number + 1) % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
+    ax.plot(columns, rows, marker="o", markevery=[0], linewidth=2, path_effects=OUTLINE, gid=PATH, **look)
+    add_legend(ax, [key_entry(label, linewidth=2, **look)] if label else [])
     return ax
 
 

@@ -2,28 +2,21 @@
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from jaxtd.analysis.best import contest_columns
-from jaxtd.analysis.scores import mean_and_sem, read_scores
-from jaxtd.analysis.settings import Where, applies, is_numeric, listed, select, settings_table, varying
+from jaxtd.analysis.scores import read_scores
+from jaxtd.analysis.settings import Results, Where, applies, is_numeric, listed, varying
+from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import InputError
-from jaxtd.plot.axes import (
-    ensure_axes,
-    label_axes,
-    name_ticks,
-    place_along,
-    score_label,
-    symbol,
-    untrained_score,
-    worth_showing,
-)
-from jaxtd.plot.choices import best_of_each, choose_axis, losses
-from jaxtd.plot.legends import COLOURS, DIVERGED, NO_VALUE, Style, add_colour_bar, add_legend, key_entry
+from jaxtd.plot.axes import Size, label_axes, name_ticks, place_along
+from jaxtd.plot.choices import best_of_each, choose_axis
+from jaxtd.plot.legends import COLOURS, DIVERGED, NO_VALUE, Style, add_colour_bar, explain, key_entry
+from jaxtd.plot.names import symbol, symbols
+from jaxtd.plot.panels import Panels, Split, Target
+from jaxtd.plot.view import View
 
 BEST: Style = {
     "marker": "*",
@@ -36,53 +29,59 @@ FAILED: Style = DIVERGED | {"color": COLOURS[1], "markersize": 4}
 
 
 def heat_map(
-    dataset: xr.Dataset,
+    dataset: Results,
     x: str,
     y: str,
     metric: str | None = None,
     *,
     where: Where | None = None,
-    statistic: str | None = None,
-    ax: Axes | None = None,
+    statistic: Statistic | None = None,
+    aggregate: str = "mean",
+    legend: str | None = "auto",
+    panels: Split = None,
+    size: Size | None = None,
+    ax: Target = None,
 ) -> Axes:
     """The mean score for each `x` and `y`, at the best values of any other parameters. Brighter is better."""
-    dataset = select(dataset, where)
-    table = settings_table(dataset)
-    placed = applies(table[choose_axis(table, x)]) & applies(table[choose_axis(table, y)])
+    view = View(dataset, metric, where)
+    placed = applies(view.table[choose_axis(view.table, x)]) & applies(view.table[choose_axis(view.table, y)])
     if x == y or not placed.any():
         raise InputError(f"a heat map needs two parameters that some setting has together, not {x} and {y}")
-    dataset = dataset.isel(setting=placed)
-    scores, table = read_scores(dataset, metric, statistic), settings_table(dataset)
-    rest = [name for name in varying(table) if name not in (x, y)]
-    if unranked := [name for name in rest if name in contest_columns(dataset) or scores.better == "none"]:
-        raise InputError(f"the settings also differ in {', '.join(unranked)}; choose one with `where`")
-
-    loss = losses(scores)
-    cells = best_of_each(table, [x, y], loss)
-    mean, diverged = mean_and_sem(scores.runs)[0][cells], scores.has_diverged()[cells]
-    mean[diverged] = np.nan
-    shown = mean[worth_showing(mean, untrained_score(dataset, scores.metric), scores.better)]
-    scale = Normalize(shown.min(), shown.max()) if shown.size else Normalize(0, 1)
+    view = View(view.dataset.isel(setting=placed), view.metric)
+    scores, table = read_scores(view.dataset, view.metric, statistic, aggregate), view.table
+    sheet = Panels(table, view.references_besides(x, y), panels, legend, size, ax)
+    loss, diverged = scores.losses(), scores.has_diverged()
+    mean = np.where(diverged, np.nan, scores.centres())
     shades = colormaps["viridis_r" if scores.better == "lower" else "viridis"].with_extremes(bad=NO_VALUE)
-    colours, ax = ScalarMappable(scale, shades), ensure_axes(ax)
-    add_colour_bar(ax, colours, score_label(scores), mean)
+    scattered = {x, y} & set(listed(view.dataset, "random_parameters"))
+    for axes, rows in sheet:
+        rest = [name for name in varying(table.iloc[rows]) if name not in (x, y)]
+        if unranked := [n for n in rest if n in ("learner", *view.references) or scores.better == "none"]:
+            raise InputError(
+                f"the settings also differ in {', '.join(unranked)}; choose one with `where`, or use `panels`"
+            )
+        cells = rows[best_of_each(table.iloc[rows], [x, y], loss[rows])]
+        shown = mean[cells][view.worth_showing(cells, mean[cells])]
+        colours = ScalarMappable(
+            Normalize(shown.min(), shown.max()) if shown.size else Normalize(0, 1), shades
+        )
+        add_colour_bar(axes, colours, view.score_label(scores), mean[cells])
+        draw = _draw_points if scattered else _draw_cells
+        across, up = draw(axes, table[x].iloc[cells], table[y].iloc[cells], mean[cells], colours)
 
-    scattered = {x, y} & set(listed(dataset, "random_parameters"))
-    draw = _draw_points if scattered else _draw_cells
-    across, up = draw(ax, table[x].iloc[cells], table[y].iloc[cells], mean, colours)
-    entries = []
-    if scores.better != "none" and loss.min() < np.inf:
-        best = np.argmin(loss[cells])
-        ax.plot(across[best], up[best], **BEST)
-        entries.append(key_entry("best", **BEST))
-    if diverged.any():
-        ax.plot(across[diverged], up[diverged], **FAILED)
-        entries.append(key_entry("a run diverged", **FAILED))
-    if rest and not scattered:
-        entries.append(key_entry(f"each at its best {', '.join(map(symbol, rest))}"))
-    add_legend(ax, entries)
-    label_axes(ax, symbol(x), symbol(y))
-    return ax
+        apart = [name for name in (x, y) if name in view.references]
+        best = best_of_each(table.iloc[cells], apart, loss[cells])
+        best = best[loss[cells][best] < np.inf] if scores.better != "none" and len(apart) < 2 else best[:0]
+        starred = f"best for each {symbols(apart)}" if apart else "best"
+        for marked, meaning, look in (best, starred, BEST), (diverged[cells], "a run diverged", FAILED):
+            if len(across[marked]):
+                axes.plot(across[marked], up[marked], **look)
+                explain(axes, [key_entry(meaning, **look)])
+        if rest and not scattered:
+            explain(axes, [key_entry(f"each at its best {symbols(rest)}")])
+        view.warn_if_unlike(axes, cells)
+        label_axes(axes, symbol(x), symbol(y))
+    return sheet.finish(view.dataset)
 
 
 def _draw_cells(
@@ -92,8 +91,8 @@ def _draw_cells(
     image = np.zeros((len(rows), len(columns), 4))
     image[up, across] = colours.to_rgba(_clipped(mean, colours))
     ax.imshow(image, origin="lower", aspect="auto", interpolation="nearest")
-    name_ticks(ax.xaxis, list(columns))
-    name_ticks(ax.yaxis, list(rows))
+    name_ticks(ax.xaxis, pd.Series(columns, name=x.name))
+    name_ticks(ax.yaxis, pd.Series(rows, name=y.name))
     return across, up
 
 

@@ -1,19 +1,23 @@
-"""A colour-blind safe look for each line, and a legend beside the axes that explains it."""
+"""The marks that figures share, and legends that explain them without crowding the data."""
 
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.transforms import ScaledTranslation
 
-from jaxtd.analysis.settings import groups, is_numeric, values_of, varying
-from jaxtd.plot.axes import PLAIN, caption, fit, symbol
-from jaxtd.plot.choices import evenly
+from jaxtd.analysis.samples import Interval
+from jaxtd.checks import InputError, check_choice
+from jaxtd.plot.axes import PLAIN, fit, letters, room, type_size
 
 Style = dict[str, Any]
 Entry = tuple[Artist, str]
@@ -21,7 +25,6 @@ Entry = tuple[Artist, str]
 # Okabe and Ito's palette, without the yellow that is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
-MARKERS = ("o", "s", "D", "P")
 MAX_ENTRIES = 12
 BAND_OPACITY = 0.2
 NO_VALUE = "0.85"
@@ -30,18 +33,37 @@ MISSING: Style = DIVERGED | {"marker": "o", "fillstyle": "none"}
 # For the bottom edge and the top edge.
 OFF_SCALE: list[Style] = [DIVERGED | {"marker": marker, "markersize": 4} for marker in "v^"]
 
-
-def style_lines(lines: pd.DataFrame, **overrides: Any) -> tuple[list[Style], list[Entry]]:
-    """A style for each row of `lines`, which holds the values that tell them apart, and legend entries."""
-    styles, entries = _choose_styles(lines)
-    for handle, _ in entries:
-        handle.update(overrides)
-    return [style | overrides for style in styles], entries
+OUTSIDE = {"right": "outside right upper", "below": "outside lower center", "above": "outside upper center"}
+PLACES = ("auto", *OUTSIDE, *(name for name in Legend.codes if name != "right"), None)
+WIDE = 4.5  # inches of axes that can spare a legend at their side
+AXES_SHARE = 0.775  # of the width of a cell of the figure, by matplotlib's default
+COMPACT: Style = {"handlelength": 1.7, "handletextpad": 0.4, "columnspacing": 0.9, "labelspacing": 0.25}
 
 
-def band_entry(text: str) -> Entry:
-    """The legend's entry for the shaded bands."""
-    return Patch(color="0.3", alpha=BAND_OPACITY, linewidth=0), text
+class _Key(Artist):
+    """What one set of axes has to explain, and where. As their child, it goes when they are cleared."""
+
+    def __init__(self, ax: Axes) -> None:
+        super().__init__()
+        self.set(visible=False, in_layout=False)
+        self.entries: list[Entry] = []
+        self.place: str | None = "auto"
+        self.sharing: list[Axes] = [ax]
+
+    @classmethod
+    def of(cls, ax: Axes) -> Any:
+        return next((artist for artist in ax.artists if isinstance(artist, cls)), None) or ax.add_artist(
+            cls(ax)
+        )
+
+
+def band_entries(band: Interval, seeds: int, meaning: str) -> list[Entry]:
+    """What the shading means, and why it is absent beside a mean that is drawn."""
+    bounded = np.isfinite(band.low) & np.isfinite(band.high)
+    if not bounded.any():
+        return [key_entry(f"{seeds:,} seeds, too few for an interval")]
+    entry = Patch(color="0.3", alpha=BAND_OPACITY, linewidth=0), meaning
+    return [entry, key_entry("unshaded where seeds are too few")] if not bounded.all() else [entry]
 
 
 def key_entry(text: str, **style: Any) -> Entry:
@@ -49,96 +71,144 @@ def key_entry(text: str, **style: Any) -> Entry:
     return Line2D([], [], **{"color": "0.3", "linestyle": "none", "markersize": 4, **style}), text
 
 
+def explain(ax: Axes, entries: list[Entry]) -> None:
+    """Keep entries for when the legend is next drawn."""
+    _Key.of(ax).entries += entries
+
+
 def add_legend(ax: Axes, entries: list[Entry]) -> None:
-    """Put the legend to the right of the axes, where it covers no data."""
-    if not entries:
+    """Add entries to the legend, wherever it is."""
+    explain(ax, entries)
+    place_legend(_Key.of(ax).sharing, _Key.of(ax).place)
+
+
+def share_legend(figure: Figure | SubFigure, legend: str | None = "auto") -> None:
+    """Replace the legends of a figure's plots with one, at the place `legend`."""
+    place_legend([ax for ax in figure.axes if any(isinstance(a, _Key) for a in ax.artists)], legend)
+
+
+def place_legend(axes: Sequence[Axes], place: str | None) -> None:
+    """Draw one legend for `axes` in place of those that they have."""
+    check_choice("legend", place, PLACES)
+    for ax in axes:
+        _Key.of(ax).place, _Key.of(ax).sharing = place, list(axes)
+        for old in filter(None, [ax.get_legend(), *ax.figure.legends]):
+            if old.axes is ax or getattr(old, "explains", None) is ax:
+                old.remove()
+    entries = _merged([entry for ax in axes for entry in _Key.of(ax).entries])
+    if place is None or not entries:
         return
-    handles, labels = zip(*entries, strict=True)
-    # Labels are filled in afterwards, since matplotlib can drop those that start with an underscore.
-    legend = ax.legend(
-        handles,
-        [""] * len(labels),
-        loc="upper left",
-        bbox_to_anchor=(1.02, 1),
-        frameon=False,
-        fontsize="small",
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=fit(label, 38), **PLAIN)
+    ax, points = axes[0], 0.85 * type_size(axes[0])
+    if place not in ("auto", *OUTSIDE):
+        _in_rows(partial(ax.legend, loc=place), entries, points, 0.6 * room(ax)[0], most_columns=2)
+    elif len(axes) > 1:
+        _beside_figure(ax, entries, points, "below" if place == "auto" else place)
+    else:
+        _beside_axes(ax, entries, points, place)
 
 
 def add_colour_bar(ax: Axes, colours: ScalarMappable, label: str, values: np.ndarray) -> None:
-    """Put a colour bar below the legend's place, with a pointed end where `values` pass its range."""
-    low, high = colours.get_clim()
+    """Put a colour bar at the right, with a pointed end where `values` pass its range."""
+    (low, high), points = colours.get_clim(), type_size(ax)
     ends = ("neither", "min", "max", "both")[(values < low).any() + 2 * (values > high).any()]
-    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.04, 0, 0.035, 0.7)), extend=ends)
-    bar.set_label(fit(label, 34), **PLAIN)
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0, 0.035, 1)), extend=ends)
+    bar.set_label(fit(label, letters(0.85 * room(ax)[1], points)), size=points, **PLAIN)
+    bar.ax.tick_params(labelsize=points - 1)
 
 
-def _choose_styles(lines: pd.DataFrame) -> tuple[list[Style], list[Entry]]:
-    names = varying(lines)
-    # Dashes are hard to see in a noisy curve, so a few learners' lines get a colour each.
-    distinct = "learner" in names and len(lines) <= len(COLOURS)
-    ordered = (
-        [] if distinct else [name for name in names if is_numeric(lines[name]) and lines[name].notna().all()]
+def _merged(entries: list[Entry]) -> list[Entry]:
+    """Without repeats, and with notes last."""
+
+    def identity(handle: Any, label: str) -> str:
+        is_line = isinstance(handle, Line2D)
+        return str((label, is_line and (handle.get_color(), handle.get_linestyle(), handle.get_marker())))
+
+    return sorted({identity(*entry): entry for entry in entries}.values(), key=_is_note)
+
+
+def _is_note(entry: Entry) -> bool:
+    handle = entry[0]
+    return not isinstance(handle, Line2D) or handle.get_linestyle() == handle.get_marker() == "None"
+
+
+def _beside_axes(ax: Axes, entries: list[Entry], points: float, place: str) -> None:
+    figure: Any = ax.figure
+    (width, height), labelled = (
+        room(ax),
+        ax.get_tightbbox(bbox_extra_artists=ax.child_axes, for_layout_only=True),
     )
-    for hue in ordered:
-        others = [name for name in names if name != hue]
-        families = groups(lines, [] if lines[hue].is_unique else others)
-        if len(families) <= len(DASHES) and lines[hue].nunique() > 2:
-            return _by_hue(lines, hue, families)
-    if len(lines) > MAX_ENTRIES:
-        return _by_hue(lines, names[0] if names else "learner", [])
-    styles = [_nth_style(line) for line in range(len(lines))]
-    return styles, _name_each(lines, styles)
+    assert labelled is not None
+    left, below, right, above = np.subtract(labelled.extents, ax.bbox.extents) / figure.dpi
+
+    def anchored(loc: str, corner: tuple[float, float], shift: tuple[float, float]) -> Callable[..., Legend]:
+        moved = ax.transAxes + ScaledTranslation(*shift, figure.dpi_scale_trans)
+        return partial(ax.legend, loc=loc, bbox_to_anchor=corner, bbox_transform=moved, frameon=False)
+
+    if place == "right" or (place == "auto" and width >= WIDE):
+        make = anchored("upper left", (1, 1), (right if ax.child_axes else 0, 0))
+        legend = _legend(make, entries, points, min(38, letters(0.36 * width, points)))
+        if place == "right" or _inches(legend)[1] <= 1.1 * height:
+            return
+    side, edge, shift = ("lower", 1, above) if place == "above" else ("upper", 0, below)
+    make = partial(anchored(f"{side} center", (0.5, edge), (0, shift)), borderaxespad=0.1, borderpad=0.1)
+    legend = _in_rows(make, entries, points, width / AXES_SHARE - 0.3)
+    if (
+        _inches(legend)[0] > width / AXES_SHARE + left - 0.1 and not ax.child_axes
+    ):  # It needs the room under the y label too.
+        legend.set(loc=f"{side} right")
+        legend.set_bbox_to_anchor((1, edge), make.keywords["bbox_transform"])
 
 
-def _nth_style(number: int) -> Style:
-    lap, colour = divmod(number, len(COLOURS))
-    return {"color": COLOURS[colour], **_nth_stroke(lap)}
+def _beside_figure(ax: Axes, entries: list[Entry], points: float, place: str) -> None:
+    figure: Any = ax.figure
+    if not figure.get_constrained_layout():
+        raise InputError(
+            'a legend beside several panels needs a figure made with layout="constrained"; '
+            'or put it inside the first, as with legend="best"'
+        )
+    make = partial(figure.legend, loc=OUTSIDE[place], frameon=False)
+    width = figure.bbox.width / figure.dpi - 0.2
+    legend = (
+        _legend(make, entries, points, 30) if place == "right" else _in_rows(make, entries, points, width)
+    )
+    vars(legend)["explains"] = ax
 
 
-def _nth_stroke(number: int) -> Style:
-    return {"linestyle": DASHES[number % len(DASHES)], "marker": MARKERS[number % len(MARKERS)]}
+def _in_rows(
+    make: Callable[..., Legend], entries: list[Entry], points: float, width: float, most_columns: int = 8
+) -> Legend:
+    """A legend of the fewest rows that fit in `width` inches. Notes run on above them."""
+    named, across = [entry for entry in entries if not _is_note(entry)], letters(width, points)
+    notes = [("shaded: " * isinstance(entry[0], Patch)) + entry[1] for entry in filter(_is_note, entries)]
+    lines: list[str] = []
+    for note in notes:
+        fits = lines and len(f"{lines[-1]}; {note}") <= across
+        lines.append(f"{lines.pop()}; {note}" if fits else fit(note, across))
+    count = max(1, len(named))
+    balanced = {math.ceil(count / rows) for rows in range(math.ceil(count / most_columns), count + 1)}
+    for columns in sorted(balanced, reverse=True):
+        legend = _legend(partial(make, ncols=columns, **COMPACT), named, points, across - 6)
+        if columns == 1 or _inches(legend)[0] <= width:
+            break
+        legend.remove()
+    legend.set_title("\n".join(lines))
+    legend.get_title().set(size=points, color="0.3", multialignment="center", **PLAIN)
+    return legend
 
 
-def _name_each(lines: pd.DataFrame, styles: list[Style]) -> list[Entry]:
-    named = lines[varying(lines)]
-    lacking = f"no {', '.join(map(symbol, named.columns))}" if len(lines) > 1 and len(named.columns) else ""
-    labels = [
-        caption(values_of(named, line) or values_of(lines, line)) or lacking for line in range(len(lines))
-    ]
-    return [key_entry(label, **style) for label, style in zip(labels, styles, strict=True) if label]
+def _legend(make: Callable[..., Legend], entries: list[Entry], points: float, width: int) -> Legend:
+    # Labels are filled in afterwards, since matplotlib can drop those that start with an underscore.
+    legend = make([handle for handle, _ in entries], [""] * len(entries), fontsize=points)
+    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=fit(label, width), **PLAIN)
+    return legend
 
 
-def _by_hue(lines: pd.DataFrame, hue: str, families: list[np.ndarray]) -> tuple[list[Style], list[Entry]]:
-    """Colour by one parameter, and give each family of the others a stroke; with no families, thin lines."""
-    numeric = is_numeric(lines[hue])
-    codes, values = pd.factorize(lines[hue], sort=numeric, use_na_sentinel=False)
-    if numeric:
-        shades = colormaps["viridis"](np.linspace(0, 0.82, len(values)))
-        looks = [{"color": tuple(shade), **_nth_stroke(0)} for shade in shades]
-    else:
-        looks = [_nth_style(number) for number in range(len(values))]
-    styles = [looks[code] | ({} if families else {"linewidth": 0.8}) for code in codes]
-    for number, family in enumerate(families):
-        for line in family:
-            styles[line] |= _nth_stroke(number)
-    if len(lines) <= MAX_ENTRIES:
-        return styles, _name_each(lines, styles)
+def _inches(legend: Legend) -> np.ndarray:
+    return np.divide(legend.get_window_extent().size, legend.figure.dpi)
 
-    shown = evenly(len(values), MAX_ENTRIES)
-    hues = pd.DataFrame({hue: values})
-    entries = [
-        key_entry(caption(values_of(hues, code)) or f"no {symbol(hue)}", **looks[code]) for code in shown
-    ]
-    if len(shown) < len(values):
-        entries.append(key_entry(f"({len(shown)} of {len(values):,} values named)"))
-    others = lines[[name for name in varying(lines) if name != hue]]
-    if len(families) > 1:
-        entries += [
-            key_entry(caption(values_of(others, f[0])), **_nth_stroke(n)) for n, f in enumerate(families)
-        ]
-    elif len(others.columns):
-        entries.append(key_entry(f"a line for each {', '.join(map(symbol, others.columns))}"))
-    return styles, entries
+
+def redraw_legend(ax: Axes) -> None:
+    """Lay the legend out again for the room that there now is."""
+    if any(isinstance(artist, _Key) and artist.sharing[0] is ax for artist in ax.artists):
+        add_legend(ax, [])

@@ -28,7 +28,7 @@ def marked(ax, marker):
 def test_sensitivity_draws_the_summarys_means_and_names_its_band(study):
     ax = plot.sensitivity(study)
     np.testing.assert_array_equal(ax.lines[0].get_ydata(), analysis.summary(study)["rmse_mean"][:20])
-    assert legend(ax) == ["λ = 0", "λ = 0.5", "λ = 1", "95% confidence interval, 50 seeds", "a run diverged"]
+    assert legend(ax) == ["λ = 0", "λ = 0.5", "λ = 1", "a run diverged", "95% confidence interval, 50 seeds"]
     assert (ax.get_xlabel(), ax.get_xscale()) == ("α", "linear")
 
 
@@ -69,7 +69,7 @@ def test_geometric_parameters_get_a_log_axis(values, scale):
 def test_a_learner_without_the_parameter_is_a_level_line():
     ax = plot.sensitivity(results([grid(alpha=[0.1, 0.2]), grid("mc")], [[1], [2], [1.5]]))
     assert list(ax.lines[-1].get_ydata()) == [1.5, 1.5]
-    assert legend(ax) == ["td", "mc"]
+    assert legend(ax) == ["TD", "Monte Carlo"]
 
 
 def test_random_draws_are_points_and_not_lines():
@@ -95,7 +95,7 @@ def test_learning_curves_of_many_settings_are_the_best_of_each_family(study):
     ax = plot.learning_curves(study)
     winners = [best.setting for best in analysis.best_settings(study, by="lam")]
     np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], study["rmse_curve_mean"][winners])
-    assert legend(ax)[-2:] == ["95% confidence band, 50 seeds", "3 of 60 settings: the best for each λ"]
+    assert legend(ax)[-2:] == ["3 of 60 settings: the best for each λ", "95% confidence band, 50 seeds"]
 
 
 @pytest.mark.parametrize("lams", [[0], np.linspace(0, 1, 9)])

@@ -1,0 +1,134 @@
+"""A study's settings, dealt out to panels that share a legend."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxtd.analysis.settings import groups, is_unfinished, values_of, varying
+from jaxtd.checks import InputError, check_choice
+from jaxtd.plot.axes import PLAIN, Size, fit, label_axes, letters, new_figure, title_axes, type_size
+from jaxtd.plot.legends import PLACES, place_legend, redraw_legend
+from jaxtd.plot.names import powers_in
+
+Target = Axes | Sequence[Axes] | np.ndarray | None
+Split = str | Sequence[str] | None
+
+MAX_PANELS = 12
+MOST_PANELS_ASKED = 64
+PANEL_SIZE = (4.0, 3.0)
+NARROWEST_PANEL = 1.6
+
+
+class _Refitting(Figure):
+    """A figure whose labels and legends follow a change of its size."""
+
+    def set_size_inches(self, *size: Any, **options: Any) -> None:
+        before = self.get_size_inches()
+        super().set_size_inches(*size, **options)
+        for ax in self.axes if not np.allclose(before, self.get_size_inches(), rtol=0.05) else ():
+            label_axes(ax, ax.get_xlabel(), ax.get_ylabel())
+            redraw_legend(ax)
+
+
+class Panels:
+    """Axes for each combination of the columns `by`, with the rows of `table` that belong there.
+
+    By default these are the `references`: the tasks, and whatever else makes scores unlike.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        references: list[str],
+        by: Split,
+        legend: str | None,
+        size: Size | None,
+        ax: Target,
+    ) -> None:
+        self._legend, self._table = check_choice("legend", legend, PLACES), table
+        self._own, given = ax is None, np.ravel(np.array(ax, object)).tolist()
+        if not self._own and size is not None:
+            raise InputError("size is for a new figure, and ax already has one; give only one of them")
+        if by is None:
+            self.by = [] if isinstance(ax, Axes) else [name for name in varying(table) if name in references]
+            while self._own and len(groups(table, self.by)) > MAX_PANELS:
+                self.by.pop()
+        else:
+            self.by = asked_for(by, table)
+        self.rows = groups(table, self.by)
+        if len(self.rows) > MOST_PANELS_ASKED:
+            raise InputError(
+                f"{len(self.rows):,} panels are more than {MOST_PANELS_ASKED}; choose some with `where`"
+            )
+        self.axes: list[Axes] = _new_axes(len(self.rows), size) if self._own else given
+        if len(self.axes) != len(self.rows):
+            raise InputError(f"ax holds {len(self.axes)} axes for {len(self.rows)} panels; give one for each")
+
+    def __iter__(self) -> Iterator[tuple[Axes, np.ndarray]]:
+        return zip(self.axes, self.rows, strict=True)
+
+    def finish(self, dataset: xr.Dataset) -> Axes:
+        """Add the titles, the legend and any warning; return the first axes."""
+        for ax, rows in self:
+            if self.by:
+                title_axes(ax, values_of(self._table[self.by], rows[0]), powers_in(self._table[self.by]))
+            if is_unfinished(dataset):
+                _mark_unfinished(ax, dataset)
+        if self._own:
+            _drop_repeated_labels(self.axes)
+        place_legend(self.axes, self._legend)
+        return self.axes[0]
+
+
+def asked_for(by: Split, table: pd.DataFrame) -> list[str]:
+    """The columns that the keyword `panels` names."""
+    return [
+        check_choice("parameter", name, table.columns) for name in ([by] if isinstance(by, str) else by or ())
+    ]
+
+
+def _new_axes(count: int, size: Size | None) -> list[Axes]:
+    columns = count if count <= 3 else math.ceil(math.sqrt(count))
+    if size is None and count > 1:
+        size = (PANEL_SIZE[0] * columns, PANEL_SIZE[1] * math.ceil(count / columns) + 0.5)
+    figure = new_figure(size, _Refitting)
+    width, height = figure.get_size_inches()
+    if width / columns < NARROWEST_PANEL:  # Then make the panels as near to their usual shape as can be.
+        columns = int(np.clip(round(math.sqrt(0.75 * count * width / height)), 1, columns))
+    return [figure.add_subplot(math.ceil(count / columns), columns, place + 1) for place in range(count)]
+
+
+def _drop_repeated_labels(axes: list[Axes]) -> None:
+    grid: Any = axes[0].get_gridspec()
+    label = axes[0].yaxis.label
+    too_long = grid.nrows > 1 and label.get_text().count("\n") > 1
+    if too_long:
+        figure: Any = axes[0].figure
+        text = fit(str(label.get_label()), letters(figure.get_figheight(), type_size(axes[0])))
+        figure.supylabel(text, size=type_size(axes[0]), multialignment="center", **PLAIN)
+    for place, ax in enumerate(axes):
+        if too_long or place % grid.ncols:
+            ax.set_ylabel("")
+        if place + grid.ncols < len(axes):
+            ax.set_xlabel("")
+
+
+def _mark_unfinished(ax: Axes, dataset: xr.Dataset) -> None:
+    """On the axes themselves, so that leaving out the legend cannot hide it."""
+    seeds = dataset.sizes["seed"]
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+    look: dict[str, Any] = {
+        "color": "#B00020",
+        "size": type_size(ax),
+        "bbox": box,
+        "in_layout": False,
+        "zorder": 6,
+    }
+    text = f"Unfinished: {seeds:,} seed{'s' * (seeds != 1)} so far"
+    ax.text(0.5, 0.98, text, ha="center", va="top", transform=ax.transAxes, **look)

@@ -1,0 +1,115 @@
+"""The part of a study that one figure shows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxtd.analysis.samples import AGGREGATES
+from jaxtd.analysis.scores import Scores, choose_metric, read_scores, scalar_metrics
+from jaxtd.analysis.settings import (
+    Results,
+    Where,
+    as_dataset,
+    contest_columns,
+    groups,
+    listed,
+    select,
+    settings_table,
+    values_of,
+    varying,
+)
+from jaxtd.analysis.slices import is_whole, record_spans, time_name
+from jaxtd.analysis.statistics import Statistic
+from jaxtd.checks import InputError
+from jaxtd.plot.choices import choose_axis, few_settings
+from jaxtd.plot.legends import Style, explain, key_entry
+from jaxtd.plot.names import caption, symbols
+from jaxtd.plot.panels import Panels
+from jaxtd.plot.ranges import untrained_score, worth_showing
+from jaxtd.plot.styles import Colours, Pens
+
+
+class View:
+    """The settings that match `where`, on one metric.
+
+    Its `references` are the columns of `table` across which scores are never ranked: the task's, and what
+    the metric is measured against, such as γ.
+    """
+
+    def __init__(
+        self, results: Results, metric: str | None, where: Where | None = None, colours: Colours = None
+    ) -> None:
+        self.pens, self.dataset = Pens(as_dataset(results), colours), select(results, where)
+        self.metric = choose_metric(self.dataset, metric)
+        if self.metric not in scalar_metrics(self.dataset):
+            raise InputError(
+                f"{self.metric} records a vector, which is no score; choose a metric such as rmse"
+            )
+        self.table = settings_table(self.dataset, self.metric)
+        self.references = [name for name in contest_columns(self.dataset, self.metric) if name != "learner"]
+        about = self.dataset[f"{self.metric}_average"].attrs
+        self.label, self.better = about["long_name"], about["better"]
+
+    def choose_axis(self, x: str | None) -> str:
+        """`x`, or by default the swept parameter that suits the x axis best."""
+        return choose_axis(settings_table(self.dataset) if x is None else self.table, x, self.references)
+
+    def score_label(self, scores: Scores) -> str:
+        """The text for an axis of scores."""
+        over_seeds = "" if scores.aggregate == "mean" else f" ({AGGREGATES[scores.aggregate]})"
+        starts, ends, _ = record_spans(self.dataset)
+        span = f"{time_name(self.dataset)}s {starts[0] + 1:,} to {ends[-1]:,}"
+        if scores.statistic == "average":
+            over_time = f"averaged over {'the run' if is_whole(self.dataset) else span}"
+        else:
+            over_time = scores.statistic + ("" if is_whole(self.dataset) else f" of {span}")
+        return f"{self.label}{over_seeds}, {over_time}"
+
+    def references_besides(self, *names: str) -> list[str]:
+        """Those that are not on an axis."""
+        return [name for name in self.references if name not in names]
+
+    def worth_showing(self, settings: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Which of these settings' values an axis should span, each judged beside those like it."""
+        shown = np.zeros(values.shape, bool)
+        for rows in groups(self.table.iloc[settings], self.references):
+            untrained = untrained_score(self.dataset, self.metric, settings[rows])
+            shown[rows] = worth_showing(values[rows], untrained, self.better)
+        return shown
+
+    def warn_if_unlike(self, ax: Axes, settings: np.ndarray) -> None:
+        """Say so if one task's scores on the same axes are measured against different things."""
+        bases = self.references_besides(*listed(self.dataset, "env_parameters"))
+        if unlike := varying(self.table[bases].iloc[settings]):
+            explain(ax, [key_entry(f"scores for different {symbols(unlike)} are not comparable")])
+
+    def few(
+        self, panels: Panels, statistic: Statistic | None, most: int, in_legend: bool = True
+    ) -> Iterator[tuple[Axes, np.ndarray, list[Style]]]:
+        """Each panel's axes, at most `most` settings that stand for all of its own, and their styles."""
+        chosen, loss = list(panels.rows), np.full(len(self.table), np.inf)
+        crowded = [place for place, rows in enumerate(chosen) if len(rows) > most]
+        if (crowded or statistic is not None) and self.better != "none":
+            loss = read_scores(self.dataset, self.metric, statistic).losses()
+        notes = []
+        for place in crowded:
+            rows = chosen[place]
+            few, how = few_settings(self.table.iloc[rows], self.references, loss[rows], most)
+            chosen[place] = rows[few]
+            notes.append(how)
+        drawn = np.concatenate(chosen)
+        styles, entries = self.pens.style(self.table.iloc[drawn], panels.by, marker="none")
+        entries = entries if in_legend else []
+        if notes:
+            lines, tuned = self.table.iloc[drawn], varying(self.table)
+            shared = [name for name in tuned if name not in varying(lines)] if len(drawn) > 1 else []
+            how = ", ".join(
+                filter(None, [*dict.fromkeys(notes), caption(values_of(lines[shared], 0), self.pens.powers)])
+            )
+            entries.append(key_entry(f"{len(drawn)} of {len(self.table):,} settings: {how}"))
+        explain(panels.axes[0], entries)
+        for ax, settings in zip(panels.axes, chosen, strict=True):
+            self.warn_if_unlike(ax, settings)
+            yield ax, settings, styles[: len(settings)]
+            styles = styles[len(settings) :]
