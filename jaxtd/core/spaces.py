@@ -24,6 +24,8 @@ class Space(Part):
     initial_weights: Any = None  # [F]: where the task prescribes them for its own features
     afterstates: Any = None  # [S, A]: the number of the position that each move makes
     num_afterstates: int | None = None
+    tiles: int | None = None  # to each range of a vector, to make tile coding the default representation
+    longer_is_better: bool = False  # The aim is to keep an episode going, and not to end it.
 
     @property
     def dimensions(self) -> int:

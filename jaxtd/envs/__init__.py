@@ -15,6 +15,8 @@ from jaxtd.envs.generated import contextual_bandit, noisy_mrp, random_mdp, rando
 from jaxtd.envs.grids import Gridworld, cliff_walking, gridworld, windy_gridworld
 from jaxtd.envs.gymnasium_tables import gymnasium
 from jaxtd.envs.gymnax_adapter import from_gymnax, gymnax
+from jaxtd.envs.pendulums import acrobot, cart_pole
+from jaxtd.envs.puddles import puddle_world
 from jaxtd.envs.queues import access_control
 from jaxtd.envs.walks import boyan_chain, random_walk, thousand_state_walk, two_action_walk
 
@@ -35,6 +37,9 @@ _BUILT_IN: list[Callable[..., Env]] = [
     noisy_mrp,
     access_control,
     mountain_car,
+    puddle_world,
+    acrobot,
+    cart_pole,
     baird,
     collision,
     aliased_paths,
@@ -51,10 +56,12 @@ __all__ = [
     "Outcome",
     "TaskFamily",
     "access_control",
+    "acrobot",
     "aliased_paths",
     "baird",
     "blackjack",
     "boyan_chain",
+    "cart_pole",
     "check_env",
     "cliff_walking",
     "collision",
@@ -67,6 +74,7 @@ __all__ = [
     "maximization_bias",
     "mountain_car",
     "noisy_mrp",
+    "puddle_world",
     "random_mdp",
     "random_mrp",
     "random_walk",

@@ -29,11 +29,13 @@ _MOST_TILED_DIMENSIONS = 3
 
 
 class Natural(Representation):
-    """The task's own features, else a table; for vectors, tiles up to 3 dimensions, else an MLP."""
+    """The task's own features or tiles; else a table, or for vectors tiles up to 3 dimensions, or an MLP."""
 
     def resolve(self, space: Space) -> Representation:
         if space.num_states is not None:
             return Table() if space.features is None else Features()
+        if space.tiles is not None:
+            return Tiles(tiles=space.tiles)
         return Tiles() if space.dimensions <= _MOST_TILED_DIMENSIONS else MLP()
 
 

@@ -93,18 +93,13 @@ def require_states(representation: Representation, space: Space) -> int:
     return space.num_states
 
 
-def require_bounds(representation: Representation, space: Space) -> None:
-    """Refuse unbounded observations, for a representation that spans their range."""
-    bounds = space.low, space.high
-    if space.num_states is None and not is_traced(bounds) and not all(abs(space.high - space.low) < 1e30):
-        raise InputError(f'{type(representation).__name__} needs bounded observations; use values = "mlp"')
-
-
-def require_size(representation: Representation, features: int, outputs: Shape) -> None:
+def require_size(
+    representation: Representation, features: int, outputs: Shape, advice: str = "make it coarser"
+) -> None:
     """Refuse more weights than a run can hold."""
     if features * max(outputs, default=1) > MAX_WEIGHTS:
         raise InputError(
-            f"{type(representation).__name__} would have over {MAX_WEIGHTS:,} weights here; make it coarser"
+            f"{type(representation).__name__} would have over {MAX_WEIGHTS:,} weights here; {advice}"
         )
 
 

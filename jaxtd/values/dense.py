@@ -18,12 +18,12 @@ from jaxtd.parts import field, integer, is_traced
 from jaxtd.values.base import (
     Representation,
     Shape,
-    require_bounds,
     require_size,
     require_states,
     require_zero_start,
     traced_result,
 )
+from jaxtd.values.bounds import Bounded
 
 MAX_BASIS_FUNCTIONS = 100_000
 
@@ -150,13 +150,13 @@ class RandomBinary(Dense):
         return pick(context, observation)
 
 
-class Basis(Dense):
+class Basis(Bounded, Dense):
     """A function of the position in [0, 1]ᴰ for each vector c in {0, …, order}ᴰ. The first is constant."""
 
     order: int = integer(5)
 
     def check(self, space: Space, outputs: Shape, initial_value: float) -> None:
-        require_bounds(self, space)
+        self.check_bounds(space)
         if (self.order + 1) ** space.dimensions > MAX_BASIS_FUNCTIONS:
             raise InputError(
                 f"order = {self.order} makes over {MAX_BASIS_FUNCTIONS:,} features here; lower it"
@@ -165,6 +165,11 @@ class Basis(Dense):
     def init(self, context: Space, outputs: Shape, initial_value: ArrayLike, rng: Rng) -> Array:
         constant = np.arange(len(self.coefficients(context))) == 0
         return _in_every_column(jnp.where(constant, jnp.asarray(initial_value, float), 0.0), outputs)
+
+    def position(self, space: Space, observation: Array) -> Array:
+        """The observation in [0, 1]ᴰ. Past bounds that the user chose, it counts as on them."""
+        position = space.position(observation)
+        return jnp.clip(position, 0, 1) if self._corners else position
 
     def coefficients(self, space: Space) -> np.ndarray:
         """The vectors c [F, D]."""
@@ -175,7 +180,7 @@ class Polynomials(Basis):
     """The polynomial basis: every product of the position's components, each to a power up to `order`."""
 
     def encode(self, context: Space, observation: Array) -> Array:
-        return jnp.prod(context.position(observation)[None, :] ** self.coefficients(context), axis=1)
+        return jnp.prod(self.position(context, observation)[None, :] ** self.coefficients(context), axis=1)
 
 
 class Fourier(Basis):
@@ -183,7 +188,7 @@ class Fourier(Basis):
 
     def encode(self, context: Space, observation: Array) -> Array:
         return jnp.cos(
-            jnp.pi * jnp.sum(context.position(observation)[None, :] * self.coefficients(context), 1)
+            jnp.pi * jnp.sum(self.position(context, observation)[None, :] * self.coefficients(context), 1)
         )
 
 

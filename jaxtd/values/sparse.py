@@ -13,7 +13,10 @@ from jaxtd.core.indexing import Index, Store, pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.parts import integer
-from jaxtd.values.base import Representation, Shape, require_bounds, require_size, require_states
+from jaxtd.values.base import MAX_WEIGHTS, Representation, Shape, require_size, require_states
+from jaxtd.values.bounds import Bounded
+
+_GOLDEN = np.uint32(0x9E3779B1)  # odd, and 2³² over the golden ratio, so that its multiples spread evenly
 
 
 class Partitions(Representation):
@@ -74,36 +77,54 @@ class Aggregation(Partitions):
         return pick((np.arange(states) * self.groups // states).astype(np.int32), observation)[None]
 
 
-class Tiles(Partitions):
+class Tiles(Bounded, Partitions):
     """Tile coding: `tilings` grids, `tiles` to each range, offset by (1, 3, 5, …) / tilings of a tile.
 
-    α is the step of each weight, so a value moves by `tilings` times α of its error.
+    Grids that would need over `size` weights for each action are hashed into that many. Each tiling has
+    an equal share of them to itself, so an observation's weights stay distinct.
     """
 
     tilings: int = integer(8, low=1, high=256)
     tiles: int = integer(8, low=1)
+    size: int | None = integer(None, low=1)
+
+    def validate(self) -> None:
+        if self.size is not None and self.size < self.tilings:
+            raise InputError(f"size = {self.size} is less than a weight for each of {self.tilings} tilings")
+        if self.tiles * self.tilings > MAX_WEIGHTS:
+            raise InputError(f"tiles × tilings is over {MAX_WEIGHTS:,}; make it coarser")
 
     def check(self, space: Space, outputs: Shape, initial_value: float) -> None:
-        require_bounds(self, space)
-        super().check(space, outputs, initial_value)
+        self.check_bounds(space)
+        advice = "make it coarser, or hash it with size = 65536"
+        require_size(self, operator.mul(*self.shape(space)), outputs, advice)
 
     def shape(self, space: Space) -> tuple[int, int]:
-        return self.tilings, self._side**space.dimensions
+        grid = self._side**space.dimensions
+        return self.tilings, grid if self.size is None else min(grid, self.size // self.tilings)
 
     def cells(self, space: Space, observation: Array) -> Array:
         # Counting in steps of 1 / tilings of a tile keeps the offsets exact.
         resolution = self.tiles * self.tilings
         fine = jnp.clip((space.position(observation) * resolution).astype(jnp.int32), 0, resolution - 1)
-        cell = jnp.zeros(self.tilings, jnp.int32)
+        tilings, room = np.arange(self.tilings, dtype=np.uint32), self.shape(space)[1]
+        hashed = room < self._side**space.dimensions
+        # A cell is a number whose digits are its tiles. In a large base it wraps round, which starts a hash.
+        cell, base = (jnp.asarray(tilings), _GOLDEN) if hashed else (jnp.zeros_like(tilings), self._side)
         for dimension, coordinate in enumerate(fine):
-            offsets = np.arange(self.tilings, dtype=np.uint32) * (2 * dimension + 1) % self.tilings
-            tile = (coordinate.astype(jnp.uint32) + offsets) // self.tilings
-            cell = cell * self._side + tile.astype(jnp.int32)
-        return cell
+            offsets = tilings * (2 * dimension + 1) % self.tilings
+            cell = cell * base + (coordinate.astype(jnp.uint32) + offsets) // self.tilings
+        return (_scrambled(cell) % room if hashed else cell).astype(jnp.int32)
 
     @property
     def _side(self) -> int:
         return self.tiles + (self.tilings > 1)  # An offset grid needs one more tile to cover the range.
+
+
+def _scrambled(number: Array) -> Array:
+    for _ in range(2):
+        number = (number ^ (number >> 16)) * _GOLDEN
+    return number ^ (number >> 16)
 
 
 class Afterstates(Representation):

@@ -34,6 +34,7 @@ def features(representation, space, observations, rng=RNG):
         (values.Aggregation(groups=5), LINE, ()),
         (values.Afterstates(), LINE, (2,)),
         (values.Tiles(tilings=4, tiles=3), PLANE, (2,)),
+        (values.Tiles(tilings=4, size=10, low=[-1, -1]), PLANE, (2,)),
         (values.Features(matrix=np.eye(12) + np.eye(12)[::-1]), LINE, (2,)),
         (values.RandomBinary(), LINE, ()),
         (values.Polynomials(order=2), PLANE, (2,)),
@@ -118,15 +119,59 @@ def test_a_feature_function():
 
 def test_the_natural_representation():
     box = Space(num_actions=2, low=np.zeros(4), high=np.ones(4))
-    spaces = LINE, LINE.replace(features=np.eye(12)), PLANE, box
+    spaces = LINE, LINE.replace(features=np.eye(12)), PLANE, box, box.replace(tiles=5)
     found = [type(values.Natural().resolve(space)) for space in spaces]
-    assert found == [values.Table, values.Features, values.Tiles, values.MLP]
+    assert found == [values.Table, values.Features, values.Tiles, values.MLP, values.Tiles]
 
 
 @pytest.mark.parametrize("representation", [values.Tiles(), values.Fourier()])
 def test_unbounded_observations_are_refused(representation):
     with pytest.raises(InputError, match="needs bounded observations"):
         representation.check(PLANE.replace(high=np.float32([np.inf, 1])), (), 0.0)
+
+
+@pytest.mark.parametrize("kind", [values.Tiles, values.Fourier, values.Polynomials])
+def test_given_bounds_stand_in_for_the_tasks_and_clip_what_strays(kind):
+    unbounded = PLANE.replace(low=np.full(2, -np.inf), high=np.full(2, np.inf))
+    bounded = kind(low=PLANE.low, high=PLANE.high.tolist())
+    bounded.check(unbounded, (), 0.0)
+    found = features(bounded, unbounded, np.float32([*POINTS[:20], [9, -9]]))
+    assert_allclose(found, features(kind(), PLANE, np.float32([*POINTS[:20], [0.5, -0.07]])), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "space", "message"),
+    [
+        ({"low": -1}, PLANE, "low must have 2 entries.*fixed"),
+        ({"low": [0.5, 0]}, PLANE, r"high must exceed low.*\[0\]"),
+        ({"high": 1}, LINE, "states are numbered"),
+        ({}, Space(num_actions=2, low=np.zeros(12), high=np.ones(12)), "hash it with size"),
+    ],
+)
+def test_tiles_that_do_not_fit_the_task(options, space, message):
+    with pytest.raises(InputError, match=message):
+        values.Tiles(**options).check(space, (), 0.0)
+
+
+def test_hashed_tiles_keep_what_is_shared_and_collide_by_chance_alone():
+    space, tiles = Space(num_actions=1, low=np.zeros(12), high=np.ones(12)), values.Tiles(size=1024)
+    tiles.check(space, (), 0.0)
+    rng = np.random.default_rng(0)
+    # Neighbours along two of the dimensions are the hard case for a hash.
+    points = np.float32(np.hstack([rng.uniform(size=(300, 2)), np.full((300, 10), 0.3)]))
+    x = features(tiles, space, points)
+    exact = features(values.Tiles(), PLANE.replace(low=np.zeros(2), high=np.ones(2)), points[:, :2])
+    assert x.shape == (300, 1024)
+    assert_array_equal(x.sum(axis=1), 8)
+    shared, collisions = exact @ exact.T, x @ x.T - exact @ exact.T
+    assert collisions.min() == 0
+    assert collisions.sum() / (8 - shared).sum() == pytest.approx(1 / 128, rel=0.3)
+
+
+def test_grids_that_fit_in_the_size_are_not_hashed():
+    assert_array_equal(
+        features(values.Tiles(size=4096), PLANE, POINTS), features(values.Tiles(), PLANE, POINTS)
+    )
 
 
 @pytest.mark.parametrize(
@@ -137,6 +182,9 @@ def test_unbounded_observations_are_refused(representation):
         ("features", {"matrix": [[np.nan]]}, "finite numbers"),
         ("random_binary", {"active": 7}, "exceeds features"),
         ("tiles", {"tilings": 0}, "tilings must be a whole number"),
+        ("tiles", {"size": 7}, "less than a weight for each"),
+        ("tiles", {"size": 64, "tiles": 2**29}, "make it coarser"),
+        ("fourier", {"low": [0, -np.inf]}, "each entry of low must be a finite number"),
         ("mlp", {"activation": "gelu"}, "unknown activation"),
     ],
 )

@@ -1,0 +1,83 @@
+"""The cart-pole and the acrobot against Gymnasium, and puddle world against its description."""
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from jaxtd import Rng, envs
+
+TWINS = [(envs.cart_pole(), "CartPole-v1", 0.05), (envs.acrobot(), "Acrobot-v1", 0.1)]
+
+
+def draws(count):
+    return np.random.default_rng(0).integers(2**32, size=(count, 2), dtype=np.uint32)
+
+
+def starts(env, count):
+    return np.asarray(jax.jit(jax.vmap(lambda bits: env.reset(Rng(bits))))(draws(count)))
+
+
+def steps(env, states, actions):
+    step = jax.jit(jax.vmap(lambda state, action, bits: env.step(state, action, Rng(bits))))
+    return jax.tree.map(np.asarray, step(np.float32(states), np.int32(actions), draws(len(states))))
+
+
+@pytest.mark.parametrize(("env", "name", "spread"), TWINS, ids=["cart_pole", "acrobot"])
+def test_every_step_is_gymnasiums(env, name, spread):
+    theirs, rng, rows = gymnasium.make(name).unwrapped, np.random.default_rng(0), []
+    for episode in range(60):
+        theirs.reset(seed=episode)
+        if episode % 4:  # Most start anywhere, to meet the track's ends, whole turns and the top speeds.
+            theirs.state = rng.uniform(env.space.low, env.space.high)
+        for _ in range(20):
+            before, action = np.array(theirs.state), int(rng.integers(env.space.num_actions))
+            _, reward, terminated, _, _ = theirs.step(action)
+            rows.append((before, action, np.array(theirs.state), reward, terminated))
+            if terminated:
+                break
+    before, actions, after, rewards, terminated = map(np.array, zip(*rows, strict=True))
+    ours = steps(env, before, actions)
+    assert_allclose(ours.state, after, rtol=1e-3, atol=1e-3)
+    assert np.median(abs(ours.state - after)) < 1e-6
+    assert ours.reward.tolist() == rewards.tolist()
+    assert ours.terminated.tolist() == terminated.tolist()
+    assert terminated.sum() > 20
+    assert env.default_time_limit == gymnasium.spec(name).max_episode_steps
+
+    first = starts(env, 2000)
+    assert stats.kstest(first.ravel(), "uniform", (-spread, 2 * spread)).pvalue > 0.01
+    assert_allclose(np.corrcoef(first.T), np.eye(4), atol=0.08)
+
+
+def test_puddle_worlds_moves_costs_and_goal():
+    cases = [  # from, action, to, reward
+        ((0.2, 0.2), 0, (0.2, 0.25), -1),
+        ((0.2, 0.2), 1, (0.25, 0.2), -1),
+        ((0.2, 0.02), 2, (0.2, 0), -1),
+        ((0.2, 0.2), 3, (0.15, 0.2), -1),
+        ((0.2, 0.65), 0, (0.2, 0.7), -21),
+        ((0.48, 0.31), 0, (0.48, 0.36), -21),  # 0.05 from a rounded end
+        ((0.4, 0.75), 1, (0.45, 0.75), -81),  # the middle of both
+        ((0.98, 0.88), 0, (0.98, 0.93), -1),
+    ]
+    before, actions, after, rewards = zip(*cases, strict=True)
+    outcome = steps(envs.puddle_world(noise=0), before, actions)
+    assert_allclose(outcome.state, after, atol=1e-6)
+    assert_allclose(outcome.reward, rewards, rtol=1e-5)
+    assert outcome.terminated.tolist() == [False] * 7 + [True]
+
+
+def test_puddle_worlds_noise_and_starts():
+    env = envs.puddle_world()
+    noise = steps(env, np.full((5000, 2), 0.2), np.zeros(5000)).state - [0.2, 0.25]
+    assert all(stats.kstest(axis, "norm", (0, 0.01)).pvalue > 0.01 for axis in noise.T)
+    assert abs(np.corrcoef(noise.T)[0, 1]) < 0.05
+    first = starts(env, 200_000)
+    assert first.sum(axis=1).max() < 1.9
+    expected = np.ones((10, 10))
+    expected[-1, -1] = 0.5
+    counts = np.histogram2d(*first.T, bins=10, range=[(0, 1)] * 2)[0]
+    assert stats.chisquare(counts.ravel(), expected.ravel() / 99.5 * len(first)).pvalue > 0.01
