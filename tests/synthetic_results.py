@@ -36,6 +36,10 @@ def results(
         "diverged": (per_run, np.zeros(average.shape, bool) if diverged is None else np.asarray(diverged)),
         "cut_episodes": (per_run, np.zeros(average.shape, np.int32)),
     }
+    if records % 10 == 0:
+        with np.errstate(all="ignore"):
+            tenths = curves.reshape(-1, seeds, 10, records // 10).mean(axis=3)
+        variables[f"{metric}_tenths"] = ((*per_run, "tenth"), tenths)
     if keep_curves:
         variables[f"{metric}_curve"] = ((*per_run, "episode"), curves)
     lists = {
@@ -43,6 +47,7 @@ def results(
         "metrics": [metric],
         "random_parameters": random,
         "env_parameters": env,
+        "study": {"seeds": seeds, "terms": {"episodes": records, "record_every": 1}},
     }
     return xr.Dataset(
         variables,

@@ -74,7 +74,7 @@ def closing_table(
     diverged, cut = dataset["diverged"].values, dataset["cut_episodes"].values
     totals = f"Diverged runs: {diverged.sum():,} of {diverged.size:,}. Cut episodes: {cut.sum():,}."
     opening = [UNFINISHED] if is_unfinished(dataset) else []
-    return Text("\n\n".join([*opening, *tables, "\n".join(map(_wrap, remarks)), totals]))
+    return Text("\n\n".join([*opening, *tables, "\n".join(map(wrap, remarks)), totals]))
 
 
 def _block(
@@ -103,7 +103,7 @@ def _block(
         notes.append("Ranked by the last record, because early records are missing or infinite.")
     if missing := np.count_nonzero(np.isnan(scores.runs) & ~scores.diverged):
         notes.append(f"{missing:,} runs have no record. If no episode ended in them, raise steps.")
-    return "\n".join([f"Best {scores.title} ({scores.better} is better)", *aligned(rows), *map(_wrap, notes)])
+    return "\n".join([f"Best {scores.title} ({scores.better} is better)", *aligned(rows), *map(wrap, notes)])
 
 
 def _tied_learners(bests: list[Best]) -> Iterator[str]:
@@ -145,7 +145,7 @@ def _notes(best: Best, tuned: pd.DataFrame) -> Iterator[str]:
             "infinite run."
         )
     if best.held_out is not None and math.isnan(best.held_out.low):
-        yield "too few seeds for an interval: nearly all held-out runs have the same score, perhaps by luck."
+        yield "too few seeds for a 95% interval, since the held-out runs show too little of how scores vary."
     if best.held_out_setting is not None and best.held_out_setting != best.setting:
         chosen = describe(values_of(tuned, best.held_out_setting))
         yield f"the held-out score is for {chosen}, the best on the first half of the seeds."
@@ -170,5 +170,6 @@ def aligned(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _wrap(text: str) -> str:
+def wrap(text: str) -> str:
+    """A paragraph of plain text."""
     return textwrap.fill(text, WIDTH, subsequent_indent="  ", break_on_hyphens=False)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxtd.analysis.tails import nearly_unanimous
+from jaxtd.analysis.tails import MANY_SEEDS, nearly_unanimous
 from jaxtd.checks import InputError, check_number
 
 AGGREGATES = {"mean": "mean", "median": "median", "iqm": "interquartile mean"}
@@ -14,6 +14,7 @@ BLOCK_VALUES = 2**17
 DEFICIT_CAP = 5
 RESAMPLES = 2000
 FEWEST_TO_RESAMPLE = 10
+_THINNEST_TAIL = 1e-4
 
 
 class Interval(NamedTuple):
@@ -160,8 +161,10 @@ class Sample(NamedTuple):
         from scipy import stats
 
         runs, seeds = self.runs[[row] if less is None else [row, less]], self.seeds
-        tail = (1 - check_share("confidence", confidence)) / 2
-        if seeds < FEWEST_TO_RESAMPLE or not np.isfinite(runs).all():
+        # Plain percentiles are too close for few seeds. This moves them out as far as Student's t would.
+        quantile = special.stdtrit(seeds - 1, (1 - check_share("confidence", confidence)) / 2)
+        tail = special.ndtr(quantile * np.sqrt(seeds / max(seeds - 1, 1)))
+        if seeds < FEWEST_TO_RESAMPLE or tail < _THINNEST_TAIL or not np.isfinite(runs).all():
             return (np.nan, np.nan), np.array([np.nan])
 
         def statistic(picks: np.ndarray, axis: int) -> np.ndarray:
@@ -169,18 +172,18 @@ class Sample(NamedTuple):
             values = _trimmed_mean(resampled, self.aggregate)
             return values[0] - values[1:].sum(axis=0)
 
-        # Plain percentiles are too close for few seeds. This moves them out as far as Student's t would.
-        level = 2 * special.ndtr(special.stdtrit(seeds - 1, 1 - tail) * np.sqrt(seeds / (seeds - 1))) - 1
         found = stats.bootstrap(
             (np.arange(seeds),),
             statistic,
-            n_resamples=RESAMPLES,
+            n_resamples=max(RESAMPLES, int(10 / tail)),
             batch=max(1, 8 * BLOCK_VALUES // runs.size),
-            confidence_level=level,
+            confidence_level=1 - 2 * tail,
             method="percentile",
             rng=0,
         )
         low, high = map(float, found.confidence_interval)
+        if self.aggregate == "iqm" and low == high and self.random[row] and seeds < MANY_SEEDS:
+            low = high = np.nan  # These runs may agree by luck.
         return (low, high), found.bootstrap_distribution
 
 

@@ -20,6 +20,7 @@ from jaxtd.checks import InputError
 COMMANDS = {
     "sweep": "sweep",
     "plot": "plot",
+    "table": "table",
     "reproduce": "reproduce",
     "replay": "replay",
     "fit": "fit",

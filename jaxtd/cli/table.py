@@ -1,0 +1,27 @@
+"""Print the best settings from a study's saved results."""
+
+import argparse
+import sys
+from pathlib import Path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that holds the results")
+    parser.add_argument("--statistic", metavar="S", help='average, final, or a share such as "last 10%%"')
+    parser.add_argument("--format", choices=["text", "csv", "markdown", "latex"], default="text")
+    parser.add_argument("--metric", metavar="NAME", help="the metric to rank by, if not the first that ranks")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from jaxtd.analysis import best_table, closing_table, format_table
+    from jaxtd.analysis.settings import UNFINISHED, is_unfinished
+    from jaxtd.study import load_result
+
+    dataset, metric, statistic = load_result(arguments.folder).dataset, arguments.metric, arguments.statistic
+    if arguments.format == "text":
+        print(closing_table(dataset, metric, statistic=statistic, max_rows=None))
+        return 0
+    print(format_table(best_table(dataset, metric, statistic=statistic), arguments.format))
+    if is_unfinished(dataset):
+        print(UNFINISHED, file=sys.stderr)
+    return 0
