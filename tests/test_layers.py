@@ -1,6 +1,7 @@
 """Each layer imports only from those before it, as docs/architecture.md says."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -15,9 +16,11 @@ LAYERS = [
     "envs values schedules",
     "learners exact",
     "metrics",
+    "identity",
     "engine",
     "conformance logged analysis",
     "plot",
+    "storage",
     "study",
     "experiments",
     "cli __main__",
@@ -44,6 +47,23 @@ OWN = {(user, path[1]) for user, path in IMPORTS if path[0] == "jaxtd" and path[
 
 def test_no_layer_imports_a_later_one():
     assert {(user, used) for user, used in OWN if RANK[used] > RANK[user]} == set()
+
+
+def test_no_modules_import_each_other_even_for_types():
+    def name(file):
+        return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
+
+    files = {name(file): file for file in PACKAGE.rglob("*.py") if file.stem != "__init__"}
+    graph = {
+        module: {
+            found
+            for full in imported_modules(file)
+            for found in {full, full.rpartition(".")[0]} & files.keys()
+        }
+        for module, file in files.items()
+    }
+    assert "jaxtd.storage.spec" in graph["jaxtd.study.result"]
+    graphlib.TopologicalSorter(graph).prepare()  # A circle raises an error that lists it.
 
 
 def test_learners_import_no_environment():

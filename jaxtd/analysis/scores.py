@@ -168,7 +168,7 @@ def read_scores(
         label=dataset[f"{metric}_average"].attrs["long_name"],
         better=direction(dataset, metric),
         runs=run_scores(dataset, metric, statistic),
-        diverged=dataset["diverged"].values,
+        diverged=dataset["diverged"].values | np.asarray(dataset.get("exploded", False)),
         known_variance=known_variance(dataset, metric, statistic),
         random=runs_differ(dataset[f"{metric}_curve_mean"].values, dataset[f"{metric}_curve_sem"].values).any(
             1

@@ -29,13 +29,15 @@ def execute(arguments: argparse.Namespace) -> int:
         raise InputError(f"cannot write to {out.parent}; give --out a file in a folder that you can write to")
     setting = _setting(arguments.setting)
 
+    from jaxtd.storage.dataset import replay_dataset
+    from jaxtd.storage.netcdf import write_dataset
     from jaxtd.study import load_result, load_study
-    from jaxtd.study.dataset import replay_dataset, write_dataset
 
     use_compilation_cache()
-    study = load_result(source).study if source.is_dir() or source.suffix == ".nc" else load_study(source)
-    replay = study.replay(setting, arguments.seed)
-    dataset = replay_dataset(study, replay).assign_attrs(setting=str(setting), seed=arguments.seed)
+    result = load_result(source) if source.is_dir() or source.suffix == ".nc" else None
+    study = result.study if result else load_study(source)
+    replay = (result or study).replay(setting, arguments.seed)
+    dataset = replay_dataset(replay, study.budget).assign_attrs(setting=str(setting), seed=arguments.seed)
     write_dataset(dataset, out)
     print(f"{out}: {dataset.sizes['transition']:,} transitions{', diverged' * bool(replay.run.diverged)}")
     return 0

@@ -1,11 +1,14 @@
 """Run a parameter study. The same command again resumes it."""
 
 import argparse
+import ipaddress
 import sys
+import warnings
 from pathlib import Path
 
 from jaxtd.checks import InputError, check_integer
 from jaxtd.cli.cache import use_compilation_cache
+from jaxtd.cli.plot import add_format_option, chosen_formats
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="the folder for results and checkpoints")
     parser.add_argument("--dry-run", action="store_true", help="print what the study would take, and stop")
     parser.add_argument("--no-figures", action="store_true", help="leave drawing to `jaxtd plot`")
+    add_format_option(parser)
     parser.add_argument("--no-progress", action="store_true", help="show no progress bar")
     hosts = parser.add_argument_group("several hosts", "Under Slurm or Open MPI, --distributed is enough.")
     hosts.add_argument("--distributed", action="store_true", help="share the study through jax.distributed")
@@ -24,6 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     if arguments.out is None and not arguments.dry_run:
         raise InputError("say where the results go with --out DIR")
+    if arguments.no_figures and arguments.formats:
+        raise InputError("--format is for figures; leave out it or --no-figures")
     explicit = [arguments.coordinator, arguments.processes, arguments.process_id]
     if explicit != [None] * 3 and (None in explicit or not arguments.distributed):
         raise InputError("--coordinator, --processes and --process-id go together, and with --distributed")
@@ -40,12 +46,14 @@ def execute(arguments: argparse.Namespace) -> int:
         print(study.estimate(arguments.out))
         return 0
     try:
-        result = study.run(
-            arguments.out,
-            progress=not arguments.no_progress,
-            figures=not arguments.no_figures,
-            distributed=arguments.distributed,
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* episodes were cut")  # The closing table counts them.
+            result = study.run(
+                arguments.out,
+                progress=not arguments.no_progress,
+                figures=not arguments.no_figures and chosen_formats(arguments),
+                distributed=arguments.distributed,
+            )
     except (OSError, MemoryError, KeyboardInterrupt) as error:
         error.add_note(f"What was saved in {arguments.out} is safe, and the same command continues from it")
         raise
@@ -83,5 +91,13 @@ def _join_hosts(coordinator: str | None, processes: int | None, process_id: int 
         processes,
         check_integer("--process-id", process_id, 0, processes - 1),
         cluster_detection_method="deactivate",
-        coordinator_bind_address=coordinator,
+        # A host's own name often resolves to loopback, where the others could not reach it.
+        coordinator_bind_address=coordinator if _is_loopback(host) else None,
     )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from jaxtd.checks import InputError
-from jaxtd.study.files import alone_in, write_atomically
+from jaxtd.storage.atomic import alone_in, write_atomically
 
 LABEL = "experiment.txt"
 

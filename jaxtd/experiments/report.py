@@ -12,8 +12,8 @@ from jaxtd.core.csv_text import write_csv
 from jaxtd.experiments.verdicts import ROUNDING, Check, Mean, Measured
 from jaxtd.plot.axes import FIGURE_SIZE
 from jaxtd.plot.figures import DPI
+from jaxtd.storage.atomic import write_atomically
 from jaxtd.study import Result, sweep
-from jaxtd.study.files import write_atomically
 
 Size = TypeVar("Size")
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.identity import bytecode_digest, fingerprint
 from jaxtd.parts import Part
-from jaxtd.study.fingerprint import fingerprint
 
 Key = tuple[str, ...]  # such as ("learner", "values", "tilings"); a part's own key holds its name
 Description = dict[Key, float | str]
@@ -55,4 +55,5 @@ def _plain(value: Any) -> float | str:
     is_short = isinstance(value, list | tuple) and len(value) <= _LONGEST_SPELLED_SEQUENCE
     if is_short and all(isinstance(item, int | float) for item in value):
         return f"[{' '.join(map(str, value))}]"
-    return f"{name_of(value, {})}#{fingerprint(value)[:8]}"
+    digest = fingerprint if isinstance(value, Part) else bytecode_digest
+    return f"{name_of(value, {})}#{digest(value)[:8]}"

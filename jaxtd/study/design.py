@@ -8,23 +8,35 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxtd.checks import InputError
 from jaxtd.engine import Setting
 from jaxtd.envs import ENVS
 from jaxtd.envs.base import Env
+from jaxtd.identity import fingerprint
 from jaxtd.learners import LEARNERS, Learner
 from jaxtd.study.describe import Description, Key, spell
-from jaxtd.study.expand import Table
-from jaxtd.study.fingerprint import fingerprint
-from jaxtd.study.limits import MAX_ENVS, MAX_SETTINGS
+from jaxtd.study.expand import Expansion
+from jaxtd.study.grids import Grid
+from jaxtd.study.limits import MAX_ENVS, MAX_SETTINGS, check_tables
 
 # Names that results already use.
 _RESERVED = {
     *("setting", "seed", "seeds", "episode", "step", "steps", "env", "learner", "table"),
-    *("diverged", "cut_episodes", "weights", "fingerprint", "description"),
+    *(
+        "diverged",
+        "cut_episodes",
+        "weights",
+        "fingerprint",
+        "description",
+        "tenth",
+        "finished_runs",
+        "exploded",
+    ),
 }
+_TABLES_THAT_SURELY_FIT = 10_000_000  # bytes
 
 
 class _Row(NamedTuple):
@@ -52,6 +64,7 @@ class Design:
     """Every environment with every learner. `size` is known at once; parts are built on first use."""
 
     def __init__(self, env: Any, learner: Any) -> None:
+        self.written = {"env": env, "learner": learner}
         self._tables = {"env": _tables(env, "env", ENVS), "learner": _tables(learner, "learner", LEARNERS)}
         envs, learners = (sum(table.size for table in tables.values()) for tables in self._tables.values())
         self.size = envs * learners
@@ -66,6 +79,26 @@ class Design:
     def settings(self) -> list[Setting]:
         """The settings, in the order of the results."""
         return [Setting(env.part, learner.part) for env, learner in self._pairs()]
+
+    @property
+    def envs(self) -> list[Env]:
+        """The environments, each of which meets all the `learners`."""
+        return [row.part for row in self._envs]
+
+    @property
+    def learners(self) -> list[Learner]:
+        """The learners."""
+        return [row.part for row in self._learners]
+
+    @property
+    def table_bytes(self) -> int:
+        """The memory that the environments hold."""
+        return sum(map(_bytes, self.envs))
+
+    def built(self, role: str) -> Iterator[Grid]:
+        """A grid of one part for each environment or learner, which give these same settings."""
+        for number, row in enumerate(self._envs if role == "env" else self._learners):
+            yield Grid(row.part, f"{row.name} {number}", {})
 
     @cached_property
     def parameters(self) -> dict[str, Key]:
@@ -99,8 +132,8 @@ class Design:
 
     @cached_property
     def fingerprints(self) -> list[str]:
-        """What identifies each setting between one command and the next."""
-        envs, learners = (_numbered_fingerprints(rows) for rows in (self._envs, self._learners))
+        """What identifies each setting's fields and tables between one command and the next."""
+        envs, learners = (list(map(fingerprint, parts)) for parts in (self.envs, self.learners))
         return [f"{env}/{learner}" for env in envs for learner in learners]
 
     @cached_property
@@ -121,11 +154,11 @@ class Design:
     def _pairs(self) -> Iterator[tuple[_Row, _Row]]:
         return ((env, learner) for env in self._envs for learner in self._learners)
 
-    def _all_tables(self) -> list[Table]:
+    def _all_tables(self) -> list[Expansion]:
         return [table for tables in self._tables.values() for table in tables.values()]
 
 
-def _tables(specs: Any, role: str, named: Mapping[str, Any]) -> dict[str, Table]:
+def _tables(specs: Any, role: str, named: Mapping[str, Any]) -> dict[str, Expansion]:
     """Each of `specs` as a table, under its heading."""
     specs = specs if isinstance(specs, list | tuple) else [specs]
     if not specs:
@@ -134,21 +167,32 @@ def _tables(specs: Any, role: str, named: Mapping[str, Any]) -> dict[str, Table]
     for number, spec in enumerate(specs):
         place = heading(role, number, len(specs))
         with blaming(place):
-            tables[place] = Table(spec, role, named)
+            tables[place] = Expansion(spec, role, named)
     return tables
 
 
-def _rows(tables: Mapping[str, Table], role: str, kind: type) -> list[_Row]:
+def _rows(tables: Mapping[str, Expansion], role: str, kind: type) -> list[_Row]:
     """The tables' parts. One that comes up again under the same name is left out."""
-    built, kinds_labelled = [], defaultdict(set)
+    points = []
     for number, (place, table) in enumerate(tables.items()):
         with blaming(place):
-            for part, description in table.points():
-                name = str(description[role,])
-                if not isinstance(part, kind):
-                    raise InputError(f"{name} must give a subclass of jaxtd's {kind.__name__}, and does not")
-                built.append((table.label, _Row(part, name, number, description)))
-                kinds_labelled[table.label].add(name)
+            points += [(place, number, table.label, point) for point in table.points()]
+    # Tasks are built in a shuffled order, so that the first few show whether all their tables will fit.
+    order = np.random.default_rng(0).permutation(len(points)) if role == "env" else range(len(points))
+    built: list[Any] = [None] * len(points)
+    kinds_labelled, sizes = defaultdict(set), []
+    for index in order:
+        place, number, label, (build, description) = points[index]
+        name = str(description[role,])
+        with blaming(place):
+            if not isinstance(part := build(), kind):
+                raise InputError(f"{name} must give a subclass of jaxtd's {kind.__name__}, and does not")
+        built[index] = label, _Row(part, name, number, description)
+        kinds_labelled[label].add(name)
+        if role == "env":
+            sizes.append(_bytes(part))
+            if len(points) > 1 and sum(sizes) * len(points) > _TABLES_THAT_SURELY_FIT * len(sizes):
+                check_tables(sizes, len(points))
     rows: dict[Any, _Row] = {}
     for label, row in built:
         if label:
@@ -156,6 +200,10 @@ def _rows(tables: Mapping[str, Table], role: str, kind: type) -> list[_Row]:
         spelled = frozenset((key, spell(value)) for key, value in row.description.items())
         rows.setdefault((row.name, type(row.part), spelled), row)
     return list(rows.values())
+
+
+def _bytes(part: Any) -> int:
+    return sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(part))
 
 
 def _differing(rows: Sequence[_Row], role: str) -> list[Key]:
@@ -192,14 +240,3 @@ def _column(values: Sequence[float | str | None]) -> np.ndarray:
     if any(isinstance(value, str) for value in values):
         return np.array(["" if value is None else spell(value) for value in values], object)
     return np.array([math.nan if value is None else value for value in values], float)
-
-
-def _numbered_fingerprints(rows: Sequence[_Row]) -> list[str]:
-    """Equal parts under different labels are numbered, so that every row has its own fingerprint."""
-    seen: Counter[str] = Counter()
-    numbered = []
-    for row in rows:
-        digest = fingerprint(row.part)
-        numbered.append(f"{digest}.{seen[digest]}")
-        seen[digest] += 1
-    return numbered

@@ -9,15 +9,16 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxtd.checks import InputError, check_integer, suggest
-from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs import FiniteMDP, TaskFamily
 from jaxtd.parts import Part
 from jaxtd.study.describe import Description, Key, Registry, describe, name_of
-from jaxtd.study.grids import Distribution, Fixed, Grid, is_axis
+from jaxtd.study.grids import Distribution, FileBeside, Fixed, Grid, is_axis
 from jaxtd.study.limits import MAX_SETTINGS
 
 IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
@@ -38,7 +39,7 @@ class _Choices(NamedTuple):
 
     size: int
     random: bool
-    points: Callable[[int], Iterable[Point]]
+    points: Callable[[int], Iterable[Point]]  # A whole part's `value` is a function that builds it.
 
 
 class _Factory(NamedTuple):
@@ -50,7 +51,7 @@ class _Factory(NamedTuple):
     description: Description
 
 
-class Table:
+class Expansion:
     """One grid of environments or learners: an `[env]` or `[[learner]]` table of a study file."""
 
     def __init__(self, spec: Any, role: str, named: Registry) -> None:
@@ -69,7 +70,7 @@ class Table:
         self.size = sum(choices.size * self._draws(choices) for choices in self._choices)
 
     def points(self) -> Iterator[Point]:
-        """Build every part."""
+        """Every part, as a function that builds it."""
         for choices in self._choices:
             for sample in range(self._draws(choices)):
                 yield from choices.points(sample)
@@ -102,12 +103,13 @@ class Table:
             for combination in itertools.product(*(axis.points(sample) for axis in axes)):
                 arguments = {name: point.value for name, point in zip(given, combination, strict=True)}
                 described = {k: v for point in combination for k, v in point.description.items()}
-                yield Point(_build(factory, arguments, given, key), unchanged | described)
+                build = partial(_build, factory, arguments, given, key)
+                yield Point(build if len(key) == 1 else build(), unchanged | described)
 
         return _Choices(math.prod(axis.size for axis in axes), any(axis.random for axis in axes), points)
 
     def _parameter(self, value: Any, key: Key, named: Registry) -> _Choices:
-        values = self._axis(value, key) if is_axis(value) else [value]
+        values = self._axis(value, key) if is_axis(value) and not _is_one_map(value, key) else [value]
         options = [choices for item in values for choices in self._options(item, key, named)]
         return _Choices(
             sum(option.size for option in options),
@@ -123,7 +125,10 @@ class Table:
         if isinstance(value, Distribution):
             return [self._sampled(value, key)]
         value = value.value if isinstance(value, Fixed) else value
-        point = Point(value, describe(value, key, named))
+        if isinstance(value, FileBeside):
+            point = Point(str(value.folder / Path(value.written).expanduser()), {key: value.written})
+        else:
+            point = Point(value, describe(value, key, named))
         return [_Choices(1, False, lambda _: [point])]
 
     def _sampled(self, distribution: Distribution, key: Key) -> _Choices:
@@ -196,7 +201,7 @@ def _taking_policies(factory: _Factory) -> _Factory:
         env = factory.build(**arguments)
         if not policies:
             return env
-        if not isinstance(env, FiniteMDP):
+        if not isinstance(env, FiniteMDP | TaskFamily):
             raise InputError(f"{', '.join(policies)} needs a finite task, and {factory.name} is not one")
         from jaxtd.exact import with_policy
 
@@ -214,6 +219,12 @@ def _build(factory: _Factory, arguments: dict[str, Any], given: Mapping[str, Any
             if isinstance(value, list | tuple) and is_axis(given[name]):
                 message += f" (a list is an axis: for one array, write {name} = {{ fixed = [...] }})"
         raise InputError(message) from error
+
+
+def _is_one_map(values: Any, key: Key) -> bool:
+    """Whether a list is the rows of a map. In a list of maps, each would have its start."""
+    are_lines = key == ("env", "map") and all(isinstance(row, str) and "\n" not in row for row in values)
+    return are_lines and not all("S" in row for row in values)
 
 
 def _has_distribution(value: Any) -> bool:

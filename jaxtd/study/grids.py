@@ -1,7 +1,9 @@
 """How users say what varies: grids, random ranges and values that are not axes."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,14 @@ class Fixed:
     """A sequence that is one value. Build one with `fixed`."""
 
     value: Any
+
+
+@dataclass(frozen=True)
+class FileBeside:
+    """A file that a study file names, relative to its own `folder`."""
+
+    written: str
+    folder: Path
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ def grid(source: Any, /, label: str | None = None, **parameters: Any) -> Grid:
     >>> learners = grid(["td0", "td_lambda"], alpha=[0.1, 0.2], lam=[0.4, 0.8])
     >>> tiled = grid("sarsa", label="tiles", values=grid("tiles", tilings=[4, 8]))
     """
-    if label is not None and not (isinstance(label, str) and label.strip() and label.isprintable()):
+    if label is not None and not (isinstance(label, str) and label.strip() and _is_one_line(label)):
         raise InputError(f"label must be one line of text, not {label!r}")
     return Grid(source, label, parameters)
 
@@ -83,3 +93,8 @@ def log_uniform(low: float, high: float, *, whole: bool = False) -> Distribution
 def is_axis(value: Any) -> bool:
     """Whether a grid takes `value` as a list of alternatives."""
     return type(value) in (list, tuple, range) or getattr(value, "ndim", None) == 1
+
+
+def _is_one_line(text: str) -> bool:
+    """Whether it has no line break or control character. Odd spaces and the joiners of emoji are text."""
+    return not {unicodedata.category(character) for character in text} & {"Cc", "Cs", "Zl", "Zp"}

@@ -1,4 +1,4 @@
-"""One study on several hosts that share a folder, after `jax.distributed.initialize`."""
+"""A study in a folder: on one host, or on several that share it, after `jax.distributed.initialize`."""
 
 import secrets
 import time
@@ -7,23 +7,40 @@ from contextlib import ExitStack
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
+import xarray as xr
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxtd.checks import InputError
-from jaxtd.study.fingerprint import fingerprint
-from jaxtd.study.folder import FINISHED_HOSTS, Folder
+from jaxtd.identity import fingerprint
+from jaxtd.storage.dataset import build_dataset
+from jaxtd.storage.folder import FINISHED_HOSTS, RESULTS, Folder
+from jaxtd.storage.netcdf import read_dataset
+from jaxtd.storage.spec import Identity, Throughput
+from jaxtd.study.definition import Definition
 from jaxtd.study.progress import Progress
-from jaxtd.study.result import Result, load_result
-from jaxtd.study.study import Study
+from jaxtd.study.running import compute, empty_tally
 
+Outputs = tuple[xr.Dataset, Throughput]
 _POLL_SECONDS = 0.2
 _FEWEST_SEEDS_A_HOST = 64
 
 
-def run_on_hosts(study: Study, folder: Folder, progress: Progress, figures: bool) -> Result:
+def run_alone(study: Definition, folder: Folder, progress: Progress, figures: list[str]) -> Outputs:
+    """Run what the folder lacks, and write the results, with `figures` in these formats."""
+    with folder.locked():
+        tally = empty_tally(study)
+        folder.restore(tally)
+        folder.begin()
+        throughput = compute(study, tally, ~tally.done, folder.checkpoints, progress)
+        dataset = build_dataset(folder.spec, tally, throughput)
+        folder.finish(dataset, figures)
+    return dataset, throughput
+
+
+def run_on_hosts(study: Definition, folder: Folder, progress: Progress, figures: list[str]) -> Outputs:
     """Run this process's share. Process 0 holds the lock and merges; every process returns the result."""
     index, count = jax.process_index(), jax.process_count()
-    tally = study.empty_tally()
+    tally = empty_tally(study)
     with ExitStack() as stack:
         try:
             if index == 0:
@@ -32,11 +49,11 @@ def run_on_hosts(study: Study, folder: Folder, progress: Progress, figures: bool
             if index == 0:
                 folder.begin()
         except (InputError, OSError):
-            _agree(study, ready=False)
+            _agree(folder.spec.identity, ready=False)
             raise
-        attempt = _agree(study, ready=True)
+        attempt = _agree(folder.spec.identity, ready=True)
         todo = share(~tally.done, index, count)
-        throughput = study.compute(tally, todo, folder.checkpoints, progress if index == 0 else False)
+        throughput = compute(study, tally, todo, folder.checkpoints, progress if index == 0 else False)
 
         # Hosts can finish hours apart, which is longer than a collective operation will wait.
         flags = [
@@ -46,14 +63,14 @@ def run_on_hosts(study: Study, folder: Folder, progress: Progress, figures: bool
         if index != 0:
             while flags[index].exists():
                 time.sleep(_POLL_SECONDS)
-            return load_result(folder.path)
+            return read_dataset(folder.path / RESULTS), throughput
         while not all(flag.exists() for flag in flags):
             time.sleep(_POLL_SECONDS)
         folder.restore_checkpoints(tally)
-        study.compute(tally, ~tally.done, folder.checkpoints, False)  # whatever arrived damaged
-        result = Result.of_tally(study, tally, throughput)
-        folder.finish(result, figures)
-        return result
+        compute(study, tally, ~tally.done, folder.checkpoints, False)  # whatever arrived damaged
+        dataset = build_dataset(folder.spec, tally, throughput)
+        folder.finish(dataset, figures)
+        return dataset, throughput
 
 
 def share(todo: np.ndarray, index: int, count: int) -> np.ndarray:
@@ -68,13 +85,26 @@ def share(todo: np.ndarray, index: int, count: int) -> np.ndarray:
     return todo & (before * count // max(load.sum(), 1) == index)
 
 
-def _agree(study: Study, ready: bool) -> int:
+def _agree(study: Identity, ready: bool) -> int:
     """Wait for every process, check that all can run this same study, and return a number for the attempt."""
-    digest = zlib.crc32(fingerprint((study.terms, study.seeds, study.design.fingerprints)).encode())
+    digest = zlib.crc32(fingerprint((study.terms, study.seeds, study.fingerprints)).encode())
     mine = np.array([ready, digest, secrets.randbits(32)], np.uint32)
-    all_ready, digests, attempts = multihost_utils.process_allgather(mine).T
+    all_ready, digests, attempts = _gathered(mine).T
     if ready and not all_ready.all():
         raise InputError(f"process {all_ready.argmin()} could not start the study; its own message says why")
     if ready and (digests != digest).any():
         raise InputError("the processes were given different studies; give each the same file and code")
     return int(attempts[0])
+
+
+def _gathered(mine: np.ndarray) -> np.ndarray:
+    """Every process's row, through one device of each, since hosts can have different numbers of them."""
+    firsts = [jax.local_devices(process_index=index)[0] for index in range(jax.process_count())]
+    mesh = Mesh(np.array(firsts), ("process",))
+    rows = jax.make_array_from_single_device_arrays(
+        (len(firsts), len(mine)),
+        NamedSharding(mesh, PartitionSpec("process")),
+        [jax.device_put(mine[None], jax.local_devices()[0])],
+    )
+    everywhere = jax.jit(lambda rows: rows, out_shardings=NamedSharding(mesh, PartitionSpec()))(rows)
+    return np.asarray(everywhere.addressable_data(0))

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import psutil
-
 from jaxtd.checks import InputError
+from jaxtd.core.memory import available_memory
 
 MAX_SETTINGS = 200_000
 MAX_ENVS = 10_000
@@ -12,7 +11,9 @@ SEED_VALUES = 2**32
 MAX_FILE_CHARACTERS = 20_000_000
 
 _PROCESS_BYTES = 400_000_000  # Python, JAX, compiled programs, and the libraries that write results
+_TASKS_TO_JUDGE_BY = 4
 _SETTING_BYTES = 4_000  # its parts and its description
+_TABLE_COPIES = 2  # The engine keeps the tables in single precision, and again on the device.
 _WORKING_BYTES_A_RUN = 30  # masks, and the statistics' copies in double precision
 
 
@@ -23,29 +24,30 @@ class Size:
     settings: int
     seeds: int
     records: int
-    metrics: int
+    measures: int  # numbers in one record of all the metrics
     keep_curves: bool
     weights: int = 0  # numbers kept for each run
+    table_bytes: int = 0  # of the tasks, which are already built
 
     @property
     def disk_bytes(self) -> int:
         """The size of results.nc."""
-        a_run = 9 + 4 * (self.metrics * (2 + self.keep_curves * self.records) + self.weights)
+        a_run = 9 + 4 * (self.measures * (12 + self.keep_curves * self.records) + self.weights)
         return self.settings * (self.seeds * a_run + self._curve_bytes + 500) + 50_000
 
     @property
     def memory_bytes(self) -> int:
         """The peak memory for gathering, saving and summarising the results."""
         a_setting = _SETTING_BYTES + 2 * self._curve_bytes + self.seeds * _WORKING_BYTES_A_RUN
-        return _PROCESS_BYTES + 2 * self.disk_bytes + self.settings * a_setting
+        return _PROCESS_BYTES + self.disk_bytes + _TABLE_COPIES * self.table_bytes + self.settings * a_setting
 
     @property
     def _curve_bytes(self) -> int:
-        return 16 * self.metrics * self.records
+        return 16 * self.measures * self.records
 
-    def check_memory(self, working_bytes: int = 0) -> None:
-        """Refuse results that, with the engine's `working_bytes`, would not fit in this machine."""
-        needed, free = self.memory_bytes + working_bytes, psutil.virtual_memory().available + _PROCESS_BYTES
+    def check_memory(self) -> None:
+        """Refuse results that would not fit in this machine, container or job."""
+        needed, free = self.memory_bytes, available_memory() + _PROCESS_BYTES + self.table_bytes
         if needed > free:
             raise InputError(
                 f"{self.settings:,} settings × {self.seeds:,} seeds with {self.records:,} records need about "
@@ -54,8 +56,21 @@ class Size:
             )
 
 
+def check_tables(sizes: list[int], tasks: int) -> None:
+    """Refuse `tasks` whose tables would not fit, given the `sizes` of a random few that are built."""
+    built = sum(sizes)
+    # One large task says little about the others, and several do.
+    typical = (built - max(sizes)) / (len(sizes) - 1) if len(sizes) >= _TASKS_TO_JUDGE_BY else 0
+    needed, free = int(_TABLE_COPIES * (built + typical * (tasks - len(sizes)))), available_memory() + built
+    if needed > free:
+        raise InputError(
+            f"the tables of {tasks:,} tasks need about {_format_bytes(needed)} of memory, and "
+            f'{_format_bytes(free)} is free; use fewer or smaller tasks, or seed = "run" for generated ones'
+        )
+
+
 @dataclass(frozen=True)
-class Estimate:
+class Requirements:
     """What running a study would take."""
 
     settings: int

@@ -1,78 +1,32 @@
-"""A finished study."""
+"""A study's results."""
 
 import json
 import math
-import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from jaxtd.checks import InputError
 from jaxtd.engine import Replay
+from jaxtd.storage.spec import Throughput
+from jaxtd.study import replaying
 from jaxtd.study.limits import MAX_SETTINGS
-from jaxtd.study.tally import Tally
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from jaxtd.study.study import Study
-
-RESULTS = "results.nc"
 _MOST_CELLS_A_SETTING = 100
-
-
-@dataclass(frozen=True)
-class Throughput:
-    """The work of one call, which leaves out what was already saved. `seconds` leaves out compiling."""
-
-    runs: int
-    steps: int
-    seconds: float
-    compile_seconds: float
-    compilations: int
-    device: str
-
-    @property
-    def runs_per_second(self) -> float:
-        """Finished runs a second."""
-        return self.runs / self.seconds if self.runs else 0.0
-
-    @property
-    def steps_per_second(self) -> float:
-        """Environment steps a second, counted once for each setting."""
-        return self.steps / self.seconds if self.runs else 0.0
-
-    def __str__(self) -> str:
-        if not self.runs:
-            return "Every run was already saved."
-        rates = f"{self.runs_per_second:,.0f} runs/s, {self.steps_per_second:,.0f} steps/s"
-        compiling = f"Compiling took another {self.compile_seconds:.1f} s."
-        return f"{self.runs:,} runs in {self.seconds:.2f} s on {self.device}: {rates}. {compiling}"
 
 
 class Result:
     """What `sweep`, `Study.run` and `load_result` return."""
 
     def __init__(
-        self, make_dataset: Callable[[], "xr.Dataset"], throughput: Throughput, study: "Study | None"
+        self, make_dataset: Callable[[], "xr.Dataset"], throughput: Throughput, make_study: Callable[[], Any]
     ):
-        self._make_dataset = make_dataset
-        self._study = study
+        self._make_dataset, self._make_study = make_dataset, make_study
         self.throughput = throughput
-
-    @classmethod
-    def of_tally(cls, study: "Study", tally: Tally, throughput: Throughput) -> Self:
-        """The result in a complete tally. xarray is loaded only when it is first needed."""
-
-        def make_dataset() -> "xr.Dataset":
-            from jaxtd.study.dataset import build_dataset
-
-            return build_dataset(study, tally, throughput)
-
-        return cls(make_dataset, throughput, study)
 
     @cached_property
     def dataset(self) -> "xr.Dataset":
@@ -95,7 +49,7 @@ class Result:
         from jaxtd.analysis import select
 
         chosen = select(self.dataset, values)
-        return Result(lambda: chosen, self.throughput, self._study)
+        return Result(lambda: chosen, self.throughput, lambda: self.study)
 
     def to_grid(self) -> "xr.Dataset":
         """The dataset with a dimension for each of the learner and parameters that vary, not `setting`.
@@ -105,6 +59,7 @@ class Result:
         import pandas as pd
 
         dataset = self.dataset.drop_vars(["table", "setting", "fingerprint", "description"])
+        dataset = dataset.drop_vars([f"{name}_basis" for name in json.loads(dataset.attrs["metrics"])])
         columns = {name: dataset[name].values for name in ["learner", *self.parameters]}
         axes = {name: pd.factorize(column, use_na_sentinel=False) for name, column in columns.items()}
         constants = {name: levels[0] for name, (_, levels) in axes.items() if len(levels) == 1}
@@ -125,40 +80,24 @@ class Result:
         )
 
     def replay(self, setting: int | dict[str, Any], seed: int) -> Replay:
-        """One run again, with every transition and the weights after it. See `Study.replay`."""
+        """One run again, as in `Study.replay`, unless the code that made it has changed."""
         if isinstance(setting, dict):
-            setting = find_setting(self.dataset, setting)
+            setting = replaying.find_setting(self.dataset, setting)
+        replaying.check_same_run(self.study.definition, self.dataset, setting)
         return self.study.replay(setting, seed)
 
-    @property
-    def study(self) -> "Study":
-        """The study that gave these results. A saved one is rebuilt, unless that would run users' code."""
-        if self._study is None:
-            from jaxtd.study.file import rebuild_study
-
-            self._study = rebuild_study(self.dataset)
-        return self._study
+    @cached_property
+    def study(self) -> Any:
+        """The `Study` that gave these results. A saved one is rebuilt, unless that would run users' code."""
+        return self._make_study()
 
     def __repr__(self) -> str:
-        sizes = self.dataset.sizes
-        return f"<Result of {sizes['setting']:,} settings × {sizes['seed']:,} seeds over {self.parameters}>"
-
-
-def load_result(path: str | os.PathLike[str]) -> Result:
-    """Open the results in a study's folder, or a results.nc. This never runs users' code."""
-    from jaxtd.study.dataset import read_dataset
-
-    path = Path(path)
-    dataset = read_dataset(path if path.is_file() or path.suffix == ".nc" else path / RESULTS)
-    return Result(lambda: dataset, Throughput(**json.loads(dataset.attrs["throughput"])), None)
-
-
-def find_setting(dataset: "xr.Dataset", where: dict[str, Any]) -> int:
-    """The number of the one setting that has these values."""
-    from jaxtd.analysis import select
-
-    found = select(dataset, where)["setting"].values
-    if len(found) != 1:
-        names = ", ".join(["learner", *json.loads(dataset.attrs["parameters"])])
-        raise InputError(f"{len(found):,} settings match {where}; choose one by its values of {names}")
-    return int(found[0])
+        dataset, swept = self.dataset, ", ".join(self.parameters)
+        size = f"{dataset.sizes['setting']:,} settings × {dataset.sizes['seed']:,} seeds"
+        notes = [f"{size}{f' over {swept}' * bool(swept)}: {', '.join(json.loads(dataset.attrs['metrics']))}"]
+        if "unfinished" in dataset.attrs:
+            notes.append(f"unfinished, of {json.loads(dataset.attrs['study'])['seeds']:,} seeds")
+        counts = {"diverged": "runs diverged", "exploded": "runs exploded", "cut_episodes": "episodes cut"}
+        totals = {text: dataset[name].values.sum() for name, text in counts.items() if name in dataset}
+        notes += [f"{total:,} {text}" for text, total in totals.items() if total]
+        return f"<Result of {'; '.join(notes)}>"

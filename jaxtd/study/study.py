@@ -1,11 +1,7 @@
-"""A study: settings times seeds, checked once and then run."""
+"""A study as users meet it: built and checked once, and then run, estimated or replayed."""
 
 import os
-import time
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
-from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,23 +9,25 @@ import jax
 import numpy as np
 
 from jaxtd import engine
-from jaxtd.checks import InputError, check_choice, check_integer
-from jaxtd.core.rng import Rng
-from jaxtd.engine.budget import Budget
-from jaxtd.engine.settings import with_gamma
-from jaxtd.metrics import METRICS, Metric, choose_metrics
-from jaxtd.study.design import Design, blaming
-from jaxtd.study.expand import IMPORT_PATH, resolve
-from jaxtd.study.fingerprint import fingerprint
-from jaxtd.study.limits import SEED_VALUES, Estimate, Size
-from jaxtd.study.progress import Progress, progress_bar
-from jaxtd.study.result import Result, Throughput, find_setting
-from jaxtd.study.tally import Tally
+from jaxtd.checks import InputError
+from jaxtd.core.figure_formats import check_formats
+from jaxtd.metrics import Metric
+from jaxtd.study import replaying, running
+from jaxtd.study.definition import Definition, define
+from jaxtd.study.limits import Requirements
+from jaxtd.study.own_code import identify_code
+from jaxtd.study.progress import Progress
+from jaxtd.study.result import Result
+from jaxtd.study.specification import history_of, spec_of
 
 if TYPE_CHECKING:
-    from jaxtd.study.checkpoints import Checkpoints
+    import xarray as xr
+
+    from jaxtd.storage.folder import Folder
 
 Destination = str | os.PathLike[str] | None
+Metrics = Sequence[str | Metric] | str | Metric | None
+Figures = bool | str | Sequence[str]  # whether to draw, or in which formats
 
 
 class Study:
@@ -37,11 +35,9 @@ class Study:
 
     `env` and `learner` are each a name, a part, a `grid`, or a list of those. Give `episodes` or `steps`.
     `metrics` defaults to the natural ones. `keep` may list "curves" and "weights", to keep each run's own.
+    A run has diverged if it ends `divergence_factor` times beyond what its rewards and start could explain.
     Bad input is refused here, before any work.
     """
-
-    file_text: str | None = None  # the study file, where there is one
-    file_path: Path | None = None
 
     def __init__(
         self,
@@ -53,88 +49,63 @@ class Study:
         steps: int | None = None,
         record_every: int | None = None,
         max_episode_steps: int | None = None,
+        divergence_factor: float = 100.0,
         first_seed: int = 0,
-        metrics: Sequence[str | Metric] | str | Metric | None = None,
+        metrics: Metrics = None,
         keep: Sequence[str] | str = (),
     ) -> None:
-        with blaming("[run]"):
-            self.first_seed = check_integer("first_seed", first_seed, 0, SEED_VALUES - 1)
-            self.seeds = check_integer("seeds", seeds, 1, SEED_VALUES)
-            if self.first_seed + self.seeds > SEED_VALUES:
-                raise InputError(f"first_seed + seeds must be at most {SEED_VALUES:,}; lower first_seed")
-            self.budget = Budget(
-                episodes=episodes, steps=steps, record_every=record_every, max_episode_steps=max_episode_steps
-            )
-            self.keep = sorted({check_choice("keep", item, ["curves", "weights"]) for item in _listed(keep)})
-        self.design = Design(env, learner)
-        Size(self.design.size, self.seeds, self.budget.records, 1, "curves" in self.keep).check_memory()
-        self.settings = self.design.settings
-        with blaming("[run]"):
-            self.metrics = choose_metrics(_requested_metrics(metrics), self.settings)
-            for metric in self.metrics:
-                if not metric.name.isidentifier():
-                    raise InputError(f"the metric name {metric.name!r} may hold only letters, digits and _")
-        for setting in self.settings:
-            engine.check_setting(setting, self.budget, self.metrics)
-        weights = _most_weights(self.settings) if "weights" in self.keep else 0
-        self._size = Size(
-            len(self.settings),
-            self.seeds,
-            self.budget.records,
-            len(self.metrics),
-            "curves" in self.keep,
-            weights,
-        )
-        self._size.check_memory()
+        budget = {"episodes": episodes, "steps": steps, "record_every": record_every}
+        limits = {"max_episode_steps": max_episode_steps, "divergence_factor": divergence_factor}
+        if divergence_factor == 100.0:  # TEMPORARY
+            del limits["divergence_factor"]  # TEMPORARY
+        self.definition = it = define(env, learner, first_seed, seeds, metrics, keep, **budget, **limits)
+        self.settings, self.seeds, self.first_seed = it.design.settings, it.seeds, it.first_seed
+        self.budget, self.metrics = it.budget, it.metrics
 
     def run(
         self,
         out: Destination = None,
         *,
         progress: Progress = False,
-        figures: bool = True,
+        figures: Figures = True,
         distributed: bool = False,
     ) -> Result:
         """Run the study in memory, or in the folder `out`, which it can be resumed and extended from.
 
-        `progress` shows a bar on stderr, with a title if it is text. `figures` draws into `out`.
-        `distributed` shares the work among the processes of `jax.distributed`.
+        `progress` shows a bar on stderr, with a title if it is text. `figures` draws into `out`, as PNG or
+        in the formats that it names. `distributed` shares the work among the processes of `jax.distributed`.
         """
-        if out is None:
-            if distributed:
-                raise InputError("a distributed study needs out, a folder that all hosts share")
-            tally = self.empty_tally()
-            return Result.of_tally(self, tally, self.compute(tally, None, None, progress))
+        formats = check_formats("png" if figures is True else figures or ())
+        if out is not None:
+            result = self._run_in(_folder(self.definition, out), progress, formats, distributed)
+            counts = [result.dataset[name].values for name in ("cut_episodes", "steps")]
+        elif distributed:
+            raise InputError("a distributed study needs out, a folder that all hosts share")
+        else:
+            study, tally = self.definition, running.empty_tally(self.definition)
+            codes = identify_code(self.settings, self.metrics)
+            throughput = running.compute(study, tally, None, None, progress)
 
-        from jaxtd.study.folder import Folder
+            def make_dataset() -> "xr.Dataset":
+                from jaxtd.storage.dataset import build_dataset  # xarray is slow to load
 
-        folder = Folder(Path(out), self)
-        if distributed and jax.process_count() > 1:
-            from jaxtd.study.hosts import run_on_hosts
+                return build_dataset(spec_of(study, codes), tally, throughput)
 
-            return run_on_hosts(self, folder, progress, figures)
-        with folder.locked():
-            tally = self.empty_tally()
-            folder.restore(tally)
-            folder.begin()
-            result = Result.of_tally(
-                self, tally, self.compute(tally, ~tally.done, folder.checkpoints, progress)
-            )
-            folder.finish(result, figures)
+            result = Result(make_dataset, throughput, lambda: self)
+            counts = [tally.runs[name] for name in ("cut_episodes", "steps")]
+        running.warn_of_cuts(self.definition, *counts)
         return result
 
-    def estimate(self, out: Destination = None) -> Estimate:
+    def estimate(self, out: Destination = None) -> Requirements:
         """What `run(out)` would take. Nothing is run or written."""
-        todo = None
+        study, todo = self.definition, None
         if out is not None:
-            from jaxtd.study.folder import Folder
-
-            tally = self.empty_tally()
-            Folder(Path(out), self).restore(tally)
+            tally = running.empty_tally(study)
+            _folder(study, out).restore(tally)
             todo = ~tally.done
-        work = self._prepare(todo)
-        memory, disk = self._size.memory_bytes + work.working_bytes, self._size.disk_bytes
-        return Estimate(len(self.settings), self.seeds, work.runs, work.compilations, memory, disk)
+        work = running.plan(study, todo)
+        memory, disk = study.size.memory_bytes + work.working_bytes, study.size.disk_bytes
+        return Requirements(len(self.settings), self.seeds, work.runs, work.compilations, memory, disk)
 
     def replay(self, setting: int | dict[str, Any], seed: int) -> engine.Replay:
         """One run, with every transition and the weights after it.
@@ -142,117 +113,79 @@ class Study:
         `setting` is a row of the summary, counted from 0, or the swept parameters' values.
         """
         if isinstance(setting, dict):
-            from jaxtd.study.dataset import settings_dataset
+            from jaxtd.storage.dataset import settings_dataset
 
-            setting = find_setting(settings_dataset(self.design), setting)
-        env, learner = self.settings[check_integer("setting", setting, 0, len(self.settings) - 1)]
-        seed = check_integer("seed", seed, 0, SEED_VALUES - 1)
-        return engine.replay(env, learner, seed, metrics=self.metrics, **asdict(self.budget))
+            design = self.definition.design
+            setting = replaying.find_setting(
+                settings_dataset(design.columns, list(design.parameters)), setting
+            )
+        return replaying.replay(self.definition, setting, seed)
 
-    @cached_property
+    @property
     def terms(self) -> dict[str, Any]:
         """What all runs have in common, and so must stay the same for saved ones to be used."""
-        metrics = sorted(self.metrics, key=lambda metric: metric.name)
-        return asdict(self.budget) | {
-            "record_every": self.budget.interval,
-            "first_seed": self.first_seed,
-            "metrics": [metric.name for metric in metrics],
-            "metric_fingerprints": [fingerprint(metric) for metric in metrics],
-            "keep": self.keep,
-            "jax_enable_x64": jax.dtypes.canonicalize_dtype(float) == np.float64,
-        }
+        return self.definition.terms
 
     def seed_values(self) -> np.ndarray:
         """The seeds."""
-        return np.arange(self.first_seed, self.first_seed + self.seeds, dtype=np.uint32)
+        return self.definition.seed_values()
 
-    def empty_tally(self) -> Tally:
-        """Room for the results."""
-        return Tally(len(self.settings), self.seeds, self.budget.records, [m.name for m in self.metrics])
+    def __repr__(self) -> str:
+        length = f"{self.budget.length:,} {self.budget.unit}s"
+        size = f"{len(self.settings):,} settings × {self.seeds:,} seeds × {length}"
+        swept = ", ".join(self.definition.design.parameters)
+        return f"<Study of {size}{f' over {swept}' * bool(swept)}: {', '.join(m.name for m in self.metrics)}>"
 
-    def compute(
-        self, tally: Tally, todo: np.ndarray | None, checkpoints: "Checkpoints | None", progress: Progress
-    ) -> Throughput:
-        """Run `todo` [setting, seed], or all, into `tally`. Whatever stops it, finished work is saved."""
-        start, steps = time.perf_counter(), 0
-        work = self._prepare(todo)
-        self._size.check_memory(work.working_bytes)
-        blocks = work.execute()
-        with progress_bar(progress, work.runs) as advance, closing(blocks):
-            try:
-                for block in blocks:
-                    if checkpoints:
-                        checkpoints.add(block)
-                    tally.add_block(block)
-                    steps += int(block.steps.sum(dtype=np.uint64))
-                    advance(block.steps.size)
-            finally:
-                if checkpoints:
-                    checkpoints.save()
-        seconds = max(time.perf_counter() - start - work.compile_seconds, 1e-6)
-        kind, count = work.devices[0].device_kind, len(work.devices)
-        device = kind if count == 1 else f"{count} × {kind}"
-        return Throughput(int(work.runs), steps, seconds, work.compile_seconds, work.compilations, device)
+    def _run_in(self, folder: "Folder", progress: Progress, formats: list[str], distributed: bool) -> Result:
+        from jaxtd.study.hosts import run_alone, run_on_hosts
 
-    def _prepare(self, todo: np.ndarray | None) -> engine.Work:
-        # Exact values are solved for here, so a task without them is refused here.
-        with blaming(f"{self.file_path}:") if self.file_path else nullcontext():
-            return engine.prepare(
-                self.settings,
-                self.seed_values(),
-                self.budget,
-                self.metrics,
-                todo=todo,
-                keep_curves="curves" in self.keep,
-                keep_weights="weights" in self.keep,
-            )
+        run = run_on_hosts if distributed and jax.process_count() > 1 else run_alone
+        dataset, throughput = run(self.definition, folder, progress, formats)
+        return Result(lambda: dataset, throughput, lambda: self)
 
 
 def sweep(
     env: Any,
     learner: Any,
     *,
+    seeds: int,
+    episodes: int | None = None,
+    steps: int | None = None,
+    record_every: int | None = None,
+    max_episode_steps: int | None = None,
+    divergence_factor: float = 100.0,
+    first_seed: int = 0,
+    metrics: Metrics = None,
+    keep: Sequence[str] | str = (),
     out: Destination = None,
     progress: Progress = False,
-    figures: bool = True,
+    figures: Figures = True,
     distributed: bool = False,
-    **study: Any,
 ) -> Result:
-    """Build a `Study` from `env`, `learner` and the other keywords, and run it.
+    """Build a `Study` and run it. The keywords up to `keep` are `Study`'s, and the rest are `Study.run`'s.
 
     >>> from jaxtd.study import grid
-    >>> result = sweep("random_walk", grid("td0", alpha=[0.1, 0.2]), seeds=8, episodes=5)
-    >>> result.dataset["rmse_average"].shape
-    (2, 8)
+    >>> sweep("random_walk", grid("td0", alpha=[0.1, 0.2]), seeds=8, episodes=5)
+    <Result of 2 settings × 8 seeds over alpha: rmse>
     """
-    return Study(env, learner, **study).run(out, progress=progress, figures=figures, distributed=distributed)
+    study = Study(
+        env,
+        learner,
+        seeds=seeds,
+        episodes=episodes,
+        steps=steps,
+        record_every=record_every,
+        max_episode_steps=max_episode_steps,
+        divergence_factor=divergence_factor,
+        first_seed=first_seed,
+        metrics=metrics,
+        keep=keep,
+    )
+    return study.run(out, progress=progress, figures=figures, distributed=distributed)
 
 
-def _most_weights(settings: Sequence[engine.Setting]) -> int:
-    """The size of the largest setting's weights."""
+def _folder(study: Definition, out: str | os.PathLike[str]) -> "Folder":
+    from jaxtd.storage.folder import Folder
 
-    def shapes(setting: engine.Setting) -> tuple[Any, ...]:
-        leaves, structure = jax.tree.flatten(setting.learner)
-        return id(setting.env), structure, *map(np.shape, leaves)
-
-    def size(setting: engine.Setting) -> int:
-        learner, space = with_gamma(setting), setting.env.space
-        weights = jax.eval_shape(lambda: learner.weights(learner.init(space, Rng.from_seed(0))))
-        return sum(leaf.size for leaf in jax.tree.leaves(weights))
-
-    return max(map(size, {shapes(setting): setting for setting in settings}.values()))
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | set) else [value]
-
-
-def _requested_metrics(metrics: Any) -> list[str | Metric] | None:
-    """`metrics` with users' own, given as classes or as `module:Class`, made into objects."""
-
-    def built(metric: Any) -> Any:
-        if isinstance(metric, str) and IMPORT_PATH.fullmatch(metric):
-            metric = resolve(metric, "metric", METRICS)
-        return metric() if isinstance(metric, type) and issubclass(metric, Metric) else metric
-
-    return None if metrics is None else [built(metric) for metric in _listed(metrics)]
+    spec = spec_of(study, identify_code(study.design.settings, study.metrics))
+    return Folder(Path(out), spec, history_of(study, spec.identity))

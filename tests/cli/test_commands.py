@@ -98,8 +98,8 @@ def test_the_closing_table_ranks_only_what_can_be_compared(jaxtd, tmp_path):
         learner = { name = "td0", gamma = [0.1, 1] }
         run = { seeds = 4, episodes = 4, metrics = ["rmse", "episode_return", "episode_length"] }
     """)
-    errors, returns, *rest = jaxtd("sweep study.toml --out out --no-figures")[1].split("Best average")[1:]
+    out = jaxtd("sweep study.toml --out out --no-figures")[1]
+    (errors,) = out.split("Best average")[1:]
     assert "td0 (gamma=0.1)" in errors
     assert "td0 (gamma=1)" in errors
-    assert "td0 (" not in returns
-    assert not rest
+    assert "Every setting has the same episode_return" in out

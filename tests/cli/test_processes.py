@@ -23,7 +23,7 @@ RUNS = 512
 FAULTY_COMMAND = """
 import os, resource, signal, sys
 from jaxtd.cli import main
-from jaxtd.study.checkpoints import Checkpoints
+from jaxtd.storage.checkpoints import Checkpoints
 
 add = Checkpoints.add
 def add_then_fail(self, block):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from jaxtd.checks import InputError
+from jaxtd.identity import fingerprint
 from jaxtd.study import Study, grid, load_study, log_uniform
 
 STUDY = """\
@@ -64,7 +65,7 @@ def test_a_file_means_the_same_as_its_grids(load):
         record_every=20,
         keep="curves",
     )
-    assert study.design.fingerprints == same.design.fingerprints
+    assert study.definition.design.fingerprints == same.definition.design.fingerprints
     assert study.terms == same.terms
     assert study.seed_values().tolist() == [10, 11, 12, 13, 14]
 
@@ -72,7 +73,7 @@ def test_a_file_means_the_same_as_its_grids(load):
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\n"), ("utf-8", "\r\n"), ("utf-8", "\r")])
 def test_byte_order_marks_and_line_endings_change_nothing(load, encoding, newline):
     saved = STUDY.replace("\n", newline).encode(encoding)
-    assert load(saved).design.fingerprints == load(STUDY).design.fingerprints
+    assert load(saved).definition.design.fingerprints == load(STUDY).definition.design.fingerprints
 
 
 @pytest.mark.parametrize(
@@ -146,24 +147,22 @@ def test_files_that_are_not_text_or_not_there_are_refused(load, tmp_path):
             load_study(path)
 
 
-def test_a_module_beside_the_file_is_imported_and_its_source_is_part_of_the_setting(
-    load, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
-    def design(comment):
-        source = f"import jaxtd.learners as ours\nclass Mine(ours.TDLambda): clip: float = 1.0  # {comment}"
-        (tmp_path / "beside.py").write_text(source)
-        design = load(STUDY.replace('"td_lambda"', '"beside:Mine"\nclip = [2, 3]')).design
-        assert design.fingerprints
-        del sys.modules["beside"]
-        return design
-
-    first = design("one")
-    assert [setting.learner.clip for setting in first.settings] == [2, 2, 3, 3]
-    assert set(first.columns["learner"]) == {"Mine"}
-    assert first.fingerprints == design("one").fingerprints != design("another").fingerprints
+def test_a_module_beside_the_file_is_imported(load, tmp_path):
+    (tmp_path / "beside.py").write_text(
+        "import jaxtd.learners as ours\nclass Mine(ours.TDLambda): clip: float = 1.0"
+    )
+    study = load(STUDY.replace('"td_lambda"', '"beside:Mine"\nclip = [2, 3]'))
+    del sys.modules["beside"]
+    assert [setting.learner.clip for setting in study.settings] == [2, 2, 3, 3]
+    assert set(study.definition.design.columns["learner"]) == {"Mine"}
     assert str(tmp_path) not in sys.path
+
+
+def test_a_task_for_each_run_is_one_setting(load):
+    family = '"random_mdp"\nseed = ["run", 3]\npolicy = "optimal"'
+    design = load(STUDY.replace('"random_walk"', family).replace("[0.0, 0.8]", "0.5")).definition.design
+    assert design.columns["env_seed"].tolist() == ["run", "3"]
+    assert fingerprint(design.envs[0].draw(3)) == fingerprint(design.envs[1])
 
 
 def test_a_task_without_exact_values_is_refused_by_the_files_name(load):

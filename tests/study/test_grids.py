@@ -1,6 +1,5 @@
 """Grids, columns and fingerprints. Nothing here simulates."""
 
-import functools
 import itertools
 
 import numpy as np
@@ -10,13 +9,13 @@ from hypothesis import strategies as st
 
 from jaxtd.checks import InputError
 from jaxtd.envs import random_walk
-from jaxtd.learners import TD0, TDLambda
+from jaxtd.learners import TDLambda
 from jaxtd.metrics.errors import RMSE
-from jaxtd.parts import Part
-from jaxtd.study import Study, fixed, grid, log_uniform, uniform
+from jaxtd.study import Study, fixed, grid, limits, log_uniform, uniform
 from jaxtd.study.design import Design
-from jaxtd.study.fingerprint import fingerprint
 from jaxtd.study.hosts import share
+from jaxtd.study.own_code import identify_code
+from jaxtd.study.specification import identity_of
 
 
 class Misnamed(RMSE):
@@ -82,7 +81,8 @@ def test_different_learners_need_no_column_for_their_fixed_parameters():
 def test_labels_name_rows_and_keep_learners_apart():
     learners = [grid(["td0", "mc"], label="slow", alpha=0.01), grid("td0", label="TD", alpha=0.01)]
     assert [row[0] for row in rows(learners)[1]] == ["slow td0", "slow mc", "TD"]
-    assert len(set(Design("random_walk", learners).fingerprints)) == 3
+    study = Study("random_walk", learners, seeds=1, episodes=1).definition
+    assert len(set(identity_of(study, identify_code(study.design.settings, ())).fingerprints)) == 3
 
 
 def test_clashing_names_get_their_owners_in_front():
@@ -171,49 +171,24 @@ def test_impossible_studies_are_refused(learner, run, message):
         Study("random_walk", learner, **{"seeds": 1, "episodes": 1} | run)
 
 
-def test_fingerprints_follow_contents_not_objects():
-    def scaled(factor):
-        return lambda x: factor * x
+def test_many_large_tasks_are_refused_before_most_are_built(monkeypatch):
+    built = []
 
-    class Holder(Part):
-        contents: object = None
+    def task(seed):
+        built.append(seed)
+        return random_walk(states=1001)
 
-    def distinct():
-        values = [TD0(), TD0(alpha=0.2), TD0(alpha="1/n"), TDLambda(), TDLambda(trace="replacing")]
-        values += [random_walk(), random_walk(left_reward=-1), np.zeros(4), np.zeros((2, 2)), np.sin, np.cos]
-        values += [
-            scaled(1),
-            scaled(2),
-            lambda x: x,
-            lambda x: -x,
-            functools.partial(max, 1),
-            (1, 2),
-            ((1,), 2),
-        ]
-        return [fingerprint(Holder(contents=value)) for value in values]
-
-    assert distinct() == distinct()
-    assert len(set(distinct())) == len(distinct())
+    monkeypatch.setattr(limits, "available_memory", lambda: 10**7)
+    with pytest.raises(InputError, match="the tables of 1,000 tasks need about"):
+        Study(grid(task, seed=range(1000)), "td0", seeds=1, episodes=1)
+    assert len(built) < 10
 
 
-def test_a_class_is_known_by_its_code_and_the_functions_and_constants_that_it_uses():
-    notebook = """
-import logging
-LIMIT, log = 1, logging.getLogger()
-def clip(x): return min(x, LIMIT)
-class Mine(TD0):
-    def scale(self, x): return log and Mine and super().scale(2 * clip(x))
-"""
-
-    def typed(source):
-        namespace = {"TD0": TD0, "__name__": __name__}
-        exec(source, namespace)
-        return fingerprint(namespace["Mine"]())
-
-    edits = [("", ""), ("", ""), ("2 *", "3 *"), ("min", "max"), ("= 1", "= 2")]
-    first, again, *edited = (typed(notebook.replace(*edit)) for edit in edits)
-    assert first == again
-    assert len({first, *edited}) == 4
+@pytest.mark.parametrize("label", ["TD\N{NO-BREAK SPACE}0", "\U0001f469\N{ZERO WIDTH JOINER}\U0001f52c"])
+def test_a_label_is_any_one_line_of_text(label):
+    assert rows(grid("td0", label))[1] == [(label,)]
+    with pytest.raises(InputError, match="one line"):
+        grid("td0", f"{label}\nand more")
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

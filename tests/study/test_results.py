@@ -1,5 +1,6 @@
 """Results in memory and on disk."""
 
+import inspect
 import json
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxtd.checks import InputError
-from jaxtd.study import grid, load_result, sweep
-from jaxtd.study.tally import Moments, Tally
+from jaxtd.storage.tally import Moments, Tally
+from jaxtd.study import Study, grid, load_result, running, sweep
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "results_format_1.nc"
 ALPHAS = [0.1, 0.5, 1e30]
@@ -52,6 +53,42 @@ def test_a_replay_is_the_run_that_the_study_made(result):
         result.replay({"alpha": 0.5}, seed=107)
 
 
+def test_results_and_studies_show_themselves_briefly(result):
+    assert repr(result.select(alpha=0.1)) == "<Result of 2 settings × 21 seeds over gamma, alpha: rmse>"
+    assert "runs diverged" in repr(result)
+    assert repr(result.study) == "<Study of 6 settings × 21 seeds × 6 episodes over gamma, alpha: rmse>"
+
+
+def test_sweep_shows_the_keywords_of_a_study_and_of_its_run():
+    own, run = inspect.signature(Study).parameters, inspect.signature(Study.run).parameters
+    defaults = {name: parameter.default for name, parameter in (own | run).items() if name != "self"}
+    assert {name: p.default for name, p in inspect.signature(sweep).parameters.items()} == defaults
+
+
+def test_episodes_that_the_default_limit_cuts_are_reported(recwarn):
+    endless = grid("random_walk", states=20_001)
+    with pytest.warns(UserWarning, match="2 of 2 episodes were cut at the default limit of 100,000 steps"):
+        cut = sweep(endless, "td0", seeds=2, episodes=1, metrics="episode_length")
+    assert "2 episodes cut" in repr(cut)
+    chosen = Study(endless, "td0", seeds=2, episodes=1, max_episode_steps=100_000).definition
+    running.warn_of_cuts(chosen, cut.dataset["cut_episodes"].values, cut.dataset["steps"].values)
+    assert not recwarn
+
+
+def test_each_score_records_what_it_is_measured_against(result):
+    assert [json.loads(text) for text in result.dataset["rmse_basis"].values[2:4]] == [
+        {"gamma": 0.9},
+        {"gamma": 1},
+    ]
+
+
+def test_a_vector_metric_is_padded_to_its_largest_task():
+    moments = Moments(2, 1, ["m"])
+    for row, size in (0, 2), (1, 3), (0, 2):
+        moments.add([row], 1, {"m": np.ones((1, 1, size))}, {"m": np.zeros((1, 1, size))})
+    np.testing.assert_array_equal(moments.mean["m"][:, 0], [[1, 1, np.nan], [1, 1, 1]])
+
+
 def test_the_grid_view_labels_each_axis(result):
     view = result.to_grid()["rmse_average"]
     assert view.dims == ("gamma", "alpha", "seed")
@@ -86,7 +123,7 @@ def test_weights_of_different_shapes_are_padded(order):
 
 def test_format_1_opens_whole():
     saved = load_result(FORMAT_1)
-    xr.testing.assert_equal(saved.dataset, xr.load_dataset(FORMAT_1))
+    xr.testing.assert_equal(saved.dataset.drop_vars(["rmse_basis", "rmse_tenths"]), xr.load_dataset(FORMAT_1))
     assert dict(saved.dataset["rmse_curve"].sizes) == {"setting": 6, "seed": 4, "episode": 3}
     assert json.loads(saved.dataset.attrs["study"])["seeds"] == 4
     summary = saved.summary()
@@ -119,8 +156,8 @@ def test_other_files_and_later_formats_are_refused(tmp_path):
     xr.Dataset({"x": 1}).to_netcdf(tmp_path / "results.nc", engine="h5netcdf")
     with pytest.raises(InputError, match="not written by a jaxtd study"):
         load_result(tmp_path)
-    xr.load_dataset(FORMAT_1).assign_attrs(format=2).to_netcdf(tmp_path / "results.nc", engine="h5netcdf")
-    with pytest.raises(InputError, match="has format 2"):
+    xr.load_dataset(FORMAT_1).assign_attrs(format=3).to_netcdf(tmp_path / "results.nc", engine="h5netcdf")
+    with pytest.raises(InputError, match="has format 3"):
         load_result(tmp_path)
 
 

@@ -1,14 +1,18 @@
 """Resuming and extending a study in a folder."""
 
+import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 
 from jaxtd.checks import InputError
-from jaxtd.study import Study, checkpoints, grid, load_result, uniform
-from jaxtd.study.folder import Folder
+from jaxtd.storage import checkpoints
+from jaxtd.storage.atomic import alone_in
+from jaxtd.storage.unfinished import complete_part
+from jaxtd.study import Study, grid, load_result, running, uniform
 
 
 def study(alpha=(0.1, 0.2), states=5, label=None, **run):
@@ -81,6 +85,61 @@ def test_an_interrupted_study_continues(tmp_path, whole):
         run(study(episodes=5), tmp_path)
     assert run(study(), tmp_path).throughput.runs == 32 - saved
     assert_same_results(tmp_path, whole)
+
+
+def test_an_unfinished_folder_opens_with_the_seeds_that_it_has(tmp_path, whole):
+    saved = interrupt(study(), tmp_path, blocks=3)
+    before, result = contents(tmp_path), load_result(tmp_path)
+    partial, names = result.dataset, ["rmse_average", "rmse_curve", "weights", "fingerprint"]
+    assert (partial.attrs["unfinished"], partial["finished_runs"].sum()) == ("true", saved)
+    xr.testing.assert_equal(partial[names], load_result(whole).dataset[names].sel(seed=partial["seed"]))
+    assert f"{saved // 2} seeds over alpha: rmse; unfinished, of 16 seeds" in repr(result)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("done", "settings", "seeds"),
+    [(["1111", "1101", "0111"], [0, 1, 2], [1, 3]), (["0000", "1110", "1111"], [1, 2], [0, 1, 2])],
+)
+def test_unfinished_results_keep_every_setting_where_they_can(done, settings, seeds):
+    found = complete_part(np.array([[mark == "1" for mark in row] for row in done]))
+    assert [part.tolist() for part in found] == [settings, seeds]
+
+
+def test_a_finished_run_is_saved_while_the_next_is_still_running(tmp_path, monkeypatch):
+    plan, shards = running.plan, []
+
+    def slow_plan(*arguments):
+        work = plan(*arguments)
+        blocks = work.execute()
+
+        def execute():
+            yield next(filter(None, blocks))
+            monkeypatch.setattr(checkpoints, "monotonic", lambda: 1e12)
+            yield None
+            shards.extend(tmp_path.glob("checkpoints/shard-*"))
+            yield from blocks
+
+        work.execute = execute
+        return work
+
+    monkeypatch.setattr(checkpoints, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(running, "plan", slow_plan)
+    run(study(), tmp_path)
+    assert len(shards) == 1
+
+
+def test_checkpoints_of_format_1_open_and_resume(tmp_path, whole):
+    shutil.copytree(Path(__file__).parents[1] / "data" / "checkpoints_format_1", tmp_path / "checkpoints")
+    partial = load_result(tmp_path).dataset
+    assert partial["alpha"].values.tolist() == [0.1, 0.2]
+    saved = int(partial["finished_runs"].sum()) + interrupt(study(), tmp_path, blocks=1)
+    result = run(study(), tmp_path)
+    assert result.throughput.runs == 32 - saved < 32
+    xr.testing.assert_allclose(result.dataset, load_result(whole).dataset)
+    first, later = json.loads(result.dataset.attrs["all_versions"])
+    assert {"jaxtd": "0.1.0"} in (first, later)
+    assert "jax" in first | later
 
 
 def test_damaged_and_repeated_checkpoints_do_no_harm(tmp_path, whole, capsys):
@@ -160,7 +219,7 @@ def test_other_peoples_files_are_not_removed(tmp_path):
 
 
 def test_a_folder_that_is_in_use_or_cannot_be_made_is_refused(tmp_path):
-    with Folder(tmp_path, study()).locked(), pytest.raises(InputError, match="another command is running"):
+    with alone_in(tmp_path), pytest.raises(InputError, match="another command is running"):
         run(study(), tmp_path)
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="cannot write to"):

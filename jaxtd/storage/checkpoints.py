@@ -1,77 +1,83 @@
 """Finished runs, saved every few seconds in shard files that are never changed."""
 
-import time
+import json
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from time import monotonic
 
 import numpy as np
 
 from jaxtd.engine import Finished
-from jaxtd.study.files import read_arrays, write_arrays
-from jaxtd.study.fingerprint import fingerprint
-from jaxtd.study.tally import Moments, Tally, run_variables
-
-if TYPE_CHECKING:
-    from jaxtd.study.study import Study
+from jaxtd.storage import format1
+from jaxtd.storage.atomic import read_arrays, write_arrays
+from jaxtd.storage.spec import AsOf, Identity, present_versions
+from jaxtd.storage.tally import Moments, Tally, run_variables
 
 SHARDS = "shard-*.npz"
-SAVE_EVERY_SECONDS = 5.0
+SAVE_EVERY_SECONDS = 3.0
+SAVING_SHARE = 0.04  # of the time, at most, so that large saves are further apart
 _MOST_UNSAVED_BYTES = 64_000_000
 
 
 class Checkpoints:
     """The shards in a folder. Each holds its runs' own values, and their moments by setting."""
 
-    def __init__(self, folder: Path, study: "Study") -> None:
-        self._folder, self._study = folder, study
-        self._terms = fingerprint(study.terms)
+    def __init__(self, folder: Path, identity: Identity, as_of: AsOf) -> None:
+        self._folder, self._identity, self._as_of = folder, identity, as_of
         self._known: set[Path] = set()
         self._unsaved: list[Finished] = []
         self._unsaved_bytes = 0
-        self._saved_at = time.monotonic()
+        self._due = monotonic() + SAVE_EVERY_SECONDS
 
     def add(self, block: Finished) -> None:
-        """Keep `block`, and save if it is time to."""
+        """Keep `block` for the next save."""
         self._unsaved.append(block)
         self._unsaved_bytes += sum(values.nbytes for values in run_variables(block).values())
         self._unsaved_bytes += sum(2 * reduced.mean.nbytes for reduced in block.metrics.values())
-        if (
-            time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS
-            or self._unsaved_bytes > _MOST_UNSAVED_BYTES
-        ):
+
+    def save_if_due(self) -> None:
+        """Save if it is time to, or if too much is waiting."""
+        if self._unsaved and (monotonic() > self._due or self._unsaved_bytes > _MOST_UNSAVED_BYTES):
             self.save()
 
     def save(self) -> None:
-        """Write what is unsaved: one shard for each shape of weights."""
-        by_shapes = defaultdict(list)
+        """Write what is unsaved: one shard for each shape of weights and metrics."""
+        began, by_shapes = monotonic(), defaultdict(list)
         for block in self._unsaved:
-            shapes = tuple((name, values.shape[2:]) for name, values in (block.weights or {}).items())
-            by_shapes[shapes].append(block)
+            by_shapes[tuple((name, x.shape[2:]) for name, x in run_variables(block).items())].append(block)
         for blocks in by_shapes.values():
             path = self._folder / SHARDS.replace("*", uuid.uuid4().hex)
             write_arrays(path, self._shard(blocks))
             self._known.add(path)
-        self._unsaved, self._unsaved_bytes, self._saved_at = [], 0, time.monotonic()
+        self._unsaved, self._unsaved_bytes = [], 0
+        self._due = began + max(SAVE_EVERY_SECONDS, (monotonic() - began) / SAVING_SHARE)
 
     def restore(self, tally: Tally) -> int:
         """Add the shards that are new to this process to `tally`. Returns how many were damaged."""
-        positions = {name: row for row, name in enumerate(self._study.design.fingerprints)}
+        positions: dict[int, dict[str, int]] = {}
         damaged = 0
         for path in sorted(set(self._folder.glob(SHARDS)) - self._known):
             self._known.add(path)
             shard = read_arrays(path)
             if shard is None or list(shard.pop("contents", np.array([]))) != sorted(shard):
                 damaged += 1
-            elif shard["terms"] == self._terms:
-                _restore_shard(tally, shard, np.array([positions.get(f, -1) for f in shard["fingerprints"]]))
+                continue
+            revision = int(shard.get("revision", 0))
+            then = self._as_of(revision)
+            if then.revision == revision and shard["terms"] == then.terms_digest:
+                if revision not in positions:
+                    positions[revision] = {
+                        f: i for i, f in enumerate(then.fingerprints) if i not in then.corrected
+                    }
+                rows = np.array([positions[revision].get(name, -1) for name in shard["fingerprints"]])
+                _restore_shard(tally, shard, rows if revision else format1.migrate_shard(shard, then, rows))
         return damaged
 
     def _shard(self, blocks: Sequence[Finished]) -> dict[str, np.ndarray]:
         settings = np.unique(np.concatenate([block.settings for block in blocks]))
-        moments = Moments(len(settings), self._study.budget.records, list(blocks[0].metrics))
+        moments = Moments(len(settings), self._identity.budget.records, list(blocks[0].metrics))
         pieces = defaultdict(list)
         for block in blocks:
             rows = np.searchsorted(settings, block.settings)
@@ -81,8 +87,10 @@ class Checkpoints:
             for name, values in run_variables(block).items():
                 pieces[f"run.{name}"].append(values.reshape(len(rows) * len(block.seeds), *values.shape[2:]))
         shard = {
-            "terms": np.array(self._terms),
-            "fingerprints": np.array([self._study.design.fingerprints[row] for row in settings]),
+            "terms": np.array(self._identity.terms_digest),
+            "revision": np.array(self._identity.revision),
+            "versions": np.array(json.dumps(present_versions())),
+            "fingerprints": np.array([self._identity.fingerprints[row] for row in settings]),
             **{name: np.concatenate(arrays) for name, arrays in pieces.items()},
             **{f"mean.{name}": values for name, values in moments.mean.items()},
             **{f"m2.{name}": values for name, values in moments.m2.items()},
@@ -110,3 +118,5 @@ def _restore_shard(tally: Tally, shard: dict[str, np.ndarray], settings: np.ndar
     )
     tally.moments.add(settings[usable], np.bincount(rows)[usable], mean, m2)
     tally.done[index] = True
+    tally.credit(json.loads(str(shard["versions"])))
+    tally.note_lacking({name.removeprefix("run.") for name in shard})

@@ -1,27 +1,23 @@
 """Study files: TOML that maps straight onto grids."""
 
 import inspect
-import json
 import os
 import re
 import sys
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxtd.checks import InputError, check_integer, check_number, suggest
 from jaxtd.study.design import blaming, heading
-from jaxtd.study.expand import IMPORT_PATH
-from jaxtd.study.grids import Grid, fixed, grid, log_uniform, uniform
+from jaxtd.study.grids import FileBeside, Grid, fixed, grid, log_uniform, uniform
 from jaxtd.study.limits import MAX_FILE_CHARACTERS, MAX_SETTINGS
 from jaxtd.study.study import Study
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 _SECTIONS = ("env", "learner", "run")
 _RUN_KEYS = [name for name in inspect.signature(Study).parameters if name not in _SECTIONS]
@@ -33,24 +29,18 @@ def load_study(path: str | os.PathLike[str]) -> Study:
     """Read and check a study file. This imports any `module:Class` that it names, which may lie beside it."""
     path = Path(path)
     with blaming(f"{path}:"), _importing_from(path.resolve().parent):
-        study = _parse(_read(path))
-    study.file_path = path
+        text = _read(path)
+        document = _parse(text)
+        grids: dict[str, Any] = parse_grids(document, path.resolve().parent)
+        study = Study(**grids, **document["run"])
+    study.definition = replace(study.definition, file_path=path, file_text=text)
     return study
 
 
-def rebuild_study(dataset: "xr.Dataset") -> Study:
-    """The study behind saved results, provided that it imports nothing and still means the same."""
-    text = json.loads(dataset.attrs["study"])["file"]
-    if text is None or IMPORT_PATH.search(" ".join(_strings(tomllib.loads(text)))):
-        raise InputError(
-            "these results came from Python or from your own classes, which saved results never run; "
-            "replay from the study file or the Study instead"
-        )
-    study = _parse(text)
-    rebuilt = dict(enumerate(study.design.fingerprints))
-    if [rebuilt.get(setting) for setting in dataset["setting"].values] != list(dataset["fingerprint"].values):
-        raise InputError(f"this jaxtd builds the study differently; replay with {dataset.attrs['versions']}")
-    return study
+def parse_grids(document: dict[str, Any], folder: Path) -> dict[str, list[Grid]]:
+    """The `env` and `learner` of a study file that lies in `folder`."""
+    envs = [_with_files(env, folder) for env in _grids(document["env"], "env")]
+    return {"env": envs, "learner": _grids(document["learner"], "learner")}
 
 
 def _read(path: Path) -> str:
@@ -65,12 +55,12 @@ def _read(path: Path) -> str:
         raise InputError("is not UTF-8 text; save it with the encoding UTF-8") from error
     if len(text) > MAX_FILE_CHARACTERS:
         raise InputError(
-            f"is over the limit of {MAX_FILE_CHARACTERS:,} characters; pass large arrays from Python"
+            f"is over the limit of {MAX_FILE_CHARACTERS:,} characters; put large arrays in an .npz file"
         )
     return text
 
 
-def _parse(text: str) -> Study:
+def _parse(text: str) -> dict[str, Any]:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -89,9 +79,16 @@ def _parse(text: str) -> Study:
         _check_keys(run, _RUN_KEYS, "key")
         if "seeds" not in run:
             raise InputError("seeds is missing; add a line such as seeds = 100")
-    study = Study(_grids(document["env"], "env"), _grids(document["learner"], "learner"), **run)
-    study.file_text = text
-    return study
+    return document
+
+
+def _with_files(env: Grid, folder: Path) -> Grid:
+    def beside(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(beside, value))
+        return FileBeside(value, folder) if isinstance(value, str) else value
+
+    return replace(env, parameters={k: beside(v) if k == "file" else v for k, v in env.parameters.items()})
 
 
 def _grids(tables: Any, role: str) -> list[Grid]:
@@ -119,7 +116,7 @@ def _value(key: str, value: Any) -> Any:
         items = [_tuples(item) if isinstance(item, list) else _value(key, item) for item in value]
         # A range inside a list adds its values to the axis.
         return [x for item in items for x in (item.tolist() if isinstance(item, np.ndarray) else [item])]
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or key == "legend":  # A map's legend is a plain table.
         return value
     with blaming(f"{key}:"):
         return _grid(value) if "name" in value else _form(value)
@@ -155,16 +152,6 @@ def _check_keys(table: dict[str, Any], known: Iterable[str], kind: str) -> None:
     for key in table:
         if key not in known:
             raise InputError(f"unknown {kind} {key!r}; {suggest(key, known)}")
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        value = [item for key, item in value.items() if key != "label"]
-    if isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
-    elif isinstance(value, str):
-        yield value
 
 
 @contextmanager

@@ -1,0 +1,122 @@
+"""What a study is: settings times seeds, with a budget and metrics, checked whole before any work."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxtd import engine
+from jaxtd.checks import InputError, check_choice, check_integer
+from jaxtd.core.rng import Rng
+from jaxtd.engine.settings import with_gamma
+from jaxtd.envs import TaskFamily
+from jaxtd.identity import fingerprint
+from jaxtd.metrics import METRICS, Metric, choose_metrics
+from jaxtd.study.design import Design, blaming
+from jaxtd.study.expand import IMPORT_PATH, resolve
+from jaxtd.study.limits import SEED_VALUES, Size
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A checked study. `define` makes one."""
+
+    design: Design
+    budget: engine.Budget
+    first_seed: int
+    seeds: int
+    metrics: tuple[Metric, ...]
+    keep: list[str]
+    size: Size
+    file_path: Path | None = None  # the study file, where there is one
+    file_text: str | None = None
+
+    @cached_property
+    def terms(self) -> dict[str, Any]:
+        """What all runs have in common, and so must stay the same for saved ones to be used."""
+        metrics = sorted(self.metrics, key=lambda metric: metric.name)
+        return asdict(self.budget) | {
+            "record_every": self.budget.interval,
+            "first_seed": self.first_seed,
+            "metrics": [metric.name for metric in metrics],
+            "metric_fingerprints": [fingerprint(metric) for metric in metrics],
+            "keep": self.keep,
+            "jax_enable_x64": jax.dtypes.canonicalize_dtype(float) == np.float64,
+        }
+
+    def seed_values(self) -> np.ndarray:
+        """The seeds."""
+        return np.arange(self.first_seed, self.first_seed + self.seeds, dtype=np.uint32)
+
+
+def define(
+    env: Any, learner: Any, first_seed: int, seeds: int, metrics: Any, keep: Any, **budget: Any
+) -> Definition:
+    """Check and build what `Study` was given."""
+    with blaming("[run]"):
+        first_seed = check_integer("first_seed", first_seed, 0, SEED_VALUES - 1)
+        seeds = check_integer("seeds", seeds, 1, SEED_VALUES)
+        if first_seed + seeds > SEED_VALUES:
+            raise InputError(f"first_seed + seeds must be at most {SEED_VALUES:,}; lower first_seed")
+        length = engine.Budget(**budget)
+        keep = sorted({check_choice("keep", item, ["curves", "weights"]) for item in _listed(keep)})
+    design = Design(env, learner)
+    Size(design.size, seeds, length.records, 1, "curves" in keep).check_memory()
+    settings = design.settings
+    with blaming("[run]"):
+        metrics = choose_metrics(_requested_metrics(metrics), settings)
+        for metric in metrics:
+            if not metric.name.isidentifier():
+                raise InputError(f"the metric name {metric.name!r} may hold only letters, digits and _")
+    for setting in settings:
+        engine.check_setting(setting, length, metrics)
+    measures = sum(max(_numbers(metric, task_of(env)) for env in design.envs) for metric in metrics)
+    weights = _most_weights(settings) if "weights" in keep else 0
+    size = Size(len(settings), seeds, length.records, measures, "curves" in keep, weights, design.table_bytes)
+    size.check_memory()
+    return Definition(design, length, first_seed, seeds, metrics, keep, size)
+
+
+def task_of(env: Any) -> Any:
+    """The environment, or the task that stands for a family."""
+    return env.example if isinstance(env, TaskFamily) else env
+
+
+def _numbers(metric: Metric, env: Any) -> int:
+    """The numbers in one record."""
+    return math.prod(metric.shape(env)) if type(metric).conclude is Metric.conclude else 1
+
+
+def _most_weights(settings: Sequence[engine.Setting]) -> int:
+    """The size of the largest setting's weights."""
+
+    def shapes(setting: engine.Setting) -> tuple[Any, ...]:
+        leaves, structure = jax.tree.flatten(setting.learner)
+        return id(setting.env), structure, *map(np.shape, leaves)
+
+    def size(setting: engine.Setting) -> int:
+        learner, space = with_gamma(setting), setting.env.space
+        weights = jax.eval_shape(lambda: learner.weights(learner.init(space, Rng.from_seed(0))))
+        return sum(leaf.size for leaf in jax.tree.leaves(weights))
+
+    return max(map(size, {shapes(setting): setting for setting in settings}.values()))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def _requested_metrics(metrics: Any) -> list[str | Metric] | None:
+    """`metrics` with users' own, given as classes or as `module:Class`, made into objects."""
+
+    def built(metric: Any) -> Any:
+        if isinstance(metric, str) and IMPORT_PATH.fullmatch(metric):
+            metric = resolve(metric, "metric", METRICS)
+        return metric() if isinstance(metric, type) and issubclass(metric, Metric) else metric
+
+    return None if metrics is None else [built(metric) for metric in _listed(metrics)]

@@ -1,0 +1,69 @@
+"""Making one of a study's runs again, and being sure that it is the run that was saved."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from jaxtd import engine
+from jaxtd.checks import InputError, check_integer
+from jaxtd.storage.differences import changed_code, corrections
+from jaxtd.study.definition import Definition
+from jaxtd.study.limits import SEED_VALUES
+from jaxtd.study.own_code import identify_code
+from jaxtd.study.revisions import corrected_since
+from jaxtd.study.specification import format_1_names
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def replay(study: Definition, setting: int, seed: int) -> engine.Replay:
+    """The run of this setting's number and seed."""
+    env, learner = study.design.settings[_checked(study, setting)]
+    seed = check_integer("seed", seed, 0, SEED_VALUES - 1)
+    return engine.replay(env, learner, seed, metrics=study.metrics, **asdict(study.budget))
+
+
+def find_setting(dataset: "xr.Dataset", where: dict[str, Any]) -> int:
+    """The number of the one setting that has these values."""
+    from jaxtd.analysis.settings import matching, settings_table
+
+    found = dataset["setting"].values[matching(settings_table(dataset), where)]
+    if len(found) != 1:
+        names = ", ".join(["learner", *json.loads(dataset.attrs["parameters"])])
+        raise InputError(f"{len(found):,} settings match {where}; choose one by its values of {names}")
+    return int(found[0])
+
+
+def check_same_fields(study: Definition, dataset: "xr.Dataset") -> None:
+    """Refuse a rebuilt study whose parts are not those of the results."""
+    built = study.design.fingerprints if dataset.attrs["revision"] else format_1_names(study)["fingerprints"]
+    rebuilt, saved = dict(enumerate(built)), [text.split()[0] for text in dataset["fingerprint"].values]
+    if [rebuilt.get(setting) for setting in dataset["setting"].values] != saved:
+        raise InputError(f"this jaxtd builds the study differently; replay with {dataset.attrs['versions']}")
+
+
+def check_same_run(study: Definition, dataset: "xr.Dataset", setting: int) -> None:
+    """Refuse to replay a setting whose code has since been edited, or whose numbers corrected."""
+    chosen = [study.design.settings[_checked(study, setting)]]
+    if corrected := corrected_since(int(dataset.attrs["revision"]), chosen, study.metrics, study.budget):
+        cause = corrections(corrected.values())
+        raise InputError(
+            f"setting {setting} cannot be replayed: {cause}; replay with {dataset.attrs['versions']}"
+        )
+    if setting not in dataset["setting"]:
+        raise InputError(f"setting {setting} is not among these results; name one that they hold")
+    (code,) = identify_code(chosen, study.metrics)
+    saved = dataset["fingerprint"].sel(setting=setting).item()
+    now, versions = (
+        f"{study.design.fingerprints[setting]}{code.words} 0",
+        json.loads(dataset.attrs["all_versions"]),
+    )
+    if dataset.attrs["revision"] and (edit := changed_code(saved, now, code.names, versions)):
+        raise InputError(
+            f"setting {setting} cannot be replayed: {edit}; undo the edit, or run the study again"
+        )
+
+
+def _checked(study: Definition, setting: int) -> int:
+    return check_integer("setting", setting, 0, len(study.design.settings) - 1)

@@ -1,0 +1,105 @@
+"""Corrections that changed runs' numbers, so that runs from before and after one are never mixed.
+
+A release that changes the numbers of some setting raises `REVISION` and adds a row that finds that setting.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxtd import exact
+from jaxtd.engine import Budget
+from jaxtd.engine.settings import with_gamma
+from jaxtd.learners import LSTD, AfterstateLearning
+from jaxtd.metrics import Metric
+from jaxtd.schedules import counts_visits
+from jaxtd.study.definition import task_of
+
+REVISION = 1
+
+
+class Case(NamedTuple):
+    """A setting, in its study."""
+
+    env: Any
+    learner: Any  # with its γ
+    metrics: Sequence[Metric]
+    budget: Budget
+    solved: dict[Any, bool]  # what earlier cases found, by task and γ
+
+    def records(self, *names: str) -> bool:
+        """Whether any of these metrics is recorded."""
+        return any(metric.name in names for metric in self.metrics)
+
+
+class Correction(NamedTuple):
+    """What a revision corrected, and in which settings."""
+
+    revision: int
+    what: str
+    affects: Callable[[Case], Any]
+
+
+def _weights_episodes(case: Case) -> bool:
+    return bool(case.budget.steps) and any(
+        m.of_episodes and getattr(m, "step_weighted", True) for m in case.metrics
+    )
+
+
+def _has_small_steps(case: Case) -> bool:
+    alpha = getattr(case.learner, "alpha", None)
+    return isinstance(alpha, float) and 0 < alpha < 2**-10
+
+
+def _has_limited_visits(case: Case) -> bool:
+    limit = case.budget.max_episode_steps or case.env.default_time_limit
+    return bool(limit) and case.records("value_error", "projected_bellman_error")
+
+
+def _has_distant_rewards(case: Case) -> bool:
+    """Revision 0 took values below 1e-9 of the largest for ties."""
+    gamma, key = case.learner.gamma, (id(case.env), case.learner.gamma)
+    uses_optimum = case.records(*_REGRETS) or (case.records("q_rmse") and case.learner.controls)
+    if not uses_optimum or gamma == 1:
+        return False
+    if key not in case.solved:
+        sizes = np.abs(exact.optimal_values(task_of(case.env), gamma))
+        case.solved[key] = bool(np.any((sizes > 0) & (sizes < 1e-9 * sizes.max())))
+    return case.solved[key]
+
+
+_REGRETS = "greedy_regret", "epsilon_greedy_regret"
+CORRECTIONS = [
+    Correction(1, "episodes' returns and lengths under a budget in steps", _weights_episodes),
+    Correction(1, "the rounding of constant step sizes below 2^-10", _has_small_steps),
+    Correction(1, "the precision of lstd", lambda case: isinstance(case.learner, LSTD)),
+    Correction(
+        1,
+        "the visits that set epsilon in afterstate learning",
+        lambda case: isinstance(case.learner, AfterstateLearning) and counts_visits(case.learner.epsilon),
+    ),
+    Correction(1, "the weighting of states under a limit on episodes", _has_limited_visits),
+    Correction(
+        1,
+        "policies' values and regrets at gamma near 1",
+        lambda case: (
+            0.99 < case.learner.gamma < 1 and case.records("greedy_value", "epsilon_greedy_value", *_REGRETS)
+        ),
+    ),
+    Correction(1, "optimal values with distant discounted rewards", _has_distant_rewards),
+]
+
+
+def corrected_since(
+    revision: int, settings: Sequence[Any], metrics: Sequence[Metric], budget: Budget
+) -> dict[int, str]:
+    """For each of `settings` whose numbers have changed since `revision`, what was corrected."""
+    later = [correction for correction in CORRECTIONS if correction.revision > revision]
+    solved: dict[Any, bool] = {}
+    corrected = {}
+    for row, setting in enumerate(settings if later else ()):
+        case = Case(setting.env, with_gamma(setting), metrics, budget, solved)
+        if what := [correction.what for correction in later if correction.affects(case)]:
+            corrected[row] = " and ".join(what)
+    return corrected

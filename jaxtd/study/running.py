@@ -1,0 +1,86 @@
+"""Making a study's runs."""
+
+import time
+import warnings
+from contextlib import closing, nullcontext
+
+import numpy as np
+
+from jaxtd import engine
+from jaxtd.engine.budget import DEFAULT_EPISODE_LIMIT
+from jaxtd.storage.checkpoints import Checkpoints
+from jaxtd.storage.spec import Throughput, present_versions
+from jaxtd.storage.tally import Tally
+from jaxtd.study.definition import Definition
+from jaxtd.study.design import blaming
+from jaxtd.study.progress import Progress, progress_bar
+
+
+def empty_tally(study: Definition) -> Tally:
+    """Room for the results."""
+    return Tally(
+        len(study.design.settings), study.seeds, study.budget.records, [m.name for m in study.metrics]
+    )
+
+
+def plan(study: Definition, todo: np.ndarray | None) -> engine.Work:
+    """The engine's plan for `todo` [setting, seed], or for every run."""
+    # Exact values are solved for here, so a task without them is refused here.
+    with blaming(f"{study.file_path}:") if study.file_path else nullcontext():
+        return engine.prepare(
+            study.design.settings,
+            study.seed_values(),
+            study.budget,
+            study.metrics,
+            todo=todo,
+            keep_curves="curves" in study.keep,
+            keep_weights="weights" in study.keep,
+        )
+
+
+def compute(
+    study: Definition,
+    tally: Tally,
+    todo: np.ndarray | None,
+    checkpoints: Checkpoints | None,
+    progress: Progress,
+) -> Throughput:
+    """Run `todo` [setting, seed], or all, into `tally`. Whatever stops it, finished work is saved."""
+    start, steps = time.perf_counter(), 0
+    work = plan(study, todo)
+    blocks = work.execute()
+    with progress_bar(progress, work.runs) as advance, closing(blocks):
+        try:
+            for block in blocks:  # `None` while nothing finishes
+                if block is not None:
+                    if checkpoints:
+                        checkpoints.add(block)
+                    tally.add_block(block)
+                    steps += int(block.steps.sum(dtype=np.uint64))
+                    advance(block.steps.size)
+                if checkpoints:
+                    checkpoints.save_if_due()
+        finally:
+            if checkpoints:
+                checkpoints.save()
+    if work.runs:
+        tally.credit(present_versions())
+    seconds = max(time.perf_counter() - start - work.compile_seconds, 1e-6)
+    kind, count = work.devices[0].device_kind, len(work.devices)
+    device = kind if count == 1 else f"{count} × {kind}"
+    return Throughput(int(work.runs), steps, seconds, work.compile_seconds, work.compilations, device)
+
+
+def warn_of_cuts(study: Definition, cut_episodes: np.ndarray, steps: np.ndarray) -> None:
+    """Warn if the limit that nobody asked for cut episodes. The arrays are [setting, seed]."""
+    if study.budget.steps or study.budget.max_episode_steps or not cut_episodes.any():
+        return
+    unlimited = np.array([not env.default_time_limit for env, _ in study.design.settings])
+    # A task can also cut its own episodes, but a run has no more cuts by the limit than its steps allow.
+    if cut := int(np.minimum(cut_episodes, steps // DEFAULT_EPISODE_LIMIT).sum(axis=1)[unlimited].sum()):
+        episodes = cut_episodes.size * study.budget.length
+        warnings.warn(
+            f"{cut:,} of {episodes:,} episodes were cut at the default limit of "
+            f"{DEFAULT_EPISODE_LIMIT:,} steps; set max_episode_steps to the limit that you mean",
+            stacklevel=3,
+        )

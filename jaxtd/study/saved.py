@@ -1,0 +1,66 @@
+"""Opening saved results, and rebuilding the study behind them."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterator
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxtd.checks import InputError
+from jaxtd.engine import Budget
+from jaxtd.storage.spec import Throughput
+from jaxtd.study.expand import IMPORT_PATH
+from jaxtd.study.recipe import MAX_ARRAY_BYTES, read_recipe
+from jaxtd.study.replaying import check_same_fields
+from jaxtd.study.result import Result
+from jaxtd.study.study import Study
+from jaxtd.study.study_file import parse_grids
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def load_result(path: str | os.PathLike[str]) -> Result:
+    """Open the results in a study's folder, finished or not, or a results.nc. This never runs users' code."""
+    from jaxtd.storage.folder import CHECKPOINTS, RESULTS
+    from jaxtd.storage.netcdf import read_dataset
+    from jaxtd.storage.unfinished import read_unfinished
+
+    path = Path(path)
+    file = path if path.is_file() or (path.suffix == ".nc" and not path.is_dir()) else path / RESULTS
+    is_unfinished = not file.exists() and (path / CHECKPOINTS).is_dir()
+    dataset = read_unfinished(path / CHECKPOINTS) if is_unfinished else read_dataset(file)
+    throughput = Throughput(**json.loads(dataset.attrs["throughput"]))
+    return Result(lambda: dataset, throughput, lambda: rebuild_study(dataset))
+
+
+def rebuild_study(dataset: "xr.Dataset") -> Study:
+    """The study behind saved results, provided that it imports nothing and still means the same."""
+    saved, recipe = json.loads(dataset.attrs["study"]), json.loads(dataset.attrs.get("recipe", "null"))
+    document = tomllib.loads(saved["file"] or "")
+    if recipe:
+        parts = read_recipe(recipe)
+    elif document and not dataset.attrs["revision"] and not IMPORT_PATH.search(" ".join(_strings(document))):
+        parts = parse_grids(document, Path()) | {"metrics": json.loads(dataset.attrs["metrics"])}
+    else:
+        raise InputError(
+            "these results came from your own classes, which saved results never run, or they lack "
+            f"their parts (jaxtd 0.1 from Python, or over {MAX_ARRAY_BYTES // 10**6} MB of arrays); "
+            "replay from the study file or the Study instead"
+        )
+    keys = {"first_seed", "keep", *(spec.name for spec in fields(Budget))} & saved["terms"].keys()
+    study = Study(**parts, seeds=saved["seeds"], **{key: saved["terms"][key] for key in keys})
+    check_same_fields(study.definition, dataset)
+    return study
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [item for key, item in value.items() if key != "label"]
+    if isinstance(value, list):
+        for item in value:
+            yield from _strings(item)
+    elif isinstance(value, str):
+        yield value
