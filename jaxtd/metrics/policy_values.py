@@ -1,6 +1,6 @@
 """Metrics of the exact worth of a run's current policy."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,22 @@ from jaxtd.metrics.snapshot import Snapshot
 # For larger tasks a run keeps its policies, and the host, which exploits sparsity, judges them afterward.
 MAX_DENSE_STATES = 128
 _MAX_DENSE_ACTIONS = 256
+
+
+class Yardstick(NamedTuple):
+    """What a policy is judged by. Each is worked out in float64, where subtracting loses nothing."""
+
+    stopping: Any  # 1 − γ
+    optimum: Any = None  # v* from the start
+    gaps: Any = None  # v*(s) − q*(s, a)
+
+
+class Outcome(NamedTuple):
+    """What following a policy from the start comes to."""
+
+    value: Any
+    terminates: Any
+    shortfall: Any  # the discounted sum of the gaps of the actions taken, which is the regret if it ends
 
 
 class GreedyValue(Metric):
@@ -46,14 +62,17 @@ class GreedyValue(Metric):
         states, actions = env.target_policy.shape
         return () if states <= MAX_DENSE_STATES and actions <= _MAX_DENSE_ACTIONS else (states, actions)
 
+    def reference(self, env: FiniteMDP, learner: Any) -> Yardstick:
+        return Yardstick(on_host(lambda gamma: 1 - gamma, (), self.discount(learner)))
+
     def prepare(self, snapshot: Snapshot, reference: Any) -> Any:
         return None if self.shape(snapshot.env) else (dense_model(snapshot.env), reference)
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
         if self.shape(snapshot.env):
             return self.policy(snapshot)
-        (model, optimum), gamma = reference, self.discount(snapshot.learner)
-        return self.score(*policy_outcome(snapshot.env, model, self.policy(snapshot), gamma), optimum)
+        model, (stopping, optimum, gaps) = reference
+        return self.score(policy_outcome(snapshot.env, model, self.policy(snapshot), stopping, gaps), optimum)
 
     def conclude(self, env: FiniteMDP, learner: Any, measured: np.ndarray) -> np.ndarray:
         changed = np.append(True, (measured[1:] != measured[:-1]).any(axis=(1, 2)))
@@ -61,15 +80,19 @@ class GreedyValue(Metric):
             exact.policy_outcome(env, p.astype(float), self.discount(learner)) for p in measured[changed]
         ]
         values, ends = np.array(outcomes)[changed.cumsum() - 1].T
-        return self.score(values, ends, self.reference(env, learner))
+        return self.score_on_host(env, learner, values, ends)
 
     def discount(self, learner: Any) -> Any:
         """The γ under which the policy is judged."""
         return learner.gamma
 
-    def score(self, value: Any, terminates: Any, optimum: Any) -> Any:
-        """The record, given the policy's outcome and the `reference`."""
-        return value
+    def score(self, outcome: Outcome, optimum: Any) -> Array:
+        """The record, inside a run."""
+        return outcome.value
+
+    def score_on_host(self, env: FiniteMDP, learner: Any, values: Any, terminates: Any) -> np.ndarray:
+        """The records, from the policies' outcomes in float64."""
+        return values
 
     def policy(self, snapshot: Snapshot) -> Array:
         """The probabilities [S, A] that are judged."""
@@ -90,13 +113,20 @@ class GreedyRegret(GreedyValue):
     label = "Regret of the greedy policy"
     better = "lower"
 
-    def reference(self, env: FiniteMDP, learner: Any) -> Any:
-        return on_host(
-            lambda mdp, gamma: mdp.start @ exact.optimal_values(mdp, gamma), (), env, learner.gamma
-        )
+    def reference(self, env: FiniteMDP, learner: Any) -> Yardstick:
+        yardstick = super().reference(env, learner)
+        if self.shape(env):
+            return yardstick
+        optimum = on_host(_optimum, (), env, learner.gamma)
+        gaps = on_host(_gaps, env.target_policy.shape, env, learner.gamma)
+        return yardstick._replace(optimum=optimum, gaps=gaps)
 
-    def score(self, value: Any, terminates: Any, optimum: Any) -> Any:
-        return optimum - value
+    def score(self, outcome: Outcome, optimum: Any) -> Array:
+        # Near γ = 1 the two values are large and close, and float32 would lose their difference.
+        return jnp.where(outcome.terminates, outcome.shortfall, optimum - outcome.value)
+
+    def score_on_host(self, env: FiniteMDP, learner: Any, values: Any, terminates: Any) -> np.ndarray:
+        return _optimum(env, learner.gamma) - values
 
 
 class GreedyTerminates(GreedyValue):
@@ -110,7 +140,10 @@ class GreedyTerminates(GreedyValue):
     def discount(self, learner: Any) -> Any:
         return 1.0
 
-    def score(self, value: Any, terminates: Any, optimum: Any) -> Any:
+    def score(self, outcome: Outcome, optimum: Any) -> Array:
+        return outcome.terminates
+
+    def score_on_host(self, env: FiniteMDP, learner: Any, values: Any, terminates: Any) -> np.ndarray:
         return terminates
 
 
@@ -150,25 +183,37 @@ def dense_model(mdp: FiniteMDP) -> Array:
     return jnp.concatenate([chances, jnp.sum(mdp.probability * mdp.reward, axis=2, keepdims=True)], axis=2)
 
 
-def policy_outcome(mdp: FiniteMDP, model: Array, policy: Array, gamma: ArrayLike) -> tuple[Array, Array]:
-    """`exact.policy_outcome` inside a run, given the `dense_model`. The flag holds only for γ = 1."""
+def policy_outcome(
+    mdp: FiniteMDP, model: Array, policy: Array, stopping: ArrayLike, gaps: Array | None = None
+) -> Outcome:
+    """`exact.policy_outcome` inside a run, given the `dense_model`. Discounting counts as ending."""
     step = jnp.sum(policy[:, :, None] * model, axis=1)
-    gamma = jnp.asarray(gamma, float)
+    gamma = 1 - jnp.asarray(stopping, float)
     moves, ending, reward = step[:, :-2], step[:, -2], step[:, -1]
-    return _eliminate(jnp.asarray(mdp.start), gamma * moves, (1 - gamma) + gamma * ending, reward)
+    gap = jnp.zeros_like(reward) if gaps is None else jnp.sum(policy * gaps, axis=1)
+    return _eliminate(jnp.asarray(mdp.start), gamma * moves, stopping + gamma * ending, reward, gap)
 
 
-def _eliminate(start: Array, moves: Array, ending: Array, reward: Array) -> tuple[Array, Array]:
+def _optimum(mdp: FiniteMDP, gamma: float) -> float:
+    return mdp.start @ exact.optimal_values(mdp, gamma)
+
+
+def _gaps(mdp: FiniteMDP, gamma: float) -> np.ndarray:
+    q = exact.optimal_action_values(mdp, gamma)
+    return np.where(np.isfinite(q), q.max(axis=1, keepdims=True) - q, 0.0)
+
+
+def _eliminate(start: Array, moves: Array, ending: Array, reward: Array, gap: Array) -> Outcome:
     """Remove the states one by one, rerouting what entered each, until only the start's row is left.
 
     A state's chance of leaving is a sum, never one minus its chance of staying (Grassmann, Taksar and
     Heyman). So no precision is lost however long episodes are, and it is exactly zero in a trap.
     """
     size = len(start)
-    column = jnp.arange(size + 6)
-    ended, earned, activity, trapped, losing, gaining = range(size, size + 6)
-    rows = jnp.column_stack([moves, ending, reward, jnp.abs(reward), jnp.zeros((size, 3))])
-    table = jnp.vstack([rows, jnp.pad(start, (0, 6))])
+    column = jnp.arange(size + 7)
+    ended, earned, missed, activity, trapped, losing, gaining = range(size, size + 7)
+    rows = jnp.column_stack([moves, ending, reward, gap, jnp.abs(reward), jnp.zeros((size, 3))])
+    table = jnp.vstack([rows, jnp.pad(start, (0, 7))])
 
     def remove(state: Array, table: Array) -> Array:
         row = jnp.where(column > state, pick(table, state), 0.0)
@@ -183,4 +228,4 @@ def _eliminate(start: Array, moves: Array, ending: Array, reward: Array) -> tupl
 
     final = lax.fori_loop(0, size, remove, table)[size]
     endless = jnp.where(final[losing] > 0, -jnp.inf, 0.0) + jnp.where(final[gaining] > 0, jnp.inf, 0.0)
-    return final[earned] + endless, final[trapped] == 0
+    return Outcome(final[earned] + endless, final[trapped] == 0, final[missed])

@@ -17,7 +17,7 @@ from jaxtd.study import grid, sweep
 
 @jax.jit
 def in_run(mdp, policies, gamma):
-    return jax.vmap(lambda policy: policy_outcome(mdp, dense_model(mdp), policy, gamma))(policies)
+    return jax.vmap(lambda policy: policy_outcome(mdp, dense_model(mdp), policy, 1 - gamma))(policies)
 
 
 def assert_solvers_agree(mdp, policies, gamma):
@@ -65,8 +65,8 @@ class Fixed(Controller):
         return state[observation]
 
 
-def measure_all(env, q):
-    learner = Fixed(gamma=1.0, epsilon=0.1)
+def measure_all(env, q, gamma=1.0):
+    learner = Fixed(gamma=gamma, epsilon=0.1)
     references = {metric.name: metric.reference(env, learner) for metric in POLICY_METRICS}
 
     def measure(env, learner, q):
@@ -128,3 +128,18 @@ def test_a_large_task_is_judged_on_the_host_in_a_sweep_as_in_one_run():
     np.testing.assert_allclose(
         swept["greedy_regret_curve"][1, 2], outcome.records["greedy_regret"], rtol=1e-4
     )
+
+
+def test_values_and_regret_near_gamma_one_are_those_of_float64():
+    rewards = np.array([[[1.0], [0.999]]])
+    loop = envs.finite_mdp(np.ones((1, 2, 1)), rewards, successor=np.zeros((1, 2, 1), int))
+    records = measure_all(loop, [[[1, 0]], [[0, 1]]], gamma=0.9999)
+    np.testing.assert_allclose(records["greedy_value"], [10_000, 9990], rtol=1e-6)
+    np.testing.assert_allclose(records["greedy_regret"], [0, 10], rtol=1e-6)
+    np.testing.assert_allclose(records["epsilon_greedy_regret"], [0.5, 9.5], rtol=1e-6)
+
+
+def test_regret_counts_what_a_policy_that_never_ends_forgoes():
+    successor, terminal = np.zeros((1, 2, 1), int), np.array([[[True], [False]]])
+    idle = envs.finite_mdp(np.ones((1, 2, 1)), 3.0 * terminal, successor=successor, terminal=terminal)
+    assert measure_all(idle, [[[1, 0]], [[0, 1]]])["greedy_regret"].tolist() == [0, 3]
