@@ -110,7 +110,7 @@ def test_select_names_what_is_wrong(mixed, where, message):
 def test_the_default_path_loads_no_heavy_module(tmp_path, request):
     script = f"""
 import sys
-sys.path.insert(0, {str(request.path.parent)!r})
+sys.path.insert(0, {str(request.path.parents[1])!r})
 from synthetic_results import grid, learning
 from jaxtd import analysis, plot
 dataset = learning([grid(alpha=[0.1, 0.2])])
