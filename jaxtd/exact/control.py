@@ -1,4 +1,4 @@
-"""Optimal values and policies, by policy iteration."""
+"""Optimal values and policies."""
 
 from typing import Any
 
@@ -8,54 +8,68 @@ from jaxtd.checks import InputError, check_choice, check_number
 from jaxtd.envs import tables
 from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.exact.chains import expected_reward, legal_mask, policy_chain, resolve_gamma
+from jaxtd.exact.chains import legal_mask, resolve_gamma, resolve_limit
 from jaxtd.exact.evaluation import backup
-from jaxtd.exact.solvers import totals
+from jaxtd.exact.iteration import Model, optimise, optimise_within, shortest_ways
 
-# Shares of the largest value. Smaller differences are taken for rounding.
-_IMPROVEMENT = 1e-11
-_TIE = 1e-9
+_TIE = 1e-9  # A smaller share of an action value's magnitude is taken for rounding.
+_FADED = 1e-5  # A value is this near to that of being paid the usual reward forever.
+_UNDERFLOW = 1e-250
 
 
-def optimal_values(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 0.0) -> np.ndarray:
+def optimal_values(
+    mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 0.0, time_limit: int | None = None
+) -> np.ndarray:
     """The values [S] of the best policy, or of the best ε-greedy one. At γ = 1, the best that ends.
+
+    With `time_limit`, only that many steps count, and the policy may depend on how many are left.
 
     >>> from jaxtd.envs import cliff_walking
     >>> cliff = cliff_walking()
     >>> round(float(cliff.start @ optimal_values(cliff)), 9)
     -13.0
     """
-    gamma, epsilon = resolve_gamma(mdp, gamma), check_number("epsilon", epsilon, 0, 1)
-    legal = legal_mask(mdp)
-    # The uniform policy ends if any does, and strict improvements keep that unless a loop pays forever.
-    policy, problem = tables.uniform_over(legal), "no policy ends an episode"
-    while True:
-        chain = policy_chain(mdp, policy)
-        if gamma == 1 and (traps := chain.traps()).size:
-            raise InputError(
-                f"{problem} from state {traps[0]}, so there are no optimal values at gamma = 1; "
-                "use a gamma below 1"
-            )
-        values = totals(chain.discounted(gamma), expected_reward(mdp, policy))
-        q = backup(mdp, values, gamma)
-        greedy = epsilon_greedy_policy(mdp, q, epsilon)
-        gain = np.sum((greedy - policy) * np.where(legal, q, 0.0), axis=1)
-        better = gain > _IMPROVEMENT * np.abs(values).max()
-        if not better.any():
-            return values
-        policy, problem = np.where(better[:, None], greedy, policy), "a policy can collect rewards forever"
+    model, steps = _model(mdp, gamma, epsilon), resolve_limit(time_limit)
+    return optimise_within(model, steps) if steps else optimise(model).values
 
 
-def optimal_action_values(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 0.0) -> np.ndarray:
+def optimal_action_values(
+    mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 0.0, time_limit: int | None = None
+) -> np.ndarray:
     """The action values [S, A] that go with `optimal_values`; −inf for illegal actions."""
-    return backup(mdp, optimal_values(mdp, gamma, epsilon), resolve_gamma(mdp, gamma))
+    model, steps = _model(mdp, gamma, epsilon), resolve_limit(time_limit)
+    return backup(mdp, optimise_within(model, steps - 1) if steps else optimise(model).values, model.gamma)
 
 
 def optimal_policy(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 0.0) -> np.ndarray:
     """The probabilities [S, A] that go with `optimal_values`. Equally good actions are equally likely."""
-    q = optimal_action_values(mdp, gamma, epsilon)
-    best = q.max(axis=1, keepdims=True)
-    return epsilon_greedy_policy(mdp, q >= best - _TIE * np.abs(best).max(), epsilon)
+    gamma = resolve_gamma(mdp, gamma)
+    values, best = _best_actions(mdp, gamma, epsilon)
+    usual = np.median(mdp.reward[(mdp.probability > 0) & legal_mask(mdp)[..., None]])
+    faded = np.abs((1 - gamma) * values - usual) < _FADED * abs(usual)
+    if 0 < gamma < 1 and best[faded].sum() > faded.sum():
+        # Beside a reward on every step, a distant one is lost to rounding. Taking the usual reward off every
+        # step, and off those that an end forgoes, lowers all values alike and leaves only what differs.
+        rest = mdp.reward - usual - mdp.terminal * usual * gamma / (1 - gamma)
+        best[faded] = _best_actions(mdp.replace(reward=rest), gamma, epsilon)[1][faded]
+    return epsilon_greedy_policy(mdp, best, epsilon)
+
+
+def _model(mdp: FiniteMDP, gamma: float | None, epsilon: float) -> Model:
+    return Model(mdp, resolve_gamma(mdp, gamma), check_number("epsilon", epsilon, 0, 1))
+
+
+def _best_actions(mdp: FiniteMDP, gamma: float, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
+    """The optimal values [S], and the mask [S, A] of the actions that attain them."""
+    values, magnitudes = optimise(_model(mdp, gamma, epsilon))
+    q, doubt = backup(mdp, values, gamma), _TIE * magnitudes
+    best = q + doubt >= (q - doubt).max(axis=1, keepdims=True)
+    if gamma > 0 and (lost := np.abs(values) < _UNDERFLOW).any() and values.max() > 0:
+        # Where a reward is too far for double precision to hold its discount, the way to it is still known.
+        ways, steps = shortest_ways(mdp)
+        lost &= np.isfinite(steps) & (gamma**steps < _UNDERFLOW) & (ways & best).any(axis=1)
+        best[lost] &= ways[lost]
+    return values, best
 
 
 def epsilon_greedy_policy(mdp: FiniteMDP, q: Any, epsilon: float = 0.0) -> np.ndarray:

@@ -20,10 +20,9 @@ from jaxtd.exact.chains import (
     resolve_limit,
 )
 from jaxtd.exact.evaluation import state_distribution, state_values
-from jaxtd.exact.solvers import totals
+from jaxtd.exact.solvers import NEGLIGIBLE, totals
 
 _RANK_TOLERANCE = 1e-12
-_NEGLIGIBLE = 1e-30
 MAX_SWEEPS = 10_000_000
 
 
@@ -70,7 +69,7 @@ def _cut_traces(
     for _ in range(steps):
         trace = carry @ trace + present[:, None] * features
         total, length, present = total + trace, length + present.sum(), move @ present
-        if max(present.max(), np.abs(trace).max()) < _NEGLIGIBLE:
+        if max(present.max(), np.abs(trace).max()) < NEGLIGIBLE:
             break
     return total / length
 

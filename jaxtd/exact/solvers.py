@@ -1,16 +1,30 @@
-"""Solving (I − P)x = b for a chain that ends from every state. Only large chains load SciPy."""
+"""Solving (I − P)x = b for a chain that ends from every state. Only large chains load SciPy.
 
+Each entry of x is accurate beside its own terms, not just beside the largest entry: a distant discounted
+reward is tiny, and still decides what is best.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from jaxtd.envs.graphs import steps_from
 from jaxtd.exact.chains import Chain
 
 DENSE_STATES = 1024
 # A chain with few edges is factorised sparsely sooner: a policy metric solves one for every record.
 _FEW_STATES, _FEW_EDGES_A_STATE = 128, 16
-_LONG_EPISODE = 1e6  # The expected length is the condition number; past this, subtraction loses too much.
-_DENSE_SPEED_UP = 2  # a step along an edge, against one term of all the matrix products that doubling takes
+NEGLIGIBLE = 1e-290  # Near the end of double precision's range, relative errors mean nothing.
+# The expected length of an episode is the condition number. Past the first, a solution needs refining; past
+# the second, that fails too.
+_LONG_EPISODE, _ENORMOUS_EPISODE = 1e5, 1e14
+_REFINEMENTS, _POLISHING_STEPS = 8, 500
+# A step along an edge costs this many of the S³ terms of all the matrix products that doubling takes.
+_DENSE_SPEED_UP = 2
+_CROWDED = 0.03  # the share of entries past which dense elimination is the quicker
 _MANY_STEPS = 1000
 _TINY = np.finfo(float).tiny
 
@@ -46,49 +60,97 @@ def first_steps(chain: Chain, column: np.ndarray, steps: int, transposed: bool =
     matrix = moves.matrix()
     for done in range(steps):
         total, earlier, column = total + column, column, matrix @ column
-        if done % 64 == 63 and np.allclose(column, earlier, rtol=1e-15, atol=_TINY):
+        if done % 64 == 63 and np.allclose(column, earlier, rtol=1e-15, atol=NEGLIGIBLE):
             return total + (steps - done - 1) * column
     return total
 
 
 def _solve(chain: Chain, columns: np.ndarray, transposed: bool) -> np.ndarray:
     with np.errstate(all="ignore"):  # A sum past the range of float64 is infinite.
-        try:
-            solution = _solve_quickly(chain, np.column_stack([np.ones(chain.size), columns]), transposed)
-            if np.all((solution[:, 0] > 0.5) & (solution[:, 0] < _LONG_EPISODE)):
-                return solution[:, 1:]
-        except (np.linalg.LinAlgError, RuntimeError):  # Singular to working precision.
-            pass
+        with contextlib.suppress(np.linalg.LinAlgError, RuntimeError):  # Singular to working precision.
+            if (solution := _solve_quickly(chain, columns, transposed)) is not None:
+                return solution
         if chain.size <= DENSE_STATES:
             return _eliminate_dense(chain.dense(), chain.ending, columns, transposed)
         return _eliminate_sparse(chain.matrix(), chain.ending, columns, transposed)
 
 
-def _solve_quickly(chain: Chain, columns: np.ndarray, transposed: bool) -> np.ndarray:
+def _solve_quickly(chain: Chain, columns: np.ndarray, transposed: bool) -> np.ndarray | None:
+    """The solution by the usual means, or `None` if episodes are too long for those."""
+    solve = _solver(chain, transposed)
+    both = solve(np.column_stack([np.ones(chain.size), columns]))
+    length, solution = both[:, 0], both[:, 1:]
+    if not np.all((length > 0.5) & (length < _ENORMOUS_EPISODE)):
+        return None
+    if length.max() < _LONG_EPISODE:
+        return solution
+    if chain.size > DENSE_STATES:
+        magnitude = solve(np.abs(columns))
+        for _ in range(_REFINEMENTS):
+            applied = np.column_stack([_apply(chain, column, transposed) for column in solution.T])
+            solution += (correction := solve(columns - applied))
+            if np.all(np.abs(correction) <= 1e-12 * magnitude + NEGLIGIBLE):
+                return solution
+    return None
+
+
+def _apply(chain: Chain, x: np.ndarray, transposed: bool) -> np.ndarray:
+    """(I − P)x or its transpose, from differences along the edges, which keep what long episodes cancel."""
+    if transposed:
+        flow = chain._replace(weight=chain.weight * x[chain.source]).matrix()
+        return chain.ending * x + (flow - flow.T).sum(axis=1)
+    drop = chain.weight * (x[chain.source] - x[chain.target])
+    return chain.ending * x + np.bincount(chain.source, drop, chain.size)
+
+
+def _solver(chain: Chain, transposed: bool) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from b to x. Pivots stay on the diagonal, so that no other entry sees a subtraction."""
     # The diagonal is 1 but for rounding in the tables, which would otherwise leak at every step.
     diagonal = chain.ending + chain.expect(np.ones(chain.size))
-    chain = chain.reversed() if transposed else chain
     small, crowded = chain.size <= DENSE_STATES, len(chain.source) > _FEW_EDGES_A_STATE * chain.size
     if chain.size <= _FEW_STATES or (small and crowded):
-        return np.linalg.solve(np.diag(diagonal) - chain.dense(), columns)
+        inverse = np.linalg.inv(np.diag(diagonal) - chain.dense().T)  # The diagonal dominates these columns.
+        return (inverse if transposed else inverse.T).dot
     from scipy import sparse
     from scipy.sparse import linalg
 
-    # A well-connected chain fills a factorisation in, but iterates fast; lines and grids are the reverse.
     system = sparse.diags_array(diagonal, format="csr") - chain.matrix()
-    bandwidth = np.abs(chain.source - chain.target).max(initial=0)
-    iterated = _iterate(system, columns) if not small and bandwidth > 4 * chain.size**0.5 else None
-    return linalg.splu(system.tocsc()).solve(columns) if iterated is None else iterated
+    factors = functools.cache(lambda: linalg.splu(system.tocsc(), diag_pivot_thresh=0))
+    iterates = not small and _is_well_connected(chain)
+
+    def solve(columns: np.ndarray) -> np.ndarray:
+        nonlocal iterates
+        solution = _iterate(system.T if transposed else system, columns) if iterates else None
+        iterates = solution is not None
+        return factors().solve(columns, "T" if transposed else "N") if solution is None else solution
+
+    return solve
+
+
+def _is_well_connected(chain: Chain) -> bool:
+    """Such a chain fills a factorisation in, but iterates fast; lines, trees and grids are the reverse."""
+    wide = 4 * chain.size**0.5
+    if np.abs(chain.source - chain.target).max(initial=0) <= wide or np.bincount(chain.source).max() == 1:
+        return False
+    root = np.arange(chain.size) == chain.source[len(chain.source) // 2]
+    steps = steps_from(root, np.r_[chain.source, chain.target], np.r_[chain.target, chain.source])
+    levels = np.bincount(steps[np.isfinite(steps)].astype(int))
+    return bool(levels.max() > wide or 2 * levels.sum() < chain.size)
 
 
 def _iterate(system: Any, columns: np.ndarray) -> np.ndarray | None:
     """The solution by GMRES, or `None` if that does not soon reach full precision."""
     from scipy.sparse import linalg
 
-    solutions = []
+    solutions, absolute = [], abs(system)
     for column in columns.T:
         solution, _ = linalg.gmres(system, column, rtol=1e-14, restart=60, maxiter=6)
-        if not np.abs(system @ solution - column).max() <= 1e-13 * np.abs(solution).max():
+        for _ in range(_POLISHING_STEPS):  # GMRES leaves small entries behind, which plain steps then mend.
+            residual = column - system @ solution
+            if np.all(np.abs(residual) <= 1e-13 * (absolute @ np.abs(solution)) + NEGLIGIBLE):
+                break
+            solution += residual
+        else:
             return None
         solutions.append(solution)
     return np.column_stack(solutions)
@@ -116,7 +178,7 @@ def _eliminate_sparse(moves: Any, ending: np.ndarray, columns: np.ndarray, trans
     from scipy import sparse
 
     rounds = []
-    while len(ending) > DENSE_STATES:
+    while len(ending) > DENSE_STATES and moves.nnz < _CROWDED * len(ending) ** 2:
         moves = (sparse.triu(moves, 1) + sparse.tril(moves, -1)).tocsr()
         first = _independent_states(moves)
         outward, inward = moves[first][:, ~first], moves[~first][:, first]
