@@ -64,7 +64,7 @@ def _small_task() -> Env:
     state, action = np.indices((5, 3))
     return finite_mdp(
         random.dirichlet(np.ones(6), (6, 3)),
-        random.uniform(0.5, 1.5, (6, 3)),
+        random.uniform(0.5, 1.5, (6, 3)) * (np.arange(6) < 5)[:, None],
         terminal_states=[5],
         gamma=0.9,
         legal_actions=np.vstack([state != action, np.ones(3, bool)]),

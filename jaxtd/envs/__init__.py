@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from jaxtd.envs.archives import npz
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.boards import tic_tac_toe
@@ -43,6 +44,7 @@ _BUILT_IN: list[Callable[..., Env]] = [
     baird,
     collision,
     aliased_paths,
+    npz,
     gymnasium,
     gymnax,
 ]
@@ -75,6 +77,7 @@ __all__ = [
     "mountain_car",
     "noisy_mrp",
     "puddle_world",
+    "npz",
     "random_mdp",
     "random_mrp",
     "random_walk",

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxtd.checks import InputError, check_integer, check_number
+from jaxtd.checks import InputError, check_choice, check_integer, check_number
 from jaxtd.core.spaces import Space
 from jaxtd.envs import tables
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.matrices import Matrices
+
+_ROUNDING = 2**-52  # what is left of a chance such as 1 - 0.7 - 0.3
 
 
 def finite_mdp(
@@ -16,7 +19,7 @@ def finite_mdp(
     *,
     successor: Any = None,
     terminal: Any = None,
-    terminal_states: Any = (),
+    terminal_states: Any = None,
     start: Any = 0,
     gamma: float = 1.0,
     time_limit: int | None = None,
@@ -28,16 +31,22 @@ def finite_mdp(
     initial_weights: Any = None,
     coordinates: Any = None,
     afterstates: Any = None,
+    action_first: bool | None = None,
+    s_indices: Any = None,
+    a_indices: Any = None,
 ) -> FiniteMDP:
     """A validated finite MDP from a transition matrix or from outcome lists.
 
     Args:
         probability: [S, A, S] over next states or, with `successor`, [S, A, K] over outcomes.
-        reward: [S, A], or the shape of `probability`.
+            A list of sparse matrices [S, S] has one for each action.
+        reward: [S, A], or the shape of `probability`; −inf makes an action illegal. Rewards [S] are paid in
+            each state, terminal ones included.
         successor: [S, A, K], the state that each outcome leads to.
         terminal: Flags in the shape of `probability` for the outcomes that end the episode.
-        terminal_states: The states in which an episode ends, as numbers or a mask. Their rows are
-            removed; the other states are renumbered in order, and `labels` has their old numbers.
+        terminal_states: The states in which an episode ends, as numbers, a mask, or "absorbing" for those
+            that are never left and pay nothing, which is the default at gamma = 1 without `terminal`. Their
+            rows are removed; the other states are renumbered in order, and `labels` has their old numbers.
         start: A state, or probabilities [S].
         gamma: The discount of learners that name none.
         time_limit: The steps after which an episode is cut.
@@ -49,42 +58,72 @@ def finite_mdp(
         initial_weights: [F], for `features`.
         coordinates: [S, D] in [0, 1], for tiles and bases.
         afterstates: [S, A], a number from 0 for the position that each move makes.
+        action_first: Whether arrays of three axes are [A, S, ...]. It is needed only where A = S, or with
+            `successor`; the state comes first otherwise.
+        s_indices: [L], the state of each row, where `probability` is [L, S] and `reward` is [L].
+        a_indices: [L], the action of each such row. Pairs without a row are illegal.
 
     >>> mdp = finite_mdp([[[0.5, 0.5]], [[0.0, 1.0]]], [[-1.0], [0.0]], terminal_states=[1])
     >>> mdp.space.num_states, mdp.continuing
     (1, False)
     """
-    probability = tables.as_array("probability", probability)
-    shape = _check_shape(probability.shape, is_matrix=successor is None)
-    states, actions, slots = shape
+    gamma = check_number("gamma", gamma, 0, 1)
+    given = Matrices(probability, successor, action_first, (s_indices, a_indices))
+    shape = states, actions, slots = given.probability.shape
+    reward = given.read("reward", reward, (states,), (states, actions), unlisted=-np.inf)
+    is_by_state, reward = reward.ndim == 1, _per_outcome(reward, shape)
+    noise = (
+        None
+        if reward_noise is None
+        else _per_outcome(given.read("reward_noise", reward_noise, (states,), (states, actions)), shape)
+    )
+    flagged = (
+        np.zeros(shape, bool)
+        if terminal is None
+        else tables.flags("terminal", given.read("terminal", terminal), shape)
+    )
+    possible, forbidden = given.probability > 0, np.isneginf(reward)
+    legal = ~(forbidden.all(axis=-1) | (forbidden & possible).any(axis=-1))
+    if legal_actions is not None:
+        legal &= tables.flags("legal_actions", legal_actions, legal.shape)
+    reward = np.where(forbidden, 0.0, reward) if forbidden.any() else reward
+
+    if terminal_states is None:
+        terminal_states = "absorbing" if gamma == 1 and terminal is None else ()
+    if isinstance(terminal_states, str):
+        check_choice("terminal_states", terminal_states, ["absorbing"])
+        terminal_states = _absorbing(given, legal, (reward != 0) | (False if noise is None else noise != 0))
     ended = _ended(terminal_states, states)
-    legal = _legal(legal_actions, ended, actions)
+    counted = legal[..., None] & (possible | (reward == reward[..., :1]).all(axis=-1, keepdims=True))
+    legal = _playable(legal, ended)
     unused = ended[:, None] | ~legal
-    probability = tables.numbers("probability", probability, shape, ignored=unused)
+    probability = tables.numbers("probability", given.probability, shape, ignored=unused)
     probability[unused] = np.arange(slots) == 0
     probability = tables.distributions("probability", probability)
 
     live = ~unused[..., None] & (probability > 0)
-    terminal = live & (False if terminal is None else tables.flags("terminal", terminal, shape))
-    onward = live & ~terminal
-    successor = np.broadcast_to(np.arange(states), shape) if successor is None else successor
+    onward = live & ~flagged
     successor = tables.indices(
-        "successor", tables.numbers("successor", successor, shape, ignored=~onward), states
+        "successor", tables.numbers("successor", given.successor, shape, ignored=~onward), states
     )
-    kept = ~ended
+    arrives, kept = onward & ended[successor], ~ended
+    if is_by_state:
+        reward = reward + gamma * np.where(arrives, reward[successor, 0, 0], 0.0)
+    elif ended.any():
+        _check_nothing_is_dropped(reward, counted, np.where(arrives, successor, -1), ended)
     outcomes = {
         "probability": probability,
         "successor": np.where(kept, np.cumsum(kept) - 1, 0).astype(np.int32)[successor],
-        "reward": _per_outcome("reward", reward, shape, unused),
-        "terminal": terminal | onward & ended[successor],
+        "reward": _finite("reward", reward, unused),
+        "terminal": live & flagged | arrives,
     }
-    if reward_noise is not None:
-        outcomes["reward_noise"] = noise = _per_outcome("reward_noise", reward_noise, shape, unused)
+    if noise is not None:
+        outcomes["reward_noise"] = noise = _finite("reward_noise", noise, unused)
         tables.require("reward_noise", noise, noise >= 0, "at least 0")
 
     target, watched = (
-        tables.uniform_over(legal) if given is None else tables.policy_table(name, given, legal, ended)
-        for name, given in [("policy", policy), ("behaviour", behaviour)]
+        tables.uniform_over(legal) if table is None else tables.policy_table(name, table, legal, ended)
+        for name, table in [("policy", policy), ("behaviour", behaviour)]
     )
     tables.check_coverage(target, watched)
     return FiniteMDP(
@@ -95,19 +134,19 @@ def finite_mdp(
         legal_actions=None if legal.all() else legal[kept],
         labels=np.flatnonzero(kept) if ended.any() else None,
         layout=_space(kept, actions, features, initial_weights, coordinates, afterstates),
-        gamma=check_number("gamma", gamma, 0, 1),
+        gamma=gamma,
         time_limit=None if time_limit is None else check_integer("time_limit", time_limit, 1),
     )
 
 
-def _check_shape(shape: tables.Shape, is_matrix: bool) -> tables.Shape:
-    if len(shape) != 3 or 0 in shape or (is_matrix and shape[0] != shape[2]):
-        raise InputError(
-            f"probability must have shape [states, actions, states], or [states, actions, outcomes] "
-            f"together with `successor`, not {shape}; a Markov reward process has one action"
-        )
-    tables.check_size(*shape)
-    return shape
+def _absorbing(given: Matrices, legal: np.ndarray, pays: np.ndarray) -> np.ndarray:
+    """The mask of the states in which nothing ever happens again, unless that is all of them."""
+    if given.successor.shape != pays.shape:
+        raise InputError(f"successor must have shape {pays.shape}, not {given.successor.shape}")
+    happens = legal[..., None] & (given.probability > _ROUNDING)
+    leaves = given.successor != np.arange(len(legal))[:, None, None]
+    absorbing = happens.any(axis=(1, 2)) & ~(happens & (leaves | pays)).any(axis=(1, 2))
+    return absorbing & ~absorbing.all()
 
 
 def _ended(terminal_states: Any, states: int) -> np.ndarray:
@@ -121,11 +160,8 @@ def _ended(terminal_states: Any, states: int) -> np.ndarray:
     return ended
 
 
-def _legal(legal_actions: Any, ended: np.ndarray, actions: int) -> np.ndarray:
-    shape = len(ended), actions
-    if legal_actions is None:
-        return np.ones(shape, bool)
-    legal = tables.flags("legal_actions", legal_actions, shape) | ended[:, None]
+def _playable(legal: np.ndarray, ended: np.ndarray) -> np.ndarray:
+    legal = legal | ended[:, None]
     if not legal.any(axis=1).all():
         stuck = np.argmin(legal.any(axis=1))
         raise InputError(
@@ -134,9 +170,32 @@ def _legal(legal_actions: Any, ended: np.ndarray, actions: int) -> np.ndarray:
     return legal
 
 
-def _per_outcome(name: str, value: Any, shape: tables.Shape, unused: np.ndarray) -> np.ndarray:
-    table = tables.numbers(name, value, shape[:2], shape, ignored=unused)
-    return np.broadcast_to(table.reshape(*shape[:2], -1), shape)
+def _check_nothing_is_dropped(
+    reward: np.ndarray, counted: np.ndarray, arrival: np.ndarray, ended: np.ndarray
+) -> None:
+    """A terminal state's rows may hold 0, or repeat what every move into that state pays."""
+    arrives = arrival >= 0
+    least, most = np.full(len(ended), np.inf), np.full(len(ended), -np.inf)
+    np.minimum.at(least, arrival[arrives], reward[arrives])
+    np.maximum.at(most, arrival[arrives], reward[arrives])
+    differs = (reward > least[:, None, None]) | (reward < most[:, None, None])
+    if (dropped := ended[:, None, None] & counted & (reward != 0) & differs).any():
+        index = np.unravel_index(np.argmax(dropped), dropped.shape)
+        raise InputError(
+            f"terminal state {index[0]} has the reward {reward[index]:g}, which no step would pay; if "
+            "reaching it pays that, give rewards by state, [S], or move it to the steps that reach it, and "
+            "if not, set its rewards to 0"
+        )
+
+
+def _per_outcome(table: np.ndarray, shape: tables.Shape) -> np.ndarray:
+    return np.broadcast_to(table.reshape(table.shape + (1,) * (3 - table.ndim)), shape)
+
+
+def _finite(name: str, table: np.ndarray, unused: np.ndarray) -> np.ndarray:
+    """`table` [S, A, K], checked under the indices that it was given with."""
+    given = table[..., 0] if table.strides[-1] == 0 else table
+    return _per_outcome(tables.numbers(name, given, given.shape, ignored=unused), table.shape)
 
 
 def _start(start: Any, ended: np.ndarray) -> np.ndarray:
@@ -146,7 +205,8 @@ def _start(start: Any, ended: np.ndarray) -> np.ndarray:
     start = tables.distributions("start", start.astype(float))
     if start[ended].any():
         raise InputError(
-            f"an episode cannot start in terminal state {np.argmax(start * ended)}; change `start`"
+            f"an episode cannot start in terminal state {np.argmax(start * ended)}; change `start`, which is "
+            "state 0 unless given"
         )
     return start
 

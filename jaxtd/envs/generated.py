@@ -95,6 +95,7 @@ def noisy_mrp(
         np.diff(cuts, prepend=0, append=1),
         reward,
         successor=successor,
+        terminal_states=[],
         gamma=gamma,
         reward_noise=np.full(shape, noise) if noise else None,
         features=vectors,

@@ -1,15 +1,17 @@
 """Gridworlds from ASCII maps. Cells are (row, column) from the top left."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxtd.checks import InputError, check_choice, check_flag, check_number
-from jaxtd.envs import tables
+from jaxtd.envs import maps, tables
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.graphs import steps_from
 from jaxtd.parts import field
 
 DIRECTIONS = {
@@ -23,7 +25,7 @@ DIRECTIONS = {
     "up-left": (-1, -1),
     "stay": (0, 0),
 }
-_LEGEND = {".": "open", "S": "start", "G": "goal", "#": "wall", "C": "cliff"}
+_CLIFF_REWARD = -100.0
 _DYNA_MAZE = ".......#G\n..#....#.\nS.#....#.\n..#......\n.....#...\n........."
 
 
@@ -35,8 +37,8 @@ class Gridworld(FiniteMDP):
 
     @property
     def symbols(self) -> np.ndarray:
-        """The map's characters [rows, columns]."""
-        return _parse(self.map)
+        """The map's characters [rows, columns], each the standard one for its kind of cell."""
+        return maps.as_grid(self.map.split("\n"))
 
     @property
     def cells(self) -> np.ndarray:
@@ -52,7 +54,7 @@ class Gridworld(FiniteMDP):
         """The number of the state in a cell."""
         found = np.flatnonzero((self.cells == (row, column)).all(axis=1))
         if not found.size:
-            raise InputError(f"cell ({row}, {column}) is not a state; only the map's '.' and 'S' cells are")
+            raise InputError(f"cell ({row}, {column}) is not a state; only open cells and starts are")
         return int(found[0])
 
     def on_grid(self, values: Any) -> np.ndarray:
@@ -64,20 +66,25 @@ class Gridworld(FiniteMDP):
 
 
 def gridworld(
-    map: str = _DYNA_MAZE,
+    map: Any = _DYNA_MAZE,
     moves: int | str = 4,
     step_reward: float = -1.0,
     goal_reward: float | None = None,
-    cliff_reward: float = -100.0,
+    cliff_reward: float = _CLIFF_REWARD,
     blocked: str = "stay",
     wind: str | Sequence[int] | None = None,
     stochastic_wind: bool = False,
     gamma: float = 1.0,
+    *,
+    slip: float = 0.0,
+    hole_reward: float | None = None,
+    legend: Mapping[str, str | float] | str | None = None,
+    file: str | os.PathLike[str] | None = None,
 ) -> Gridworld:
-    """A grid from an ASCII map: `.` open, `S` start, `G` goal, `#` wall, `C` cliff.
+    """A grid from an ASCII map: `.` open, `S` start, `G` goal, `H` hole, `#` wall, `C` cliff.
 
     Args:
-        map: A line for each row.
+        map: Text with a line for each row, or a list of rows.
         moves: 4, 8 or 9, or names from `DIRECTIONS` such as "right down".
         step_reward: What a move pays.
         goal_reward: What a move into a goal pays instead.
@@ -86,47 +93,69 @@ def gridworld(
         wind: The cells by which each column blows upward, such as "0 1 2 0".
         stochastic_wind: Whether a wind is as often one less or one more.
         gamma: The discount of learners that name none.
+        slip: The chance that a move goes at a right angle instead, half of it to each side.
+        hole_reward: What a move into a hole pays instead of `step_reward`. It ends the episode.
+        legend: For further symbols, a kind of cell such as "wall", or a number for an end that pays so much
+            on top of `step_reward`, or both, as in "open:-5".
+        file: A text file that holds the map.
     """
-    symbols, names = _parse(map), _move_names(moves)
-    step_reward = check_number("step_reward", step_reward)
-    goal_reward = step_reward if goal_reward is None else check_number("goal_reward", goal_reward)
-    cliff_reward = check_number("cliff_reward", cliff_reward)
+    if file is not None and map is not _DYNA_MAZE:
+        raise InputError("give either a map or its file, not both")
+    symbols, extras = maps.read_map(map if file is None else maps.read_file(file), legend)
+    instead = {"goal": goal_reward, "hole": hole_reward, "cliff": cliff_reward}
+    pay = _rewards(symbols, check_number("step_reward", step_reward), instead) + extras
+    names, gamma = _move_names(moves), check_number("gamma", gamma, 0, 1)
     may_bump = check_choice("blocked", blocked, ["stay", "illegal"]) == "stay"
-    gusts = np.array([-1, 0, 1] if check_flag("stochastic_wind", stochastic_wind) else [0])
+    headings, chances = _headings(names, check_number("slip", slip, 0, 1))
     is_open = _is_open(symbols)
     cells, starts = np.argwhere(is_open), symbols[is_open] == "S"
+    lift = _lift(wind, stochastic_wind, symbols.shape[1])[cells[:, 1], None, None]  # [S, 1, 1, gusts]
     restarts = np.flatnonzero(starts)[: None if (symbols == "C").any() else 1]
-    tables.check_size(len(cells), len(names), len(gusts) * len(restarts))
+    chances = chances.repeat(lift.shape[-1] * len(restarts)) / (lift.shape[-1] * len(restarts))
+    tables.check_size(len(cells), len(names), len(chances))
 
-    corner = np.array(symbols.shape) - 1
-    aim = cells[:, None, None] + np.array([DIRECTIONS[name] for name in names])[:, None]  # [S, A, 1, 2]
-    strength = _wind(wind, symbols.shape)[cells[:, 1], None, None]
-    lift = np.where(strength != 0, strength + gusts, 0)
-    landing = tuple(np.moveaxis(np.clip(aim - lift[..., None] * [1, 0], 0, corner), -1, 0))
-    ground = symbols[landing]  # [S, A, gusts]
+    aim = cells[:, None, None, None] + headings[:, :, None]  # [S, A, slips, 1, 2]
+    landing = tuple(
+        np.moveaxis(np.clip(aim - lift[..., None] * [1, 0], 0, np.array(symbols.shape) - 1), -1, 0)
+    )
+    ground = symbols[landing][..., None]  # [S, A, slips, gusts, 1]
     numbering = np.cumsum(is_open).reshape(is_open.shape) - 1
-    successor = np.where(ground == "#", np.arange(len(cells))[:, None, None], numbering[landing])
-    reward = np.select([ground == "G", ground == "C"], [goal_reward, cliff_reward], step_reward)
-    free = np.pad(symbols, 1, constant_values="#")[aim[..., 0, 0] + 1, aim[..., 0, 1] + 1] != "#"
-    if not (may_bump or free.any(axis=1).all()):
-        row, column = cells[np.argmin(free.any(axis=1))]
+    successor = np.where(
+        ground == "#", np.arange(len(cells)).reshape(-1, 1, 1, 1, 1), numbering[landing][..., None]
+    )
+    # A fall has an outcome for each start; the other moves repeat theirs.
+    successor, reward, terminal = (
+        table.reshape(len(cells), len(names), -1)
+        for table in np.broadcast_arrays(
+            np.where(ground == "C", restarts, successor),
+            pay[landing][..., None],
+            (ground == "G") | (ground == "H"),
+        )
+    )
+    ahead = cells[:, None] + [DIRECTIONS[name] for name in names] + 1
+    legal = may_bump | (np.pad(symbols, 1, constant_values="#")[ahead[..., 0], ahead[..., 1]] != "#")
+    sealed = _sealed_off(successor, terminal, legal, starts, gamma)
+    if (stuck := ~legal.any(axis=1) & ~sealed).any():
+        row, column = cells[np.argmax(stuck)]
         raise InputError(
             f"every move from cell ({row}, {column}) is blocked; add a move, or set blocked = 'stay'"
         )
 
-    # A fall has an outcome for each start; the other moves repeat theirs.
-    successor = np.where(ground[..., None] == "C", restarts, successor[..., None]).reshape(*free.shape, -1)
     mdp = finite_mdp(
-        np.full(successor.shape, 1 / successor.shape[-1]),
-        reward.repeat(len(restarts), axis=-1),
+        np.broadcast_to(chances, successor.shape),
+        np.where(sealed[:, None, None], 0.0, reward),
         successor=successor,
-        terminal=(ground == "G").repeat(len(restarts), axis=-1),
+        terminal=terminal,
+        terminal_states=sealed,
         start=tables.uniform_over(starts),
         gamma=gamma,
-        legal_actions=free | may_bump,
+        legal_actions=legal,
         coordinates=(cells + 0.5) / symbols.shape,
     )
-    return Gridworld(**vars(mdp), map="\n".join("".join(row) for row in symbols), moves=names)
+    symbols[tuple(cells[sealed].T)] = "#"
+    return Gridworld(
+        **vars(mdp) | {"labels": None}, map="\n".join("".join(row) for row in symbols.tolist()), moves=names
+    )
 
 
 def cliff_walking() -> Gridworld:
@@ -149,24 +178,42 @@ def _is_open(symbols: np.ndarray) -> np.ndarray:
     return (symbols == ".") | (symbols == "S")
 
 
-def _parse(text: Any) -> np.ndarray:
-    """Letter case, blank lines and spaces do not matter."""
-    if not isinstance(text, str):
-        raise InputError(f"map must be one string with a line for each row, not a {type(text).__name__}")
-    rows = [row for line in text.lstrip("\ufeff").upper().splitlines() if (row := "".join(line.split()))]
-    if sum(len(row) for row in rows) > tables.MAX_STATES:
-        raise InputError(f"the map is too large; use at most {tables.MAX_STATES:,} cells")
-    for number, row in enumerate(rows):
-        if unknown := set(row) - _LEGEND.keys():
-            legend = ", ".join(f"{symbol!r} ({meaning})" for symbol, meaning in _LEGEND.items())
-            raise InputError(f"row {number} of the map has the unknown symbol {min(unknown)!r}; use {legend}")
-        if len(row) != len(rows[0]):
+def _rewards(symbols: np.ndarray, step_reward: float, instead: dict[str, float | None]) -> np.ndarray:
+    """What a move into each cell pays."""
+    pay = np.full(symbols.shape, step_reward)
+    for kind, reward in instead.items():
+        if reward is None and kind != "cliff":
+            continue
+        cells = symbols == maps.KINDS[kind]
+        pay[cells] = check_number(f"{kind}_reward", reward)
+        if not cells.any() and (kind, reward) != ("cliff", _CLIFF_REWARD):
             raise InputError(
-                f"row {number} of the map has {len(row)} cells and row 0 has {len(rows[0])}; pad with '#'"
+                f"{kind}_reward is given, but the map has no {kind}; mark one with {maps.KINDS[kind]!r}"
             )
-    if not any("S" in row for row in rows):
-        raise InputError("the map has no start; mark at least one cell with 'S'")
-    return np.array([list(row) for row in rows])
+    return pay
+
+
+def _headings(names: tuple[str, ...], slip: float) -> tuple[np.ndarray, np.ndarray]:
+    """The ways [A, slips, 2] that each move may go, and their chances [slips]."""
+    ahead = np.array([DIRECTIONS[name] for name in names])
+    aside = ahead[:, ::-1] * [1, -1]
+    chances = np.array([1 - slip, slip / 2, slip / 2])
+    return np.stack([ahead, aside, -aside], axis=1)[:, chances > 0], chances[chances > 0]
+
+
+def _sealed_off(
+    successor: np.ndarray, terminal: np.ndarray, legal: np.ndarray, starts: np.ndarray, gamma: float
+) -> np.ndarray:
+    """The mask of the cells that nothing reaches and that have no value, which become walls."""
+    moves = legal[..., None] & ~terminal
+    source, target = np.nonzero(moves)[0], successor[moves]
+    unreached = np.isinf(steps_from(starts, source, target))
+    if not unreached.any():
+        return unreached
+    valueless, ends = ~legal.any(axis=1), (legal[..., None] & terminal).any(axis=(1, 2))
+    if gamma == 1 and ends.any():
+        valueless |= np.isinf(steps_from(ends, target, source))
+    return np.isfinite(steps_from(unreached & valueless, target, source))
 
 
 def _words(text: str) -> list[str]:
@@ -182,17 +229,21 @@ def _move_names(moves: Any) -> tuple[str, ...]:
     return names
 
 
-def _wind(wind: Any, shape: tables.Shape) -> np.ndarray:
-    if wind is None:
-        return np.zeros(shape[1], int)
+def _lift(wind: Any, stochastic: bool, columns: int) -> np.ndarray:
+    """The equally likely upward pushes [columns, gusts]."""
+    strength = (np.zeros(columns, int) if wind is None else _wind(wind, columns))[:, None]
+    if check_flag("stochastic_wind", stochastic) and not strength.any():
+        raise InputError("stochastic_wind varies the wind, and there is none; give `wind` too")
+    return np.where(strength != 0, strength + np.array([-1, 0, 1] if stochastic else [0]), 0)
+
+
+def _wind(wind: Any, columns: int) -> np.ndarray:
     try:
         strengths = [float(word) for word in (_words(wind) if isinstance(wind, str) else wind)]
     except (TypeError, ValueError):
         strengths = []
-    if len(strengths) != shape[1] or not all(
+    if len(strengths) != columns or not all(
         s.is_integer() and abs(s) <= tables.MAX_STATES for s in strengths
     ):
-        raise InputError(
-            f"wind must be a whole number for each of the map's {shape[1]} columns, not {wind!r}"
-        )
+        raise InputError(f"wind must be a whole number for each of the map's {columns} columns, not {wind!r}")
     return np.array(strengths, int)

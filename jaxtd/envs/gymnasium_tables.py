@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxtd.checks import InputError
@@ -14,34 +15,70 @@ _TRIAL_STEPS = 2000
 _TRIAL_RESETS = 200
 
 
-def gymnasium(id: str = "FrozenLake-v1", **options: Any) -> FiniteMDP:
+def gymnasium(id: Any = "FrozenLake-v1", **options: Any) -> FiniteMDP:
     """A Gymnasium task with a `P` table, with its start distribution and time limit.
 
-    `options` go to `gymnasium.make`. The states are those in which an episode can need an action, and
+    `id` is a registered name, whose `options` go to `gymnasium.make`, or an environment, which is played
+    for a while to check its table. The states are those in which an episode can need an action, and
     `labels` has Gymnasium's numbers for them.
     """
     try:
         import gymnasium as gym
     except ImportError:
         raise InputError("this task needs Gymnasium; install it with `pip install gymnasium`") from None
+    if isinstance(id, gym.Env):
+        if options:
+            raise InputError(
+                f"{', '.join(options)} cannot change a Gymnasium task that is already made; give its id"
+            )
+        return _read(str(id.spec.id if id.spec else type(id.unwrapped).__name__), id)
+    if not isinstance(id, str):
+        raise InputError(
+            f"id must be the name of a Gymnasium task or a gymnasium.Env, not a {type(id).__name__}"
+        )
+    with _make(id, options) as env, _make(id, options) as twin:
+        task, again = _read(id, env), _read(id, twin)
+    tasks = jax.tree.leaves(task), jax.tree.leaves(again)
+    if len(tasks[0]) != len(tasks[1]) or not all(map(np.array_equal, *tasks)):
+        raise InputError(
+            f"{id} is a different task each time it is made, so no study of it could be repeated; fix what "
+            "it draws, as with desc = generate_random_map(8, seed=0) for FrozenLake"
+        )
+    return task
+
+
+def _make(id: str, options: dict[str, Any]) -> Any:
+    import gymnasium as gym
+
     try:
         # An old version is also an error, which says the same as this warning.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            env = gym.make(str(id), **options)
+            return gym.make(id, **options)
     except (gym.error.Error, ImportError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"Gymnasium cannot make {id!r} with the options {options}: {error}") from None
-    with env:
-        table: Any = getattr(env.unwrapped, "P", None)
-        spaces: list[Any] = [env.observation_space, env.action_space]
-        if table is None or not all(isinstance(s, gym.spaces.Discrete) and s.start == 0 for s in spaces):
-            raise InputError(f"{id} has no table `P` over numbered states; use a task such as FrozenLake-v1")
-        start = _start(id, env)
-        _check_against_play(id, env, table, start)
-    return _convert(table, start, int(spaces[1].n), env.spec and env.spec.max_episode_steps)
 
 
-def _start(id: str, env: Any) -> dict[int, float]:
-    distribution = getattr(env.unwrapped, "initial_state_distrib", None)
+def _read(id: str, env: Any) -> FiniteMDP:
+    import gymnasium as gym
+
+    layers = [env]
+    while isinstance(layers[-1], gym.Wrapper):
+        layers.append(layers[-1].env)
+    table, spaces = _outermost(layers, "P"), [env.observation_space, env.action_space]
+    if table is None or not all(isinstance(s, gym.spaces.Discrete) and s.start == 0 for s in spaces):
+        raise InputError(f"{id} has no table `P` over numbered states; use a task such as FrozenLake-v1")
+    start = _start(id, env, _outermost(layers, "initial_state_distrib", "isd"))
+    _check_against_play(id, env, table, start)
+    limits = [layer._max_episode_steps for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]
+    return _convert(table, start, int(spaces[1].n), min(limits, default=None))
+
+
+def _outermost(layers: list[Any], *names: str) -> Any:
+    found = (getattr(layer, name, None) for layer in layers for name in names)
+    return next((value for value in found if value is not None), None)
+
+
+def _start(id: str, env: Any, distribution: Any) -> dict[int, float]:
     if distribution is not None:
         return {int(state): distribution[state] for state in np.flatnonzero(distribution)}
     seen = {int(env.reset(seed=seed)[0]) for seed in range(_TRIAL_RESETS)}

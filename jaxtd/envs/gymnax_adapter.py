@@ -14,6 +14,8 @@ from jaxtd.envs.base import Env, Outcome
 from jaxtd.parts import field
 
 _METHODS = "reset_env", "step_env", "action_space", "observation_space"
+# gymnax's own wrappers that leave the task as it is
+_NEUTRAL_WRAPPERS = "FlattenObservationWrapper", "LogWrapper", "LegacyStepAPIWrapper"
 
 
 class GymnaxState(NamedTuple):
@@ -67,6 +69,7 @@ def from_gymnax(env: Any, params: Any = None) -> GymnaxEnv:
             f"{type(env).__name__} has no `{missing[0]}`; call from_gymnax(*gymnax.make(ID)), or pass an "
             "environment like gymnax's"
         )
+    env = _unwrapped(env)
     params = env.default_params if params is None else params
     actions, observations = env.action_space(params), env.observation_space(params)
     if not hasattr(actions, "n"):
@@ -90,6 +93,27 @@ def gymnax(id: str = "CartPole-v1") -> GymnaxEnv:
     if id not in library.registered_envs:
         raise InputError(f"unknown gymnax id {id!r}; {suggest(id, library.registered_envs)}")
     return from_gymnax(*library.make(id))
+
+
+def _unwrapped(env: Any) -> Any:
+    """`env` without neutral wrappers. Whatever else changes `step` or `reset` alone would be bypassed."""
+    while type(env).__module__.startswith("gymnax.") and type(env).__name__ in _NEUTRAL_WRAPPERS:
+        env = env._env
+    for method in "step", "reset":
+        if not hasattr(env, method):
+            continue
+        outer, inner = getattr(env, method), getattr(env, f"{method}_env")
+        owner = getattr(outer, "__self__", env)
+        defined = [vars(kind).keys() & {method, f"{method}_env"} for kind in type(owner).__mro__]
+        is_forwarded = owner is not getattr(inner, "__self__", env) and not hasattr(
+            type(owner), f"{method}_env"
+        )
+        if is_forwarded or next(filter(None, defined), None) == {method}:
+            raise InputError(
+                f"{type(owner).__name__} changes `{method}` but not `{method}_env`, which is what jaxtd "
+                f"calls; make the change in `{method}_env`, or write the task as a jaxtd.Env"
+            )
+    return env
 
 
 def _bound(side: Any, shape: Any) -> np.ndarray:

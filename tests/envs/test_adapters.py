@@ -120,3 +120,76 @@ def test_gymnax_tasks_conform_or_are_refused(gymnax):
         envs.gymnax("CartPole-v0")
     with pytest.raises(InputError, match="no `reset_env`"):
         envs.from_gymnax(gymnax.make("CartPole-v1"))
+
+
+def test_a_gymnax_wrapper_takes_effect_or_is_refused(gymnax):
+    from gymnax.wrappers import purerl
+
+    task, params = gymnax.make("CartPole-v1")
+
+    class Doubled(purerl.GymnaxWrapper):
+        def step_env(self, *arguments):
+            observation, state, reward, *rest = self._env.step_env(*arguments)
+            return observation, state, 2 * reward, *rest
+
+    class Wrapped(purerl.GymnaxWrapper):
+        def step(self, *arguments): ...
+
+    class Derived(type(task)):
+        def step(self, *arguments): ...
+
+    env, rng = envs.from_gymnax(purerl.LogWrapper(Doubled(task)), params), Rng.from_seed(0)
+    assert env.step(env.reset(rng), jnp.int32(0), rng).reward == 2
+    for bypassed in Wrapped(task), purerl.LogWrapper(Wrapped(task)), Doubled(Wrapped(task)), Derived():
+        with pytest.raises(InputError, match="changes `step` but not `step_env`"):
+            envs.from_gymnax(bypassed, params)
+
+
+def test_a_map_drawn_without_a_seed_is_refused():
+    with pytest.raises(InputError, match="different task each time"):
+        envs.gymnasium("FrozenLake-v1", map_name=None)
+
+
+def test_gymnasium_objects_and_tables_on_wrappers():
+    class Costly(gym.RewardWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.P = {
+                state: {a: [(p, s, r - 1, ends) for p, s, r, ends in listed] for a, listed in row.items()}
+                for state, row in env.unwrapped.P.items()
+            }
+
+        def reward(self, reward):
+            return reward - 1
+
+    lake = gym.wrappers.TimeLimit(Costly(gym.make("FrozenLake-v1")), 30)
+    task, plain = envs.gymnasium(lake), envs.gymnasium("FrozenLake-v1")
+    np.testing.assert_array_equal(task.reward[task.probability > 0], plain.reward[plain.probability > 0] - 1)
+    assert task.time_limit == 30
+    with pytest.raises(InputError, match="already made"):
+        envs.gymnasium(lake, is_slippery=False)
+
+
+def test_a_start_in_isd():
+    class Coin(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(1)
+        P, isd = ([[(1.0, 0, 0, True)]], [[(1.0, 1, 1, True)]]), (0.25, 0.75)
+
+        def reset(self, *, seed=None, options=None):
+            self.side = int(np.random.default_rng(seed).choice(2, p=self.isd))
+            return self.side, {}
+
+        def step(self, action):
+            return self.side, self.side, True, False, {}
+
+    assert envs.gymnasium(Coin()).start.tolist() == [0.25, 0.75]
+
+
+@pytest.mark.parametrize(("name", "optimum"), [("FrozenLake-v1", 0.7442), ("FrozenLake8x8-v1", 0.9132)])
+def test_the_best_return_within_the_time_limit(name, optimum):
+    lake = envs.gymnasium(name)
+    values = exact.optimal_values(lake, time_limit=lake.time_limit)
+    assert lake.start @ values == pytest.approx(optimum, abs=5e-5)
+    np.testing.assert_allclose(
+        exact.optimal_action_values(lake, time_limit=lake.time_limit).max(axis=1), values
+    )

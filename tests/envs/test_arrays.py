@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from jaxtd import exact
 from jaxtd.checks import InputError
-from jaxtd.envs import finite_mdp
+from jaxtd.envs import finite_mdp, npz
 
 P = np.array([[[0.5, 0.5], [0.0, 1.0]], [[1.0, 0.0], [0.2, 0.8]]])
 R = np.array([[1.0, 2.0], [3.0, 4.0]])
@@ -35,7 +36,7 @@ def test_terminal_states_are_removed():
 
 
 def test_terminal_states_may_be_a_mask():
-    assert finite_mdp(P, R, terminal_states=[False, True]).labels.tolist() == [0]
+    assert finite_mdp(P, R * [[1], [0]], terminal_states=[False, True]).labels.tolist() == [0]
 
 
 def test_illegal_actions_need_no_outcomes():
@@ -63,13 +64,13 @@ def test_the_callers_arrays_are_copied():
         ({"probability": 0.9 * P}, r"sum of probability\[0, 0\] must be 1, not 0.9"),
         ({"probability": 2 * P - 0.5}, r"probability\[0, 1, 0\] must be a probability"),
         ({"probability": P * np.nan}, "finite"),
-        ({"reward": [1, 2, 3]}, r"reward must have shape \(2, 2\) or \(2, 2, 2\)"),
+        ({"reward": [1, 2, 3]}, r"reward must have shape \(2,\) or \(2, 2\) or \(2, 2, 2\)"),
         ({"reward": [[0, np.inf], [0, 0]]}, r"reward\[0, 1\] must be a finite"),
         ({"reward": [["1", "2"], ["3", "4"]]}, "array of numbers"),
         ({"successor": np.full(P.shape, 2)}, "whole number from 0 to 1"),
         ({"successor": np.full(P.shape, 0.5)}, "whole number from 0 to 1"),
         ({"terminal": np.full(P.shape, 0.5)}, "true or false"),
-        ({"terminal_states": [0]}, "cannot start in terminal state 0"),
+        ({"terminal_states": [0], "reward": 0 * R}, "cannot start in terminal state 0"),
         ({"terminal_states": [0, 1]}, "every state"),
         ({"start": -1}, "start must be a whole number"),
         ({"start": [0.5, 0.6]}, "sum of start"),
@@ -87,3 +88,115 @@ def test_the_callers_arrays_are_copied():
 def test_bad_arrays_are_refused(changes, message):
     with pytest.raises(InputError, match=message):
         finite_mdp(**{"probability": P, "reward": R, **changes})
+
+
+def assert_same_values(task, expected):
+    np.testing.assert_allclose(exact.optimal_action_values(task), exact.optimal_action_values(expected))
+
+
+@pytest.mark.parametrize("actions", [1, 2, 3])
+def test_every_layout_gives_the_same_task(actions):
+    generator = np.random.default_rng(actions)
+    chances = generator.dirichlet(np.ones(3), (3, actions)) * (generator.random((3, actions, 3)) < 0.6)
+    chances[..., 0] += 1 - chances.sum(axis=-1)
+    rewards = generator.normal(size=chances.shape)
+    means, (state, action) = (
+        (chances * rewards).sum(axis=-1),
+        np.indices((3, actions)).reshape(2, -1)[:, ::-1],
+    )
+    by_action, rewards_by_action = chances.swapaxes(0, 1), rewards.swapaxes(0, 1)
+    listed = [sparse.csr_matrix(matrix) for matrix in by_action]
+    pairs = {"s_indices": state, "a_indices": action}
+    for probability, reward, options in [
+        (by_action, means, {"action_first": True} if actions == 3 else {}),
+        (by_action, rewards_by_action, {"action_first": True}),
+        (by_action, [sparse.coo_array(matrix) for matrix in rewards_by_action], {"action_first": True}),
+        (listed, means, {}),
+        (np.fromiter(listed, object), rewards_by_action, {}),
+        (tuple(listed), [sparse.lil_matrix(matrix) for matrix in rewards_by_action], {}),
+        (sparse.vstack(listed), means, {"action_first": True}),
+        (sparse.csr_array(chances.reshape(-1, 3)), means, {"action_first": False}),
+        (chances[state, action], means[state, action], pairs),
+        (sparse.csr_array(chances[state, action]), rewards[state, action], pairs),
+    ]:
+        assert_same_values(
+            finite_mdp(probability, reward, gamma=0.9, **options), finite_mdp(chances, means, gamma=0.9)
+        )
+
+
+def test_the_forest_as_pymdptoolbox_writes_it():
+    wait, cut = [[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]], [[1, 0, 0]] * 3
+    forest = finite_mdp([wait, cut], [[0, 0], [0, 1], [4, 2]], gamma=0.9)
+    np.testing.assert_allclose(exact.optimal_values(forest), [26.244, 29.484, 33.484])
+
+
+def test_illegal_actions_as_quantecon_writes_them():
+    full = finite_mdp([[[0.5, 0.5], [0, 1]], [[0, 1], [0.5, 0.5]]], [[5, 10], [-1, -np.inf]], gamma=0.95)
+    pairs = finite_mdp(
+        [[0.5, 0.5], [0, 1], [0, 1]], [5, 10, -1], s_indices=[0, 0, 1], a_indices=[0, 1, 0], gamma=0.95
+    )
+    for task in full, pairs:
+        assert task.legal_actions.tolist() == [[True, True], [True, False]]
+        np.testing.assert_allclose(exact.optimal_values(task), [-60 / 7, -20])
+
+
+def test_a_large_dense_matrix_with_few_outcomes():
+    ring = np.roll(np.eye(3200, dtype=np.int8), 1, axis=1)
+    task = finite_mdp(np.stack([ring, ring.T]), np.arange(3200) == 1, gamma=0.5)
+    assert task.probability.shape == (3200, 2, 1)
+    assert task.successor[0, :, 0].tolist() == [1, 3199]
+
+
+@pytest.mark.parametrize(("gamma", "value"), [(1, 0.9), (0.5, 0.4)])
+def test_a_terminal_states_own_reward_is_paid(gamma, value):
+    task = finite_mdp([[[0, 1]], [[0, 1]]], [-0.1, 1], terminal_states=[1], gamma=gamma)
+    np.testing.assert_allclose(exact.state_values(task), [value])
+
+
+@pytest.mark.parametrize("last_row", [[0, 1], [0, 0]])
+def test_no_reward_is_dropped(last_row):
+    for reward in [[-0.1], [1]], [[[-0.1, -0.1]], [[1, 1]]]:
+        with pytest.raises(InputError, match="terminal state 1 has the reward 1"):
+            finite_mdp([[[0, 1]], [last_row]], reward, terminal_states=[1])
+    for reward in [[-1], [-1]], [[[0, -1]], [[0, -1]]], [[-1], [np.nan]]:  # as each arrival pays, or nothing
+        assert exact.state_values(finite_mdp([[[0, 1]], [last_row]], reward, terminal_states=[1])) == [-1]
+
+
+def test_rounding_below_zero_is_zero():
+    task = finite_mdp([[[0.8, 0.2, 1 - 0.8 - 0.2]]] * 3, np.ones(3), gamma=0.5)
+    assert task.probability.shape == (3, 1, 2)
+
+
+def test_absorbing_states_that_pay_nothing_are_ends():
+    chances, rewards = [[[0.5, 0.5]], [[1 - 0.7 - 0.3, 1]]], [[-1], [0]]
+    for task in (
+        finite_mdp(chances, rewards),
+        finite_mdp(chances, rewards, gamma=0.9, terminal_states="absorbing"),
+    ):
+        assert (exact.state_values(task, 1).tolist(), task.labels.tolist(), task.continuing) == (
+            [-2],
+            [0],
+            False,
+        )
+    assert finite_mdp(chances, rewards, gamma=0.9).continuing
+    assert finite_mdp(chances, [[-1], [1]]).continuing
+
+
+def test_an_archive_of_arrays(tmp_path):
+    np.savez(file := tmp_path / "task.npz", P=P.swapaxes(0, 1), R=R, discount=0.9, action_first=True)
+    assert_same_values(npz(file), finite_mdp(P, R, gamma=0.9))
+    assert_same_values(npz(str(file), gamma=0.5), finite_mdp(P, R, gamma=0.5))
+    with pytest.raises(InputError, match="did you mean 'gamma'"):
+        npz(file, gama=0.5)
+    for arrays, message in [
+        ({"P": P}, "probabilities and rewards"),
+        ({"P": P, "R": R, "terminals": [1]}, "unknown use, 'terminals'"),
+        ({"P": P, "Q": P, "R": R}, "two arrays"),
+        ({"P": np.array([None]), "R": R}, "plain arrays"),
+        ({"P": 2 * P, "R": R}, "task.npz: the sum"),
+    ]:
+        np.savez(file, **arrays)
+        with pytest.raises(InputError, match=message):
+            npz(file)
+    with pytest.raises(InputError, match="cannot read"):
+        npz(tmp_path / "missing.npz")

@@ -24,7 +24,7 @@ class Corridor(Env):
         return Outcome(state, -1.0, state == self.length)
 
 
-RIGHT = [factory for name, factory in ENVS.items() if name != "gymnax"]
+RIGHT = [factory for name, factory in ENVS.items() if name not in ("gymnax", "npz")]
 
 
 @pytest.mark.parametrize("make", [*RIGHT, Corridor, lambda: contextual_bandit(drift=0.1)])
