@@ -43,10 +43,7 @@ def _check_family(family: TaskFamily) -> Env:
     first, again, other = family.example, family.draw(0), family.draw(1)
     require(isinstance(first, Env), "`draw` must return an Env")
     require(
-        jax.tree.structure(first) == jax.tree.structure(other)
-        and all(
-            np.shape(a) == np.shape(b) for a, b in zip(*map(jax.tree.leaves, (first, other)), strict=True)
-        ),
+        _outline(first) == _outline(other),
         "`draw` gives tasks of different shapes or static fields; only their numbers may differ",
     )
     require(
@@ -54,6 +51,10 @@ def _check_family(family: TaskFamily) -> Env:
         "`draw` gives two tasks for one seed; take all its random numbers from the seed",
     )
     return first
+
+
+def _outline(env: Env) -> tuple[Any, ...]:
+    return jax.tree.structure(env), *map(np.shape, jax.tree.leaves(env))
 
 
 def _check_description(env: Env) -> None:

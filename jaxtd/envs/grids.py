@@ -132,7 +132,7 @@ def gridworld(
             (ground == "G") | (ground == "H"),
         )
     )
-    ahead = cells[:, None] + [DIRECTIONS[name] for name in names] + 1
+    ahead = cells[:, None] + np.array([DIRECTIONS[name] for name in names]) + 1
     legal = may_bump | (np.pad(symbols, 1, constant_values="#")[ahead[..., 0], ahead[..., 1]] != "#")
     sealed = _sealed_off(successor, terminal, legal, starts, gamma)
     if (stuck := ~legal.any(axis=1) & ~sealed).any():
@@ -153,9 +153,8 @@ def gridworld(
         coordinates=(cells + 0.5) / symbols.shape,
     )
     symbols[tuple(cells[sealed].T)] = "#"
-    return Gridworld(
-        **vars(mdp) | {"labels": None}, map="\n".join("".join(row) for row in symbols.tolist()), moves=names
-    )
+    text = "\n".join("".join(row) for row in symbols.tolist())
+    return Gridworld(**vars(mdp.evolve(labels=None)), map=text, moves=names)
 
 
 def cliff_walking() -> Gridworld:

@@ -16,7 +16,7 @@ from jaxtd.envs.tables import uniform_over
 from jaxtd.exact.chains import legal_mask, policy_chain
 from jaxtd.exact.solvers import NEGLIGIBLE, totals
 
-_IMPROVEMENT = 1e-11  # A smaller share of an action value's magnitude is taken for rounding.
+_IMPROVEMENT = 1e-12  # A smaller share of an action value's magnitude is taken for rounding.
 _SWEEPS_A_SOLVE = 64  # the backups between two solves, in passes over all states
 _IDLE_COST = 8  # Backups that change no action count this many times, since a solve does their work better.
 

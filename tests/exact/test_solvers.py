@@ -174,3 +174,69 @@ def test_small_tasks_do_not_load_scipy():
         "exact.state_distribution(envs.random_mrp()); print('scipy.sparse' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+def room(size, **marks):
+    cells = np.full((size, size), ".")
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    for symbol, where in marks.items():
+        cells[where] = symbol
+    return cells
+
+
+ONLY_THE_GOAL_PAYS = {"step_reward": 0, "goal_reward": 1}
+
+
+@pytest.mark.parametrize("rewards", [ONLY_THE_GOAL_PAYS, {"step_reward": -1}])
+@pytest.mark.parametrize("length", [100, 200, 5000])  # The last is past the range of double precision.
+def test_a_distant_discounted_goal_is_still_worth_going_to(length, rewards):
+    corridor = envs.gridworld("S" + "." * (length - 1) + "G", gamma=0.8, **rewards)
+    expected = 0.8 ** (length - 1) if rewards["step_reward"] == 0 else -5 * (1 - 0.8**length)
+    assert exact.optimal_values(corridor)[0] == pytest.approx(expected, rel=1e-11, abs=1e-300)
+    assert (exact.optimal_policy(corridor)[:, 1] == 1).all()
+
+
+@pytest.mark.parametrize("states", [100, 1500])
+def test_tiny_values_are_right_beside_their_own_size(states):
+    mdp = envs.random_mdp(states, actions=1, gamma=0.01)
+    mdp = mdp.replace(reward=np.broadcast_to(np.eye(states, 1)[..., None], mdp.reward.shape))
+    values = np.zeros(states)
+    for _ in range(60):
+        values = backed_up(mdp, values, 0.01)[:, 0]
+    assert values.min() < 1e-12
+    np.testing.assert_allclose(exact.state_values(mdp), values, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "most_solves"),
+    [
+        (room(300), {}, 1),
+        (room(60), {"gamma": 0.5, **ONLY_THE_GOAL_PAYS}, 1),
+        (room(60), {"slip": 0.2}, 6),
+        (room(60, H=np.s_[2::3, 1::3]), {"hole_reward": -500}, 3),
+        (room(60, a=(0, 5)), {"legend": {"a": 0.7}, "gamma": 0.99, **ONLY_THE_GOAL_PAYS}, 3),
+        (
+            room(61, X=np.s_[1::4, :-1], W=np.s_[3::4, 1:]),
+            {"slip": 0.2, "gamma": 0.99, **ONLY_THE_GOAL_PAYS},
+            3,
+        ),
+        (["aS" + "." * 2000 + "G"], {"legend": {"a": -1000}}, 3),
+    ],
+)
+def test_large_grids_take_few_solves(cells, options, most_solves, monkeypatch):
+    solves, solve = [], solvers._solve_quickly
+    monkeypatch.setattr(solvers, "_solve_quickly", lambda *problem: solves.append(1) or solve(*problem))
+    monkeypatch.delattr(solvers, "_eliminate_sparse")
+    grid = envs.gridworld(cells, **options)
+    values = exact.optimal_values(grid)
+    np.testing.assert_allclose(backed_up(grid, values, grid.gamma).max(axis=1), values, rtol=1e-10)
+    assert 1 <= len(solves) <= most_solves
+
+
+def test_long_episodes_are_refined_without_elimination(monkeypatch):
+    monkeypatch.delattr(solvers, "_eliminate_sparse")
+    walk = envs.random_walk(99_999)  # 2.5 · 10⁹ steps
+    position = np.arange(1, 100_000)
+    np.testing.assert_allclose(exact.state_values(walk), position / 1e5, rtol=1e-11)
+    tent = np.minimum(position, position[::-1])
+    np.testing.assert_allclose(exact.state_distribution(walk), tent / tent.sum(), rtol=1e-11)
