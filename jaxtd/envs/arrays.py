@@ -1,5 +1,6 @@
 """Finite MDPs from arrays."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -179,13 +180,16 @@ def _check_nothing_is_dropped(
     np.minimum.at(least, arrival[arrives], reward[arrives])
     np.maximum.at(most, arrival[arrives], reward[arrives])
     differs = (reward > least[:, None, None]) | (reward < most[:, None, None])
-    if (dropped := ended[:, None, None] & counted & (reward != 0) & differs).any():
-        index = np.unravel_index(np.argmax(dropped), dropped.shape)
-        raise InputError(
-            f"terminal state {index[0]} has the reward {reward[index]:g}, which no step would pay; if "
-            "reaching it pays that, give rewards by state, [S], or move it to the steps that reach it, and "
-            "if not, set its rewards to 0"
+    dropped = ended[:, None, None] & counted & (reward != 0) & differs
+    for state in np.flatnonzero(dropped.any(axis=(1, 2)))[:1]:
+        problem = (
+            f"terminal state {state} has the reward {reward[state][dropped[state]][0]:g}, which no step would "
+            "pay; if reaching it pays that, give rewards by state, [S], or move it to the steps that reach "
+            "it, and if not, set its rewards to 0"
         )
+        if np.ptp(reward[state][counted[state]]) == 0:  # It is the state's own, and surely meant.
+            raise InputError(problem)
+        warnings.warn(problem, stacklevel=3)
 
 
 def _per_outcome(table: np.ndarray, shape: tables.Shape) -> np.ndarray:

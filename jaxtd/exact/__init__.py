@@ -19,6 +19,7 @@ from jaxtd.exact.control import (
     optimal_values,
     with_policy,
 )
+from jaxtd.exact.curves import LearningCurve, critical_step_size, learning_curve
 from jaxtd.exact.evaluation import (
     action_values,
     bellman_system,
@@ -35,15 +36,20 @@ from jaxtd.exact.linear import (
     td_fixed_point,
     value_error,
 )
+from jaxtd.exact.targets import TargetMoments, target_moments
 
 __all__ = [
+    "LearningCurve",
+    "TargetMoments",
     "action_values",
     "bellman_system",
     "best_fit",
+    "critical_step_size",
     "differential_action_values",
     "differential_values",
     "epsilon_greedy_policy",
     "expected_tdc",
+    "learning_curve",
     "linear_system",
     "optimal_action_values",
     "optimal_differential_action_values",
@@ -58,6 +64,7 @@ __all__ = [
     "semi_gradient_dp",
     "state_distribution",
     "state_values",
+    "target_moments",
     "td_fixed_point",
     "value_error",
     "with_policy",

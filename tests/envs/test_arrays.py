@@ -162,6 +162,11 @@ def test_no_reward_is_dropped(last_row):
         assert exact.state_values(finite_mdp([[[0, 1]], [last_row]], reward, terminal_states=[1])) == [-1]
 
 
+def test_rewards_for_moves_after_the_end_are_pointed_out():
+    with pytest.warns(UserWarning, match="terminal state 1 has the reward 3"):
+        finite_mdp(P, R, terminal_states=[1])
+
+
 def test_rounding_below_zero_is_zero():
     task = finite_mdp([[[0.8, 0.2, 1 - 0.8 - 0.2]]] * 3, np.ones(3), gamma=0.5)
     assert task.probability.shape == (3, 1, 2)
