@@ -183,9 +183,9 @@ def _check_nothing_is_dropped(
     dropped = ended[:, None, None] & counted & (reward != 0) & differs
     for state in np.flatnonzero(dropped.any(axis=(1, 2)))[:1]:
         problem = (
-            f"terminal state {state} has the reward {reward[state][dropped[state]][0]:g}, which no step would "
-            "pay; if reaching it pays that, give rewards by state, [S], or move it to the steps that reach "
-            "it, and if not, set its rewards to 0"
+            f"terminal state {state} has the reward {reward[state][dropped[state]][0]:g}, which no step "
+            "would pay; if reaching it pays that, give rewards by state, [S], or move it to the steps that "
+            "reach it, and if not, set its rewards to 0"
         )
         if np.ptp(reward[state][counted[state]]) == 0:  # It is the state's own, and surely meant.
             raise InputError(problem)

@@ -41,7 +41,7 @@ class Probe:
             raise InputError(f"learner must be a learner, such as jaxtd.learners.TD0(), not {learner!r}")
         if learner.controls:
             self._refuse("chooses its actions by what it has learned")
-        if hasattr(learner, "backlog") and getattr(learner, "defers", True):
+        if learner.defers:
             self._refuse("stores steps and learns from them later")
         learner.check(mdp.space)
         followed = mdp.behaviour_policy if learner.off_policy else mdp.target_policy
