@@ -1,5 +1,6 @@
 """Figures. Each function draws on the axes `ax`, or on a new figure's, and returns those axes."""
 
+from jaxtd.plot.across import performance_profiles, task_scores
 from jaxtd.plot.curves import learning_curves, single_runs
 from jaxtd.plot.distributions import score_distribution
 from jaxtd.plot.figures import save_figures
@@ -17,12 +18,14 @@ __all__ = [
     "horizon_colour",
     "learner_colour",
     "learning_curves",
+    "performance_profiles",
     "policy_arrows",
     "save_figures",
     "score_distribution",
     "sensitivity",
     "share_legend",
     "single_runs",
+    "task_scores",
     "value_map",
     "value_surface",
 ]

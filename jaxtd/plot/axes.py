@@ -103,6 +103,14 @@ def label_axes(ax: Axes, x: str, y: str, share: float = 0.85) -> None:
             axis.get_offset_text().set_fontsize(points - 1)
 
 
+def label_rows(ax: Axes, x: str, rows: list[str]) -> None:
+    """Label axes that have a named row at each height, from the top."""
+    width = letters(0.35 * room(ax)[0], type_size(ax) - 1) + 4
+    ax.set_yticks(range(len(rows)), [fit(name, width) for name in rows], **PLAIN)
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    label_axes(ax, x, "", share=0.65)
+
+
 def title_axes(ax: Axes, values: Where, powers: list[str]) -> None:
     """Name the values that all settings in a panel share."""
     points = type_size(ax)

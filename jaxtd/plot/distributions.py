@@ -7,7 +7,7 @@ from jaxtd.analysis.scores import read_scores
 from jaxtd.analysis.settings import Results, Where, values_of, varying
 from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import check_integer
-from jaxtd.plot.axes import PLAIN, Size, fit, label_axes, letters, room, type_size
+from jaxtd.plot.axes import Size, label_rows, type_size
 from jaxtd.plot.legends import Style, explain, key_entry
 from jaxtd.plot.names import caption
 from jaxtd.plot.panels import Panels, Split, Target
@@ -46,11 +46,8 @@ def score_distribution(
         names = [caption(values_of(table, row), view.pens.powers) for row in range(len(table))]
         for row, (setting, style) in enumerate(zip(settings, styles, strict=True)):
             _draw_row(axes, row, scores.runs[setting], scores.diverged[setting], style["color"])
-        width = letters(0.35 * room(axes)[0], type_size(axes) - 1)
-        axes.set_yticks(range(len(names)), [fit(name, width + 4) for name in names], **PLAIN)
-        axes.set_ylim(len(names) - 0.5, -0.5)
         explain(axes, [key_entry(dots), key_entry("boxes: quartiles and range")])
-        label_axes(axes, view.score_label(scores), "", share=0.65)
+        label_rows(axes, view.score_label(scores), names)
     return sheet.finish(view.dataset)
 
 

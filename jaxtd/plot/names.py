@@ -51,10 +51,12 @@ ACTION_LEARNERS = {
 }
 TASKS = {
     "access_control": "Access control",
+    "acrobot": "Acrobot",
     "aliased_paths": "Aliased paths",
     "baird": "Baird's counterexample",
     "blackjack": "Blackjack",
     "boyan_chain": "Boyan's chain",
+    "cart_pole": "Cart-pole",
     "cliff_walking": "Cliff walking",
     "collision": "Collision",
     "contextual_bandit": "Contextual bandit",
@@ -62,6 +64,7 @@ TASKS = {
     "maximization_bias": "Maximization bias",
     "mountain_car": "Mountain car",
     "noisy_mrp": "Noisy MRP",
+    "puddle_world": "Puddle world",
     "random_mdp": "Random MDP",
     "random_mrp": "Random MRP",
     "random_walk": "Random walk",

@@ -73,13 +73,13 @@ class Panels:
     def __iter__(self) -> Iterator[tuple[Axes, np.ndarray]]:
         return zip(self.axes, self.rows, strict=True)
 
-    def finish(self, dataset: xr.Dataset) -> Axes:
+    def finish(self, *studies: xr.Dataset) -> Axes:
         """Add the titles, the legend and any warning; return the first axes."""
         for ax, rows in self:
             if self.by:
                 title_axes(ax, values_of(self._table[self.by], rows[0]), powers_in(self._table[self.by]))
-            if is_unfinished(dataset):
-                _mark_unfinished(ax, dataset)
+            if any(map(is_unfinished, studies)):
+                _mark_unfinished(ax, min(each.sizes["seed"] for each in studies))
         if self._own:
             _drop_repeated_labels(self.axes)
         place_legend(self.axes, self._legend)
@@ -119,9 +119,8 @@ def _drop_repeated_labels(axes: list[Axes]) -> None:
             ax.set_xlabel("")
 
 
-def _mark_unfinished(ax: Axes, dataset: xr.Dataset) -> None:
+def _mark_unfinished(ax: Axes, seeds: int) -> None:
     """On the axes themselves, so that leaving out the legend cannot hide it."""
-    seeds = dataset.sizes["seed"]
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
     look: dict[str, Any] = {
         "color": "#B00020",

@@ -103,7 +103,7 @@ def diverged_share(
     ax: Target = None,
 ) -> Axes:
     """The share of runs that diverged against `x`, with a line for each combination of the rest."""
-    pens, dataset = Pens(as_dataset(dataset), colours), select(dataset, where)
+    pens, dataset = Pens([as_dataset(dataset)], colours), select(dataset, where)
     if not is_whole(dataset):
         raise InputError("divergence is recorded for whole runs only; leave out the slice of time")
     table, tasks = settings_table(dataset), listed(dataset, "env_parameters")

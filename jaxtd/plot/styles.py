@@ -60,22 +60,23 @@ def horizon_colour(values: Where) -> str | None:
         return None
     horizon = values["n"] if "n" in values else 1 / max(1 - values["lam"], 1 / LONGEST_HORIZON)
     share = min(1, round(np.log(horizon) / np.log(LONGEST_HORIZON), 6))
-    return to_hex(colormaps["turbo"](0.03 + 0.97 * share**0.8))
+    return to_hex(colormaps["plasma"](0.88 * share**0.7))
 
 
 class Pens:
     """Styles for the lines of one study. Make it before selecting, so that a selection changes no look."""
 
-    def __init__(self, dataset: xr.Dataset, colours: Colours = None) -> None:
-        table = settings_table(dataset)
-        self.powers = powers_in(table)
-        self._learners = json.loads(dataset.attrs.get("learners", "[]")) or list(table["learner"].unique())
+    def __init__(self, studies: list[xr.Dataset], colours: Colours = None) -> None:
+        self.powers = powers_in(settings_table(studies[0]))
+        # The attribute names all of a study's learners, even in a selection from it.
+        named = [[*json.loads(each.attrs.get("learners", "[]")), *each["learner"].values] for each in studies]
+        self._learners = list(dict.fromkeys(str(name) for names in named for name in names))
         self._colours = colours or {}
         if not callable(self._colours):
             if not isinstance(self._colours, Mapping):
                 raise InputError("colours must be a dictionary by learner, or a function of a line's values")
             for learner in self._colours:
-                check_choice("learner in colours", learner, [*self._learners, *table["learner"].unique()])
+                check_choice("learner in colours", learner, self._learners)
 
     def style(
         self, lines: pd.DataFrame, panels: Sequence[str] = (), **overrides: Any

@@ -40,7 +40,7 @@ class View:
     def __init__(
         self, results: Results, metric: str | None, where: Where | None = None, colours: Colours = None
     ) -> None:
-        self.pens, self.dataset = Pens(as_dataset(results), colours), select(results, where)
+        self.pens, self.dataset = Pens([as_dataset(results)], colours), select(results, where)
         self.metric = choose_metric(self.dataset, metric)
         if self.metric not in scalar_metrics(self.dataset):
             raise InputError(

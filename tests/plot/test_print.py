@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 from synthetic_results import grid, learning, results
 
-from jaxtd import plot
+from jaxtd import analysis, plot
 from jaxtd.checks import InputError
 from jaxtd.envs import ENVS
 from jaxtd.learners import LEARNERS
@@ -149,6 +149,16 @@ def test_a_distribution_shows_each_run_and_counts_those_that_diverged():
     assert [segment[0, 0] for segment in quartiles.get_segments()] == [2, 3, 4]
     assert [text.get_text() for text in ax.texts] == ["1 of 5 diverged"]
     assert [tick.get_text() for tick in ax.get_yticklabels()] == ["n = 1", "n = 2"]
+
+
+def test_plots_across_tasks_draw_what_analysis_gives_and_fit_a_column(tasks):
+    ax, profile = plot.performance_profiles(tasks, size=COLUMN), analysis.performance_profile(tasks)
+    np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], profile.mean)
+    assert_ready_to_print(ax)
+    ax, table = plot.task_scores({"study": tasks}, size=COLUMN), analysis.task_table(tasks)
+    np.testing.assert_array_equal(np.ravel([line.get_xdata() for line in ax.lines]), table["score"])
+    assert ax.lines[0].get_color() == plot.learner_colour("sarsa")
+    assert_ready_to_print(ax)
 
 
 @pytest.mark.parametrize(
