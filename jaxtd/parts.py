@@ -10,7 +10,9 @@ import dataclasses
 import enum
 import inspect
 import math
+import reprlib
 import sys
+import textwrap
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -18,6 +20,7 @@ from functools import partial
 from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
+import numpy as np
 
 from jaxtd.checks import (
     LARGEST_INT32,
@@ -80,6 +83,15 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def are_same(first: Any, second: Any) -> bool:
+    """Whether two parts are of one class, with equal fields."""
+    (leaves, structure), (others, other_structure) = jax.tree.flatten(first), jax.tree.flatten(second)
+    same_leaves = (
+        one is other or np.array_equal(one, other) for one, other in zip(leaves, others, strict=True)
+    )
+    return structure == other_structure and all(same_leaves)  # type: ignore[operator]
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
 class Part:
     """Subclasses become frozen, keyword-only dataclasses and pytrees, with no decorator.
@@ -102,7 +114,7 @@ class Part:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         _refuse_unannotated(cls)
-        dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
+        dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
         _register(cls)
 
     def __post_init__(self) -> None:
@@ -112,6 +124,12 @@ class Part:
             if check and not left_out and not isinstance(value, jax.core.Tracer):
                 object.__setattr__(self, spec.name, check(spec.name, value))
         self.validate()
+
+    def __repr__(self) -> str:
+        """Its numbers, and whatever else is not the default. Arrays are given by their shapes."""
+        fields = ((spec, getattr(self, spec.name, None)) for spec in dataclasses.fields(self) if spec.repr)
+        shown = (f"{spec.name}={_brief(value)}" for spec, value in fields if _is_telling(spec, value))
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def validate(self) -> None:
         """Raise `InputError` for fields that are fine alone and wrong together. Leaves may be traced."""
@@ -132,6 +150,31 @@ class Part:
         part = object.__new__(cls)
         vars(part).update(fields)
         return part
+
+
+class _Brief(reprlib.Repr):
+    """`repr`, short of long texts, lists and arrays."""
+
+    def repr_instance(self, value: Any, level: int) -> str:
+        if getattr(value, "ndim", 0) and hasattr(value, "dtype"):
+            return f"{value.dtype}{list(value.shape)}"
+        if inspect.isroutine(value) or inspect.isclass(value):
+            return value.__name__
+        return (
+            repr(value) if isinstance(value, Part) else textwrap.shorten(repr(value), 60, placeholder="...")
+        )
+
+
+_brief = _Brief().repr
+
+
+def _is_telling(spec: dataclasses.Field[Any], value: Any) -> bool:
+    default, named = spec.default, spec.metadata.get("named", {})
+    if isinstance(default, str) and default in named:
+        default = named[default]()
+    return value is not None and (
+        _brief(value) != _brief(default) or (type(value) in (int, float) and value != 0)
+    )
 
 
 def _annotation(cls: type, name: str) -> Any:

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxtd import InputError
-from jaxtd.parts import Part, choice, field, integer, nested, number
+from jaxtd import InputError, envs, learners, values
+from jaxtd.parts import Part, are_same, choice, field, integer, nested, number
 
 
 class Coil(Part):
@@ -86,3 +86,20 @@ def test_it_can_be_built_from_tracers_batched_and_differentiated():
     springs = jax.vmap(lambda damping: Spring(damping=damping))(np.float32([0.1, 0.2]))
     np.testing.assert_allclose(springs.damping, [0.1, 0.2])
     assert jax.grad(lambda coil: -(coil.turns**2))(Coil()).turns == -4
+
+
+def test_a_repr_gives_the_numbers_and_what_is_not_the_default():
+    assert (
+        repr(learners.TDLambda(lam=0.8, trace="replacing"))
+        == "TDLambda(alpha=0.1, lam=0.8, trace='replacing')"
+    )
+    assert "Features(matrix=float64[40, 40])" in repr(learners.TD0(values=values.Features(matrix=np.eye(40))))
+    assert repr(envs.cliff_walking()) == "<Gridworld: 37 states, 4 actions, γ = 1>"
+
+
+def test_parts_that_print_alike_can_still_differ():
+    one, same, other = (values.Features(matrix=scale * np.eye(3)) for scale in (1, 1, 2))
+    assert repr(one) == repr(other)
+    assert are_same(one, same)
+    assert not are_same(one, other)
+    assert not are_same(learners.Sarsa(), learners.QLearning())

@@ -48,6 +48,12 @@ class FiniteMDP(Env):
         }
         vars(self).update(samplers=samplers, endless=not np.any(self.terminal & (self.probability > 0)))
 
+    def __repr__(self) -> str:
+        states, actions = self.layout.num_states, self.layout.num_actions
+        limit = f", time limit {self.time_limit:,}" if self.time_limit else ""
+        size = f"{states:,} state{'s' * (states != 1)}, {actions:,} action{'s' * (actions != 1)}"
+        return f"<{type(self).__name__}: {size}, γ = {self.gamma:g}{limit}{', continuing' * self.endless}>"
+
     @property
     def space(self) -> Space:
         return self.layout

@@ -12,6 +12,7 @@ from jaxtd.metrics.episodes import EpisodeLength, EpisodeReturn, EpisodesComplet
 from jaxtd.metrics.errors import RMSE, ActionRMSE, ProjectedBellmanError, ValueRMSE
 from jaxtd.metrics.policy_values import POLICY_METRICS
 from jaxtd.metrics.snapshot import Snapshot
+from jaxtd.parts import are_same
 
 __all__ = ["METRICS", "Metric", "Snapshot", "choose_metrics", "on_host"]
 
@@ -34,7 +35,7 @@ def choose_metrics(
     companions = [METRICS[name] for metric in chosen for name in metric.companions]
     by_name: dict[str, Metric] = {}
     for metric in chosen + companions:
-        if repr(by_name.setdefault(metric.name, metric)) != repr(metric):
+        if not are_same(by_name.setdefault(metric.name, metric), metric):
             raise InputError(f"two different metrics are called {metric.name}; give each a `name` of its own")
     return tuple(by_name.values())
 
