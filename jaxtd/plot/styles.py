@@ -47,7 +47,7 @@ def learner_colour(learner: str, beside: Sequence[str] = ()) -> str:
         start = zlib.crc32(label.encode()) % len(COLOURS)
         wishes = (*COLOURS[start:], *COLOURS[:start], *PALETTE[len(COLOURS) :])
         chosen[label] = min(wishes, key=list(chosen.values()).count)
-    return chosen[learner]
+    return to_hex(chosen[learner])
 
 
 def horizon_colour(values: Where) -> str | None:

@@ -86,7 +86,8 @@ def test_every_plot_takes_a_statistic_and_a_result():
 def test_a_slice_of_time_is_honoured_or_refused():
     kept, means = (crossing(keep_curves=keep).sel(episode=slice(9, None)) for keep in (True, False))
     ax = plot.sensitivity(kept)
-    assert heights(ax) == [[1, 0.375]]
+    assert heights(ax) == heights(plot.sensitivity(means)) == [[1, 0.375]]
+    means = means.drop_vars("rmse_tenths")  # As in a file of format 1.
     assert "averaged over episodes 9 to 10" in words(ax)
     assert plot.learning_curves(means).get_xlim()[0] == 9
     for draw in plot.sensitivity, plot.diverged_share, lambda part: plot.learning_curves(part, max_curves=1):
