@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from jaxtd.engine.sizing import cores
+from jaxtd.engine.work import cores
 
 ROUNDS = 5
 

@@ -1,8 +1,10 @@
 """Reading and writing single entries of large arrays at a cost that does not grow with the array."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,8 @@ from jax.typing import ArrayLike
 
 Index = tuple[ArrayLike, ...]
 State = TypeVar("State")
+Target = Literal["cpu", "native", "accelerator"]  # "native" is a CPU, inside one native function.
+_target: ContextVar[Target | None] = ContextVar("target", default=None)
 
 
 def pick(array: ArrayLike, *index: ArrayLike) -> Array:
@@ -40,11 +44,11 @@ class Store(NamedTuple):
 
     def get(self, *index: ArrayLike) -> Any:
         """The entry at `index`."""
-        return jax.tree.map(lambda array: _reader(1)(array, index)[0], self.value)
+        return jax.tree.map(lambda array: _read(array, index, 1)[0], self.value)
 
     def get_span(self, start: ArrayLike, length: int) -> Array:
         """`length` neighbouring entries of a vector."""
-        return _reader(length)(self.value, (start,))
+        return _read(self.value, (start,), length)
 
     def set(self, index: Index, entry: Any) -> "Store":
         """A store with `entry` at `index`."""
@@ -79,12 +83,45 @@ def when(condition: ArrayLike, change: Callable[[State], State], state: State) -
     return jax.tree.map(merge, state, changed, is_leaf=_is_store)
 
 
+@custom_vmap
+def in_any_run(flag: Array) -> Array:
+    """Under `vmap`, one flag for the batch. With one for each run, a loop copies its carry every time."""
+    return flag
+
+
+@in_any_run.def_vmap
+def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return in_any_run(flags.any()), False
+
+
 def _is_store(node: Any) -> bool:
     return isinstance(node, Store)
 
 
+@contextmanager
+def compiling_for(target: Target) -> Iterator[None]:
+    """Trace reads and writes in the form that `target` needs, whatever the default backend is."""
+    token = _target.set(target)
+    try:
+        yield
+    finally:
+        _target.reset(token)
+
+
+def _read(array: Array, index: Index, length: int) -> Array:
+    return _reader(length, _current_target())(array, index)
+
+
+def _write(array: Array, entry: Array, index: Index) -> Array:
+    return _writer(_current_target())(array, entry, index)
+
+
+def _current_target() -> Target:
+    return _target.get() or ("cpu" if jax.default_backend() == "cpu" else "accelerator")
+
+
 @functools.cache
-def _reader(length: int) -> Callable[..., Array]:
+def _reader(length: int, target: Target) -> Callable[..., Array]:
     """A function that reads `length` entries along the last indexed axis."""
 
     def read(array: Array, index: Index) -> Array:
@@ -92,28 +129,54 @@ def _reader(length: int) -> Callable[..., Array]:
         block = lax.dynamic_slice(array, _corner(array, index), sizes, allow_negative_indices=False)
         return block.reshape(sizes[len(index) - 1 :])
 
-    return _by_rows(read)
+    def gather(size: int, axes: Any, *arguments: Any) -> Array:
+        return _apart(jax.vmap(read, axes), target)(*arguments)
+
+    return _batchable(read, gather, target)
 
 
-def _write_plainly(array: Array, entry: Array, index: Index) -> Array:
-    block = entry.reshape((1,) * len(index) + array.shape[len(index) :])
-    return lax.dynamic_update_slice(array, block, _corner(array, index), allow_negative_indices=False)
+@functools.cache
+def _writer(target: Target) -> Callable[..., Array]:
+    def write(array: Array, entry: Array, index: Index) -> Array:
+        block = entry.reshape((1,) * len(index) + array.shape[len(index) :])
+        return lax.dynamic_update_slice(array, block, _corner(array, index), allow_negative_indices=False)
+
+    def scatter(size: int, axes: Any, array: Array, entry: Array, index: Index) -> Array:
+        if target != "native":
+            return jax.vmap(write, axes)(array, entry, index)
+
+        # A scatter cannot stand in a native function, but a loop of single writes can.
+        def write_one(run: Array, arrays: Array) -> Array:
+            own_entry, *own_index = (
+                x if axis is None else pick(x, run)
+                for x, axis in zip((entry, *index), (axes[1], *axes[2]), strict=True)
+            )
+            return write(arrays, own_entry, (run, *own_index))
+
+        arrays = jnp.broadcast_to(array, (size, *array.shape)) if axes[0] is None else array
+        return lax.fori_loop(jnp.uint32(0), jnp.uint32(size), write_one, arrays)
+
+    return _batchable(write, scatter, target)
 
 
-def _by_rows(plain: Callable[..., Array]) -> Callable[..., Array]:
-    """`plain(*arrays, index)`, such that a batch with one index between them reads or writes one row.
+def _apart(function: Callable[..., Array], target: Target) -> Callable[..., Array]:
+    """`function`, which a CPU's compiler may not fuse with its neighbours.
 
-    `vmap` would make that a gather or scatter with the batch first, and XLA would transpose the array.
+    Fused, a read may be repeated after a write, which then needs a copy of the array, and a write becomes a
+    comparison at every entry.
     """
+    if target == "accelerator":
+        return function
+    return lambda *arguments: set_xla_metadata(jax.jit(function)(*arguments), inlineable="false")
 
-    @custom_vmap
-    def batchable(*arguments: Any) -> Array:
-        if jax.default_backend() != "cpu":
-            return plain(*arguments)
-        # Fused with its neighbours, a read may be repeated after a write, which then needs a copy of the
-        # array, and a write becomes a comparison at every entry.
-        return set_xla_metadata(jax.jit(plain)(*arguments), inlineable="false")
 
+def _batchable(plain: Callable[..., Array], each_own: Callable[..., Array], target: Target) -> Any:
+    """`plain(*arrays, index)`, with `each_own(size, axes, ...)` for a batch in which each has its own index.
+
+    A batch with one index between them reads or writes one row. `vmap` would make that a gather or scatter
+    with the batch first, and XLA would transpose the array.
+    """
+    batchable = custom_vmap(_apart(plain, target))
     function = jax.custom_jvp(batchable)  # JAX's own derivative of a rule that calls itself never ends.
     function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
 
@@ -121,7 +184,7 @@ def _by_rows(plain: Callable[..., Array]) -> Callable[..., Array]:
     def _(size: int, batched: list[Any], *arguments: Any) -> tuple[Array, bool]:
         if any(batched[-1]):
             axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
-            return jax.vmap(plain, axes)(*arguments), True
+            return each_own(size, axes, *arguments), True
         arrays = [
             jnp.moveaxis(array, 0, -1) if flag else jnp.broadcast_to(array[..., None], (*array.shape, size))
             for array, flag in zip(arguments[:-1], batched, strict=False)
@@ -129,9 +192,6 @@ def _by_rows(plain: Callable[..., Array]) -> Callable[..., Array]:
         return jnp.moveaxis(function(*arrays, arguments[-1]), -1, 0), True
 
     return jax.jit(function, inline=True)
-
-
-_write = _by_rows(_write_plainly)
 
 
 def _corner(array: Array, index: Index) -> list[Array]:

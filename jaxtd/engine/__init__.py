@@ -1,8 +1,8 @@
 """Runs: one as a pure function, or millions over cores and devices. Only this layer knows about layout."""
 
+from jaxtd.engine.blocks import Finished, Paused
 from jaxtd.engine.budget import Budget
-from jaxtd.engine.groups import Finished
-from jaxtd.engine.program import Reduced
+from jaxtd.engine.reduction import Reduced
 from jaxtd.engine.replaying import Replay, replay
 from jaxtd.engine.settings import Setting, check_setting
 from jaxtd.engine.single import Run, run
@@ -11,6 +11,7 @@ from jaxtd.engine.work import Work, prepare
 __all__ = [
     "Budget",
     "Finished",
+    "Paused",
     "Reduced",
     "Replay",
     "Run",

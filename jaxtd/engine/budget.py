@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxtd.checks import LARGEST_INT32, InputError, check_integer
+from jaxtd.checks import LARGEST_INT32, InputError, check_integer, check_number
 from jaxtd.envs.base import Env
 
 DEFAULT_EPISODE_LIMIT = 100_000
 DEFAULT_STEP_RECORDS = 200
+DEFAULT_DIVERGENCE_FACTOR = 100.0
 MAX_BUDGET = 2_000_000_000
 MAX_RECORDS = 10_000_000
 
@@ -18,19 +19,23 @@ class Budget:
     """A run's length in `episodes` or in `steps`.
 
     Metrics are recorded after every `record_every` of those, and at the end: by default after each
-    episode, or about 200 times over a budget in steps.
+    episode, or about 200 times over a budget in steps. A run has diverged if it ends with a value more than
+    `divergence_factor` times as large as its rewards and its start could explain.
     """
 
     episodes: int | None = None
     steps: int | None = None
     record_every: int | None = None
     max_episode_steps: int | None = None
+    divergence_factor: float = DEFAULT_DIVERGENCE_FACTOR
 
     def __post_init__(self) -> None:
         if (self.episodes is None) == (self.steps is None):
             raise InputError("give exactly one of episodes and steps")
         for name, value in vars(self).items():
-            if value is not None:
+            if name == "divergence_factor":
+                object.__setattr__(self, name, check_number(name, value, 1))
+            elif value is not None:
                 object.__setattr__(self, name, check_integer(name, value, 1, MAX_BUDGET))
         if self.records > MAX_RECORDS:
             raise InputError(

@@ -1,6 +1,6 @@
 """Cutting the settings of one program into blocks, and running those."""
 
-import itertools
+import heapq
 import threading
 import time
 from collections import defaultdict
@@ -8,190 +8,162 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxtd.checks import InputError
-from jaxtd.engine.budget import Budget
-from jaxtd.engine.footprint import measure_run
+from jaxtd.engine.batch import Shape
+from jaxtd.engine.blocks import Block, Finished, Paused
+from jaxtd.engine.footprint import Footprint, measure_run
 from jaxtd.engine.members import Members
-from jaxtd.engine.program import Plan, Reduced, Signature, compile_block, compile_reduction
+from jaxtd.engine.program import Signature
+from jaxtd.engine.runner import Job, Runner
 from jaxtd.engine.settings import capacity_for
-from jaxtd.engine.sizing import block_shape, memory_of
-from jaxtd.metrics import Metric
 
 # Stored steps start with this much room. A block whose episodes outgrow it runs again with more.
 FIRST_CAPACITY = 2048
 CAPACITY_GROWTH = 8
-LONGEST_BLOCK_SECONDS = 0.5
-TRIAL_FRACTION = 64  # of a block, run until its speed is known
 
 
-class Job(NamedTuple):
-    """What all the groups of one piece of work share."""
+class Layout(NamedTuple):
+    """The blocks' shape, and the steps that each run can store."""
 
-    seeds: np.ndarray
-    budget: Budget
-    metrics: tuple[Metric, ...]
-    keep_curves: bool
-    keep_weights: bool
-    plan: Plan
-    devices: list[Any]
-    workers: int
-
-
-class Finished(NamedTuple):
-    """The results of L settings × B seeds, both given as indices."""
-
-    settings: np.ndarray
-    seeds: np.ndarray
-    diverged: np.ndarray
-    cut_episodes: np.ndarray
-    steps: np.ndarray
-    metrics: dict[str, Reduced]
-    weights: dict[str, np.ndarray] | None
-
-
-class Block(NamedTuple):
-    """Members of a group, and indices of seeds."""
-
-    members: np.ndarray
-    seeds: np.ndarray
+    shape: Shape
+    capacity: int
 
 
 class Group:
     """The runs that are wanted of some `Members`."""
 
     def __init__(self, job: Job, members: Members, todo: np.ndarray) -> None:
-        self.job, self.members, self._todo = job, members, todo
+        self.job, self.members = job, members
         self.compiling: list[tuple[float, float]] = []  # when each wait for the compiler began and ended
-        self._lock = threading.Lock()
-        self._ready: dict[Any, tuple[Any, list[Any], list[Any]]] = {}
-        self._seconds_per_seed: float | None = None  # in the latest block
+        self.slow_because: str | None = None
+        self.begun: dict[Any, Paused] = {}  # each block that is under way, until its results have been taken
+        self._todo = todo[members.indices]
+        self.runs = int(np.count_nonzero(self._todo))
         self._block_mates = members.block_mates()
-        self._size_blocks(FIRST_CAPACITY)
+        self._lock = threading.Lock()
+        self._locks: dict[Any, threading.Lock] = {}
+        self._runners: dict[Any, Runner] = {}
+        self.layout = self._layout_for(FIRST_CAPACITY)
+
+    def resume(self, paused: Paused) -> None:
+        """Go on from `paused`, if its runs are this group's, are still wanted, and can share a block."""
+        members = np.searchsorted(self.members.indices, paused.settings).clip(max=len(self._todo) - 1)
+        if (self.members.indices[members] != paused.settings).any():
+            return
+        runs = np.ix_(members, paused.seeds)
+        if self._todo[runs].all() and any(np.isin(members, mates).all() for mates in self._block_mates):
+            self._todo[runs] = False
+            self.begun[Block(members, paused.seeds).key] = paused
 
     def blocks(self) -> Iterator[Block]:
-        """Its work, in blocks of members that lack the same seeds."""
+        """Its work: what was begun, then by seed, in blocks of members that lack the same seeds."""
+        begun = list(self.begun.values())
+        yield from (Block(np.searchsorted(self.members.indices, p.settings), p.seeds) for p in begun)
+        tiles = []
         for mates in self._block_mates:
             alike = defaultdict(list)
             for member in mates:
-                alike[np.packbits(self._todo[self.members.indices[member]]).tobytes()].append(member)
+                alike[np.packbits(self._todo[member]).tobytes()].append(member)
             for members in alike.values():
-                seeds = np.flatnonzero(self._todo[self.members.indices[members[0]]])
-                for block in _tiles(Block(np.array(members), seeds), self.signature):
-                    yield from self._paced(block)
+                whole = Block(np.array(members), np.flatnonzero(self._todo[members[0]]))
+                tiles.append(whole.tiles(self.layout.shape))
+        yield from heapq.merge(*tiles, key=lambda block: block.seeds[0])
 
-    def run(self, block: Block, device: Any) -> list[Finished]:
-        """Run a block: again and in smaller pieces, if its episodes outgrow their room."""
-        finished, waiting = [], [block]
+    def run(self, block: Block, device: Any) -> Iterator[tuple[Block, Finished] | None]:
+        """Run a block, yielding after every slice. It is cut up if it outgrows its room or the memory."""
+        if paused := self.begun.get(block.key):
+            layout = Layout(paused.shape, paused.capacity)
+            runner = self.runner(layout, device)
+            fits = runner.form == paused.form and runner.compiled.bytes_needed <= self.job.memory
+            if fits and (yield from self._run_piece(block, layout, runner, paused.state)):
+                return
+            del self.begun[block.key]
+        waiting = [block]
         while waiting:
-            with self._lock:
-                signature, capacity = self.signature, self.capacity
-            piece, *others = _tiles(waiting.pop(), signature)
+            layout, runner = self.fitting(device)
+            piece, *others = waiting.pop().tiles(layout.shape)
             waiting += others
-            done, needed = self._run_piece(piece, signature, device)
-            if needed <= capacity:
-                finished.append(done)
-                continue
+            if not (yield from self._run_piece(piece, layout, runner, None)):
+                del self.begun[piece.key]
+                waiting.append(piece)
+
+    def fitting(self, device: Any) -> tuple[Layout, Runner]:
+        """The present layout, halved until the compiler says that a block fits, and its runner."""
+        while True:
+            layout = self.layout
+            runner = self.runner(layout, device)
+            if (needed := runner.compiled.bytes_needed) <= self.job.memory:
+                return layout, runner
+            if layout.shape.settings * layout.shape.seeds == 1:
+                raise self._too_large(needed)
             with self._lock:
-                if needed > self.capacity:
-                    self._size_blocks(max(needed, CAPACITY_GROWTH * capacity))
-            waiting.append(piece)
-        return finished
+                if self.layout == layout:
+                    self.layout = layout._replace(shape=layout.shape.cut(-(-needed // self.job.memory)))
 
-    def _paced(self, block: Block) -> Iterator[Block]:
-        """`block`, in slices short enough to save and interrupt, however long its episodes prove."""
-        members, seeds = block
-        while len(seeds):
-            if self.job.plan == "wide":
-                count = len(seeds)
-            elif self._seconds_per_seed is None:
-                count = 1 + self.signature.seeds // TRIAL_FRACTION
-            else:
-                count = 1 + int(LONGEST_BLOCK_SECONDS / self._seconds_per_seed)
-            yield Block(members, seeds[:count])
-            seeds = seeds[count:]
-
-    def _size_blocks(self, room: int) -> None:
-        # The whole study sets the shapes, not what is left of it, so that a resumed one runs the same code.
-        job, members = self.job, self.members
-        self.capacity = capacity_for(min(room, int(members.steps_to_hold.max())))
-        structure = jax.tree.structure(members.simulation.evolve(capacity=self.capacity))
-        first = [*members.env_leaves, *(column.values[0] for column in members.columns)]
-        leaves = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in first)
-        self.footprint = run = measure_run(structure, leaves, job.keep_weights)
-        if (needed := run.state_bytes + run.output_bytes) > memory_of(job.devices[0]) // 4:
-            raise InputError(
-                f"one run needs {needed / 1e9:.1f} GB; lower max_episode_steps or the number of weights, "
-                "or raise record_every"
-            )
-        settings = max(map(len, self._block_mates))
-        shape = block_shape(run, settings, len(job.seeds), job.plan, job.workers, job.devices[0])
-        varying = (False,) * len(members.env_leaves) + tuple(column.varies for column in members.columns)
-        self.signature = Signature(structure, leaves, varying, *shape, job.plan, job.keep_weights)
-
-    def _run_piece(self, block: Block, signature: Signature, device: Any) -> tuple[Finished, int]:
-        """The results, and the most steps that any of the runs had to store."""
-        job, (members, seeds) = self.job, block
-        program, reductions, env_leaves = self._compiled(signature, device)
-        padded = np.resize(members, signature.settings)
-        leaves = [*env_leaves, *(column.take(padded) for column in self.members.columns)]
-        began, real = time.perf_counter(), np.array([len(members), len(seeds)], np.int32)
-        records, ending = program(leaves, np.resize(job.seeds[seeds], signature.seeds), real)
-        reduced = [
-            reduce(self._concluded(metric, raw, block), real[1])
-            for metric, reduce, raw in zip(job.metrics, reductions, records, strict=True)
-        ]
-        reduced, ending = jax.device_get((reduced, ending))
-        self._seconds_per_seed = (time.perf_counter() - began) / len(seeds)
-
-        ending = jax.tree.map(lambda array: array.swapaxes(0, 1)[: len(members), : len(seeds)], ending)
-        metrics = {
-            m.name: r.trimmed(len(members), len(seeds)) for m, r in zip(job.metrics, reduced, strict=True)
-        }
-        weights = _named(ending.weights) if job.keep_weights else None
-        counts = ending.diverged, ending.cut_episodes, ending.steps
-        stored = np.minimum(ending.longest_episode, self.members.steps_to_hold[members, None])
-        return Finished(self.members.indices[members], seeds, *counts, metrics, weights), int(stored.max())
-
-    def _concluded(self, metric: Metric, raw: Any, block: Block) -> Any:
-        """Records [B, T, L], from measurements [B, T, ..., L]."""
-        if raw.ndim == 3:
-            return raw
-        raw = np.asarray(raw)
-        records = np.zeros((*raw.shape[:2], raw.shape[-1]), raw.dtype)
-        for (lane, member), seed in itertools.product(enumerate(block.members), range(len(block.seeds))):
-            learner = self.members.learners[member]
-            records[seed, :, lane] = metric.conclude(self.members.env, learner, raw[seed, ..., lane])
-        return records
-
-    def _compiled(self, signature: Signature, device: Any) -> tuple[Any, list[Any], list[Any]]:
-        """The program, each metric's reduction, and the environment's leaves on `device`."""
-        job, key = self.job, (signature, device)
-        with self._lock:
-            if key not in self._ready:
-                began = time.perf_counter()
-                shape = signature.seeds, job.budget.records, signature.settings
-                records = jax.ShapeDtypeStruct(shape, jnp.result_type(float))
-                self._ready[key] = (
-                    compile_block(signature, device),
-                    [compile_reduction(records, device, m.of_episodes, job.keep_curves) for m in job.metrics],
-                    jax.device_put(self.members.env_leaves, device),
+    def runner(self, layout: Layout, device: Any) -> Runner:
+        """The compiled program. Each device has a lock of its own, so that cards compile side by side."""
+        with self._locks.setdefault((layout, device), threading.Lock()):
+            if (layout, device) not in self._runners:
+                began, run = time.perf_counter(), self.footprint(layout.capacity)
+                self._runners[layout, device] = Runner(
+                    self.job, self.members, self.signature(layout), run, device
                 )
                 self.compiling.append((began, time.perf_counter()))
-            return self._ready[key]
+            return self._runners[layout, device]
 
+    def signature(self, layout: Layout) -> Signature:
+        """What the program for `layout` depends on."""
+        job, members, structure = self.job, self.members, self._structure(layout.capacity)
+        return Signature(
+            structure,
+            members.shapes,
+            members.varies,
+            members.identity,
+            layout.shape,
+            job.driver,
+            job.keep_weights,
+        )
 
-def _tiles(block: Block, signature: Signature) -> Iterator[Block]:
-    for i in range(0, len(block.members), signature.settings):
-        for j in range(0, len(block.seeds), signature.seeds):
-            yield Block(block.members[i : i + signature.settings], block.seeds[j : j + signature.seeds])
+    def footprint(self, capacity: int) -> Footprint:
+        """What one run needs, with room for `capacity` steps."""
+        members = self.members
+        run = measure_run(self._structure(capacity), members.shapes, self.job.keep_weights, members.identity)
+        own_task = members.table_bytes if "seed" in members.varies else 0
+        return run._replace(state_bytes=run.state_bytes + own_task, output_bytes=run.output_bytes + own_task)
 
+    def _structure(self, capacity: int) -> Any:
+        return jax.tree.structure(self.members.simulation.evolve(capacity=capacity))
 
-def _named(weights: Any) -> dict[str, np.ndarray]:
-    paths = jax.tree_util.tree_leaves_with_path(weights)
-    return {
-        "_".join(["weights", *(jax.tree_util.keystr((k,), simple=True) for k in path)]): w
-        for path, w in paths
-    }
+    def _layout_for(self, room: int) -> Layout:
+        # The whole study sets the shapes, not what is left of it, so that a resumed one runs the same code.
+        job, capacity = self.job, capacity_for(min(room, int(self.members.steps_to_hold.max())))
+        run = self.footprint(capacity)
+        if (needed := 2 * (run.state_bytes + run.output_bytes)) > job.memory:
+            raise self._too_large(needed)
+        settings = max(map(len, self._block_mates))
+        return Layout(job.driver.shape(run, settings, len(job.seeds), job.workers, job.memory), capacity)
+
+    def _run_piece(self, block: Block, layout: Layout, runner: Runner, state: Any) -> Any:
+        """A generator like `run`, which returns whether the block's episodes fitted their room."""
+        self.slow_because = runner.compiled.slow_because
+        settings, most = self.members.indices[block.members], self.members.steps_to_hold[block.members].max()
+        for latest, status, output in runner.slices(block, state):
+            self.begun[block.key] = Paused(
+                settings, block.seeds, *layout, runner.form, float(status.share_done), latest
+            )
+            if (stored := int(min(status.longest_episode, most))) > layout.capacity:
+                with self._lock:
+                    if stored > self.layout.capacity:
+                        self.layout = self._layout_for(max(stored, CAPACITY_GROWTH * layout.capacity))
+                return False
+            yield (block, runner.finished(block, output)) if status.finished else None
+        return True
+
+    def _too_large(self, needed: int) -> InputError:
+        return InputError(
+            f"one run needs {needed / 1e9:.2g} GB, and each of {self.job.workers} workers has "
+            f"{self.job.memory / 1e9:.2g}; lower max_episode_steps or the number of weights, "
+            "or raise record_every"
+        )

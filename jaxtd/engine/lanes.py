@@ -1,4 +1,4 @@
-"""Settings that share a trajectory, run as lanes of one simulation.
+"""A trajectory: one seed's run of one setting, or of many as lanes.
 
 In prediction nothing that a learner does changes what happens next. One seed's episodes, indices and
 loop counts then serve all settings, and only the arrays that depend on a setting need an axis for it.
@@ -7,8 +7,8 @@ would put it first, so each move is mapped by itself, inside the loop.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,90 +17,140 @@ from jax.custom_batching import custom_vmap
 from jax.experimental.layout import Layout, with_layout_constraint
 
 from jaxtd.core.indexing import select
-from jaxtd.engine.simulation import Carry, Simulation, Streams
+from jaxtd.engine.simulation import Carry, Simulation
+from jaxtd.engine.streams import Streams
 
-Axes = tuple[int | None, ...]
+Axes = Sequence[int | None]
 Move = Callable[..., Carry]
 
 
-class Lanes:
-    """Applies a simulation's moves to all its lanes. `axes` is −1 for each of its leaves that has them.
+class Form(NamedTuple):
+    """What a trajectory's carry holds, found once for a program by tracing every move.
 
-    If `pinned`, XLA must keep the lanes last in memory too.
+    A leaf that is one of the simulation's own, and that no move changes, is left out of the carry as `None`.
     """
 
-    def __init__(self, simulation: Simulation, axes: Axes = (), *, pinned: bool = False) -> None:
-        self.simulation, self._pinned = simulation, pinned
-        self._structure: Any
-        self._leaves, self._structure = jax.tree.flatten(simulation)
-        self._axes = list(axes)
-        self.shape = next(
-            ((leaf.shape[-1],) for leaf, axis in zip(self._leaves, axes, strict=False) if axis), ()
-        )
-        if self.shape:
-            self._carry_structure, self._carry_axes = self._find_lanes()
+    simulation: Any  # its structure
+    axes: Axes  # −1 for each of the simulation's leaves that has lanes
+    lanes: tuple[int, ...]
+    carry: Any  # its structure, with nothing left out
+    sources: Sequence[int | None]  # for each leaf of the carry, the simulation's leaf that stands for it
+    carried_axes: Axes  # −1 for each leaf that is carried and has lanes
+    blank: Carry  # the carry's shapes
+    weights: Any  # the shapes of one lane's
 
-    def start(self, streams: Streams) -> Carry:
-        """The run before its first step."""
-        if not self.shape:
-            return self.simulation.start(streams)
-
-        def start(leaves: list[Array]) -> list[Array]:
-            return jax.tree.leaves(self._structure.unflatten(leaves).start(streams))
-
-        return self._carry_structure.unflatten(jax.vmap(start, (self._axes,), self._carry_axes)(self._leaves))
-
-    def move(self, move: Move, carry: Carry, *shared: Any) -> Carry:
-        """`move(simulation, carry, *shared)` in every lane."""
-        if not self.shape:
-            return move(self.simulation, carry, *shared)
-        moved = self._map(lambda *lane: jax.tree.leaves(move(*lane, *shared)), carry, self._carry_axes)
-        if self._pinned:
-            moved = [_lanes_last(x) if axis else x for x, axis in zip(moved, self._carry_axes, strict=True)]
-        return self._carry_structure.unflatten(moved)
-
-    def read(self, read: Callable[[Simulation, Carry], Any], carry: Carry, axis: int | None = -1) -> Any:
-        """`read(simulation, carry)` in every lane, along `axis`; `None` for what all lanes share."""
-        return self._map(read, carry, axis) if self.shape else read(self.simulation, carry)
-
-    def _map(self, function: Callable[[Simulation, Carry], Any], carry: Carry, out_axes: Any) -> Any:
-        def in_one_lane(leaves: list[Array], carried: list[Array]) -> Any:
-            return function(self._structure.unflatten(leaves), self._carry_structure.unflatten(carried))
-
-        return jax.vmap(in_one_lane, (self._axes, self._carry_axes), out_axes)(
-            self._leaves, jax.tree.leaves(carry)
-        )
-
-    def _find_lanes(self) -> tuple[Any, list[int | None]]:
-        """Ask `vmap` which parts of the carry come to depend on a setting in a loop of every move."""
-        found: list[Any] = []
+    @classmethod
+    def of(cls, structure: Any, leaves: Sequence[Any], axes: Axes) -> "Form":
+        """The form for a simulation with these `leaves`, or their shapes."""
+        lanes = next(((leaf.shape[-1],) for leaf, axis in zip(leaves, axes, strict=True) if axis), ())
+        found: dict[str, Any] = {}
 
         @custom_vmap
-        def report(lane: Array, carry: Carry) -> Array:
+        def report(lane: Array, carried: list[Array]) -> Array:
             return lane
 
         @report.def_vmap
-        def _(size: int, batched: list[Any], lane: Array, carry: Carry) -> tuple[Array, bool]:
-            found.append(batched[1])
+        def _(size: int, batched: list[Any], lane: Array, carried: list[Array]) -> tuple[Array, bool]:
+            found["laned"] = batched[1]
             return lane, True
 
         def trace(lane: Array, leaves: list[Array]) -> Array:
-            simulation, streams = self._structure.unflatten(leaves), Streams.of(jnp.uint32(0))
+            simulation, streams = structure.unflatten(leaves), Streams.of(jnp.uint32(0))
+            start = simulation.start(streams)
+            first, found["structure"] = jax.tree.flatten(start)
+            found["shapes"], found["weights"] = _shapes((first, simulation.learner.weights(start.state)))
+            own = {id(leaf): index for index, leaf in enumerate(leaves)}
 
-            def every_move(carry: Carry) -> Carry:
-                moved = [simulation.advance(carry, streams.at(0)), simulation.next_episode(carry, streams)]
-                if simulation.defers:
-                    moved += (
-                        simulation.look_back(carry, jnp.int32(0)),
-                        simulation.catch_up(carry, jnp.int32(0)),
-                    )
-                return functools.reduce(functools.partial(select, carry.world.over), moved)
+            def move(carry: Carry) -> Carry:
+                moved = _every_move(simulation, carry, streams)
+                pairs = zip(first, jax.tree.leaves(carry), jax.tree.leaves(moved), strict=True)
+                found["sources"] = [own.get(id(leaf)) if old is new else None for leaf, old, new in pairs]
+                return moved
 
-            return report(lane, lax.while_loop(lambda _: False, every_move, simulation.start(streams)))
+            # The loop has `vmap` find which leaves come to depend on a setting, however many moves it takes.
+            return report(lane, jax.tree.leaves(lax.while_loop(lambda _: False, move, start)))
 
-        jax.eval_shape(jax.vmap(trace, (0, self._axes)), jnp.zeros(self.shape), self._leaves)
-        flags, structure = jax.tree.flatten(found[0])
-        return structure, [-1 if flag else None for flag in flags]
+        jax.eval_shape(jax.vmap(trace, (0, list(axes))) if lanes else trace, jnp.zeros(lanes), list(leaves))
+        laned = found.get("laned", [False] * len(found["shapes"]))
+        columns = list(zip(found["sources"], found["shapes"], laned, strict=True))
+        blank = [x.update(shape=x.shape + lanes * has) if at is None else None for at, x, has in columns]
+        return cls(
+            simulation=structure,
+            axes=list(axes),
+            lanes=lanes,
+            carry=found["structure"],
+            sources=found["sources"],
+            carried_axes=[-1 if has else None for source, _, has in columns if source is None],
+            blank=found["structure"].unflatten(blank),
+            weights=found["weights"],
+        )
+
+
+class Trajectory:
+    """Applies a simulation's moves to all its lanes. If `pinned`, XLA must keep them last in memory too."""
+
+    def __init__(self, form: Form, leaves: Sequence[Array], *, pinned: bool = False) -> None:
+        self.form, self._leaves, self._pinned = form, list(leaves), pinned
+        self.simulation: Simulation = form.simulation.unflatten(leaves)
+
+    @classmethod
+    def of(cls, simulation: Simulation) -> "Trajectory":
+        """A single setting's."""
+        leaves, structure = jax.tree.flatten(simulation)
+        return cls(Form.of(structure, leaves, [None] * len(leaves)), leaves)
+
+    def start(self, streams: Streams) -> Carry:
+        """The run before its first step."""
+
+        def start(leaves: list[Array]) -> list[Array]:
+            return self._carried(self.form.simulation.unflatten(leaves).start(streams))
+
+        if self.form.lanes:
+            return self._carry(jax.vmap(start, (self.form.axes,), self.form.carried_axes)(self._leaves))
+        return self._carry(start(self._leaves))
+
+    def move(self, move: Move, carry: Carry, *shared: Any) -> Carry:
+        """`move(simulation, carry, *shared)` in every lane."""
+        axes = self.form.carried_axes
+        moved = self.read(lambda *lane: self._carried(move(*lane, *shared)), carry, axes)
+        if self._pinned:
+            moved = [_lanes_last(leaf) if axis else leaf for leaf, axis in zip(moved, axes, strict=True)]
+        return self._carry(moved)
+
+    def read(self, read: Callable[[Simulation, Carry], Any], carry: Carry, axis: Any = -1) -> Any:
+        """`read(simulation, carry)` in every lane, along `axis`; `None` for what all lanes share."""
+        form = self.form
+
+        def in_one_lane(leaves: list[Array], carried: list[Array]) -> Any:
+            rest = iter(carried)
+            whole = [next(rest) if source is None else leaves[source] for source in form.sources]
+            return read(form.simulation.unflatten(leaves), form.carry.unflatten(whole))
+
+        mapped = jax.vmap(in_one_lane, (form.axes, form.carried_axes), axis) if form.lanes else in_one_lane
+        return mapped(self._leaves, jax.tree.leaves(carry))
+
+    def _carried(self, whole: Carry) -> list[Array]:
+        pairs = zip(jax.tree.leaves(whole), self.form.sources, strict=True)
+        return [leaf for leaf, source in pairs if source is None]
+
+    def _carry(self, carried: list[Array]) -> Carry:
+        return jax.tree.unflatten(jax.tree.structure(self.form.blank), carried)
+
+
+def _every_move(simulation: Simulation, carry: Carry, streams: Streams) -> Carry:
+    zero = jnp.int32(0)
+    moved = [
+        simulation.advance(carry, streams.at(jnp.uint32(0))),
+        simulation.next_episode(carry, streams),
+        simulation.next_record(carry),
+    ]
+    if simulation.defers:
+        moved += simulation.look_back(carry, zero), simulation.catch_up(carry, zero)
+    return functools.reduce(functools.partial(select, carry.world.over), moved)
+
+
+def _shapes(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)), tree)
 
 
 def _lanes_last(array: Array) -> Array:

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxtd.checks import InputError
+from jaxtd.engine.batch import Varies
 from jaxtd.engine.budget import Budget
-from jaxtd.engine.settings import Setting, simulation_of, steps_to_hold, with_gamma
+from jaxtd.engine.settings import Setting, example_of, references_of, simulation_of, steps_to_hold, with_gamma
+from jaxtd.envs import Env, TaskFamily
 from jaxtd.metrics import Metric
 
 
@@ -22,10 +25,10 @@ class Column(NamedTuple):
     @classmethod
     def of(cls, leaves: Sequence[Any], controls: bool) -> "Column":
         """The column of these leaves."""
-        first = _canonical(leaves[0])
         if all(leaf is leaves[0] for leaf in leaves):
+            first = _canonical(leaves[0])
             return cls(np.broadcast_to(first, (len(leaves), *first.shape)), varies=False, splits=False)
-        values = np.asarray(leaves, first.dtype)
+        values = _canonical(leaves)
         differs = bool((values != values[:1]).any())
         # Whole numbers, such as n, steer loops and indices, which settings on one trajectory must share.
         splits = differs and not controls and values.dtype.kind != "f"
@@ -37,35 +40,99 @@ class Column(NamedTuple):
 
 
 class Members:
-    """Settings with one environment and one kind of learner, which differ only in their numbers."""
+    """Settings with one environment and one kind of learner, which differ only in their numbers.
+
+    A simulation's leaves are those of its environment, its references, its learner and its metrics, in turn.
+    """
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         learners: Sequence[Any],
         indices: Sequence[int],
         budget: Budget,
         metrics: Sequence[Metric],
     ) -> None:
-        self.env, self.learners, self.indices = env, learners, np.array(indices)
-        self.steps_to_hold = np.array([steps_to_hold(env, learner, budget) for learner in learners])
+        self.learners, self.indices, self._budget, self._metrics = (
+            learners,
+            np.array(indices),
+            budget,
+            metrics,
+        )
+        self._family, self.env = env if isinstance(env, TaskFamily) else None, example_of(env)
+        self.identity = None
+        self.steps_to_hold = np.array([steps_to_hold(self.env, learner, budget) for learner in learners])
         by_gamma = {learner.gamma: learner for learner in learners}
-        by_gamma = {gamma: simulation_of(env, one, budget, metrics, 1) for gamma, one in by_gamma.items()}
-        self.simulation = by_gamma[learners[0].gamma]
+        references = {gamma: references_of(self.env, one, budget, metrics) for gamma, one in by_gamma.items()}
+        self.simulation = simulation_of(
+            self.env, learners[0], references[learners[0].gamma], budget, metrics, 1
+        )
         own = [
-            jax.tree.leaves((learner, by_gamma[learner.gamma].references, metrics)) for learner in learners
+            jax.tree.leaves((() if self._family else references[learner.gamma], learner, metrics))
+            for learner in learners
         ]
-        # A simulation's leaves are the environment's, followed by these columns.
-        self.env_leaves = [_canonical(leaf) for leaf in jax.tree.leaves(env)]
-        self.columns = [Column.of(leaves, learners[0].controls) for leaves in zip(*own, strict=True)]
+        self._columns = [Column.of(leaves, learners[0].controls) for leaves in zip(*own, strict=True)]
+        tables = self.env, self.simulation.references if self._family else ()
+        self._tables = [_canonical(leaf) for leaf in jax.tree.leaves(tables)]
+        self._placed: dict[Any, list[Any]] = {}
+
+    @property
+    def shapes(self) -> tuple[jax.ShapeDtypeStruct, ...]:
+        """Those of one run's leaves."""
+        first = [*self._tables, *(column.values[0] for column in self._columns)]
+        return tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in first)
+
+    @property
+    def varies(self) -> tuple[Varies, ...]:
+        """What each leaf varies with, within a block."""
+        of_tables: Varies = "seed" if self._family else None
+        return (of_tables,) * len(self._tables) + tuple(
+            "setting" if c.varies else None for c in self._columns
+        )
+
+    @property
+    def table_bytes(self) -> int:
+        """The size of the task's tables on a device."""
+        return sum(table.nbytes for table in self._tables)
 
     def block_mates(self) -> list[list[int]]:
         """The members, sorted into those that can share a block."""
-        splitting = [column.values for column in self.columns if column.splits]
+        splitting = [column.values for column in self._columns if column.splits]
+        if self._family:  # Its references vary by seed, and so cannot also vary by setting.
+            splitting.append(np.array([learner.gamma for learner in self.learners]))
         alike = defaultdict(list)
         for member in range(len(self.indices)):
             alike[tuple(values[member].tobytes() for values in splitting)].append(member)
         return list(alike.values())
+
+    def leaves(self, members: np.ndarray, seeds: np.ndarray, device: Any) -> list[Any]:
+        """The leaves of a block of `members` and `seeds`, on `device`."""
+        if self._family:
+            drawn = {
+                seed: self._drawn_tables(seed, self.learners[members[0]]) for seed in set(seeds.tolist())
+            }
+            tables = [
+                np.stack(leaves) for leaves in zip(*map(drawn.__getitem__, seeds.tolist()), strict=True)
+            ]
+        elif (tables := self._placed.get(device)) is None:
+            tables = self._placed[device] = jax.device_put(self._tables, device)
+        return jax.device_put([*tables, *(column.take(members) for column in self._columns)], device)
+
+    def release(self) -> None:
+        """Free the devices' copies of the tables."""
+        self._placed.clear()
+
+    def task(self, seed: int) -> Env:
+        """The environment of the run of `seed`."""
+        return self._family.draw(seed) if self._family else self.env
+
+    def _drawn_tables(self, seed: int, learner: Any) -> list[np.ndarray]:
+        env = self.task(seed)
+        tables = jax.tree.leaves((env, references_of(env, learner, self._budget, self._metrics)))
+        same_shapes = list(map(np.shape, tables)) == list(map(np.shape, self._tables))
+        if not same_shapes or jax.tree.structure(env) != jax.tree.structure(self.env):
+            raise InputError(f"the tasks of seeds 0 and {seed} differ in shape; draw tables of one shape")
+        return list(map(_canonical, tables))
 
 
 def sort_by_program(settings: Sequence[Setting], budget: Budget, metrics: Sequence[Metric]) -> list[Members]:

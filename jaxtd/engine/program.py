@@ -1,130 +1,75 @@
-"""A block of settings × seeds as one compiled function, and the reduction of its records."""
+"""A block of settings × seeds as one compiled function."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxtd.engine import masked, native, nested
-from jaxtd.engine.lanes import Lanes
-from jaxtd.engine.simulation import Ending
-
-Plan = Literal["cpu", "wide"]
-Output = tuple[tuple[Array, ...], Ending]
+from jaxtd.core.indexing import Target, compiling_for
+from jaxtd.engine.batch import Batch, Shape, Varies
+from jaxtd.engine.drivers.base import CannotAdvanceTogetherError, Compiled, Driver
+from jaxtd.engine.lanes import Form
 
 
 class Signature(NamedTuple):
     """All that a block's compiled code depends on."""
 
     structure: Any  # of a `Simulation`
-    leaves: tuple[jax.ShapeDtypeStruct, ...]  # one setting's
-    varying: tuple[bool, ...]  # for each leaf, whether it comes with a last axis of settings
-    settings: int
-    seeds: int
-    plan: Plan
+    leaves: tuple[jax.ShapeDtypeStruct, ...]  # one run's
+    varies: tuple[Varies, ...]
+    identity: Hashable  # of what users' parts compute
+    shape: Shape
+    driver: Driver
     keep_weights: bool
 
 
-class Reduced(NamedTuple):
-    """One metric over a block of L settings, B seeds and T records."""
+class Program(NamedTuple):
+    """`compiled.call(leaves, seeds, counts, state, steps)` is the driver's `advance`, on a flat state."""
 
-    average: Any  # [L, B], over time
-    final: Any  # [L, B]
-    mean: Any  # [L, T], over seeds
-    m2: Any  # [L, T]: the sum of squared deviations from that mean
-    curves: Any  # [L, B, T], if kept
-
-    def trimmed(self, settings: int, seeds: int) -> "Reduced":
-        """Without the padding."""
-        average, final, curves = jax.tree.map(
-            lambda x: x[:settings, :seeds], (self.average, self.final, self.curves)
-        )
-        return Reduced(average, final, self.mean[:settings], self.m2[:settings], curves)
+    compiled: Compiled
+    state: list[jax.ShapeDtypeStruct]
 
 
-def block_function(signature: Signature) -> Callable[[list[Array], Array, Array], Output]:
-    """From leaves and seeds [B] to each metric's records [B, T, L] and the endings [B, L].
+def block_function(signature: Signature, target: Target) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """The function that `Program` describes, and the shapes of its arguments."""
+    shape, driver = signature.shape, signature.driver
+    given, own = [], []
+    for leaf, varies in zip(signature.leaves, signature.varies, strict=True):
+        before, after = (shape.seeds,) * (varies == "seed"), (shape.settings,) * (varies == "setting")
+        given.append(leaf.update(shape=before + leaf.shape + after))
+        own.append(leaf.update(shape=leaf.shape + after * shape.in_lanes))
+    axes = [-1 if varies == "setting" and shape.in_lanes else None for varies in signature.varies]
+    with compiling_for(target):
+        form = Form.of(signature.structure, own, axes)
 
-    Its last argument is the numbers of settings and seeds that are not padding, which the CPU plan skips.
-    """
-    structure, varying, wide = signature.structure, signature.varying, signature.plan == "wide"
+    def batch(*inputs: Any) -> Batch:
+        return Batch(form, shape, signature.varies, signature.keep_weights, *inputs)
 
-    def over(function: Callable[[Any], Any], inputs: Any) -> Any:
-        return jax.vmap(function)(inputs) if wide else lax.map(function, inputs)
+    inputs = given, jax.ShapeDtypeStruct((shape.seeds,), jnp.uint32), jax.ShapeDtypeStruct((2,), jnp.int32)
+    blank, structure = jax.tree.flatten(jax.eval_shape(lambda *inputs: driver.blank(batch(*inputs)), *inputs))
 
-    def block(leaves: list[Array], seeds: Array, counts: Array) -> Output:
-        def run(lanes: Lanes, seed: Array, wanted: Array, ahead: Any = None) -> Output:
-            records, ending = masked.drive(lanes, seed) if wide else nested.drive(lanes, seed, wanted, ahead)
-            return records, ending if signature.keep_weights else ending._replace(weights=None)
+    def block(leaves: list[Array], seeds: Array, counts: Array, state: list[Array], steps: Array) -> Any:
+        with compiling_for(target):
+            state, status, output = driver.advance(
+                batch(leaves, seeds, counts), structure.unflatten(state), steps
+            )
+        return jax.tree.leaves(state), status, output
 
-        def in_lanes(seed: Array, wanted: Array) -> Output:
-            axes = tuple(-1 if varies else None for varies in varying)
-            return run(Lanes(structure.unflatten(leaves), axes, pinned=not wide), seed, wanted)
-
-        def one_by_one(seed: Array, wanted: Array) -> Output:
-            ahead = None if wide else nested.draw_ahead(seed, signature.settings)
-
-            def one_setting(index: Array) -> Output:
-                own = [
-                    _last_axis(x, index) if varies else x for x, varies in zip(leaves, varying, strict=True)
-                ]
-                return run(Lanes(structure.unflatten(own)), seed, wanted & (index < counts[0]), ahead)
-
-            records, ending = over(one_setting, jnp.arange(signature.settings))
-            return tuple(jnp.moveaxis(record, 0, -1) for record in records), ending
-
-        shares_trajectory = any(varying) and not structure.unflatten(leaves).learner.controls
-        one_seed = in_lanes if shares_trajectory else one_by_one
-        return over(lambda inputs: one_seed(*inputs), (seeds, jnp.arange(len(seeds)) < counts[1]))
-
-    return block
-
-
-def argument_shapes(signature: Signature, sharding: Any = None) -> tuple[list[Any], Any, Any]:
-    """What `block_function` takes."""
-    leaves = [
-        jax.ShapeDtypeStruct(leaf.shape + (signature.settings,) * varies, leaf.dtype, sharding=sharding)
-        for leaf, varies in zip(signature.leaves, signature.varying, strict=True)
-    ]
-    seeds = jax.ShapeDtypeStruct((signature.seeds,), jnp.uint32, sharding=sharding)
-    return leaves, seeds, jax.ShapeDtypeStruct((2,), jnp.int32, sharding=sharding)
+    return block, (*inputs, blank, jax.ShapeDtypeStruct((), jnp.int32))
 
 
 @functools.lru_cache(maxsize=256)
-def compile_block(signature: Signature, device: Any) -> Callable[..., Output]:
+def compile_block(signature: Signature, device: Any) -> Program:
     """`block_function`, compiled for `device`."""
-    shapes = argument_shapes(signature, jax.sharding.make_single_device_sharding(device))
-    block = block_function(signature)
-    if signature.plan == "cpu" and device.platform == "cpu":
-        return native.compile_whole(block, *shapes)
-    return jax.jit(block).lower(*shapes).compile()
-
-
-@functools.lru_cache(maxsize=256)
-def compile_reduction(
-    records: jax.ShapeDtypeStruct, device: Any, skip_missing: bool, keep_curves: bool
-) -> Callable[[Array, Any], Reduced]:
-    """A function from records [B, T, L] and the number of seeds that are not padding to a `Reduced`."""
-
-    def reduce(records: Array, seeds: Array) -> Reduced:
-        # Double precision keeps sums of huge, still finite records finite, and their order immaterial.
-        precise, real = records.astype(jnp.float64), (jnp.arange(len(records)) < seeds)[:, None, None]
-        mean = jnp.where(real, precise, 0.0).sum(0) / seeds
-        m2 = jnp.where(real, (precise - mean[None]) ** 2, 0.0).sum(0)
-        average = (jnp.nanmean if skip_missing else jnp.mean)(precise, axis=1).astype(records.dtype)
-        curves = records.transpose(2, 0, 1) if keep_curves else None
-        return Reduced(average.T, records[:, -1].T, mean.T, m2.T, curves)
-
+    block, shapes = block_function(signature, signature.driver.target(device))
     sharding = jax.sharding.make_single_device_sharding(device)
-    with jax.enable_x64(True):  # for this thread and this block alone
-        shapes = records.update(sharding=sharding), jax.ShapeDtypeStruct((), jnp.int32, sharding=sharding)
-        return jax.jit(reduce).lower(*shapes).compile()
-
-
-def _last_axis(array: Array, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(
-        array, index, array.ndim - 1, keepdims=False, allow_negative_indices=False
-    )
+    shapes = jax.tree.map(lambda leaf: leaf.update(sharding=sharding), shapes)
+    try:
+        return Program(signature.driver.compile(block, signature.shape, device, *shapes), shapes[3])
+    except CannotAdvanceTogetherError as error:
+        compiled, state = compile_block(signature._replace(shape=signature.shape._replace(width=1)), device)
+        reason = compiled.slow_because or f"its runs advance one at a time, since {error}"
+        return Program(compiled._replace(slow_because=reason), state)

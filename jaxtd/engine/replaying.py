@@ -10,11 +10,12 @@ from jax import Array, lax
 
 from jaxtd.checks import InputError
 from jaxtd.engine.budget import Budget
-from jaxtd.engine.lanes import Lanes
-from jaxtd.engine.nested import close_episode
+from jaxtd.engine.drivers.alone import close_episode
+from jaxtd.engine.lanes import Trajectory
 from jaxtd.engine.settings import Setting
-from jaxtd.engine.simulation import Carry, Simulation, Streams
+from jaxtd.engine.simulation import Carry, Simulation
 from jaxtd.engine.single import Run, assemble, run
+from jaxtd.engine.streams import Streams
 from jaxtd.envs.base import Env
 from jaxtd.learners import Learner, Transition
 from jaxtd.metrics import Metric
@@ -47,11 +48,12 @@ def replay(
 
 
 def _every_step(simulation: Simulation, seed: Array, steps: int) -> tuple[Transition, Any]:
-    streams, lanes = Streams.of(seed), Lanes(simulation)
+    streams, trajectory = Streams.of(seed), Trajectory.of(simulation)
 
     def step(carry: Carry, time: Array) -> tuple[Carry, tuple[Transition, Any]]:
-        carry, transition = simulation.step(carry, streams.at(time))
-        carry = close_episode(lanes, carry, streams)
-        return carry, (transition, simulation.learner.weights(carry.state))
+        draws = streams.at(time)
+        transition = trajectory.read(lambda simulation, carry: simulation.step(carry, draws)[1], carry)
+        carry = close_episode(trajectory, trajectory.move(Simulation.advance, carry, draws), streams)
+        return carry, (transition, trajectory.read(lambda s, carry: s.learner.weights(carry.state), carry))
 
-    return lax.scan(step, simulation.start(streams), jnp.arange(steps, dtype=jnp.uint32))[1]
+    return lax.scan(step, trajectory.start(streams), jnp.arange(steps, dtype=jnp.uint32))[1]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from jaxtd.checks import InputError
 from jaxtd.engine.budget import Budget
 from jaxtd.engine.simulation import Simulation
-from jaxtd.envs.base import Env
-from jaxtd.learners import Learner, learner_name
+from jaxtd.envs import Env, FiniteMDP, TaskFamily
+from jaxtd.learners import Deferring, Learner, TDLearner, learner_name
 from jaxtd.metrics import Metric
 from jaxtd.parts import is_traced
 
@@ -25,6 +25,7 @@ def check_setting(setting: Setting, budget: Budget, metrics: Sequence[Metric]) -
     if not isinstance(env, Env) or not isinstance(learner, Learner):
         kinds = f"{type(env).__name__} and {type(learner).__name__}"
         raise InputError(f"a run needs a jaxtd.Env and a jaxtd.Learner, in that order, not {kinds}")
+    env = example_of(env)
     try:
         _check_fit(env, learner, budget)
         for metric in metrics:
@@ -39,14 +40,25 @@ def with_gamma(setting: Setting) -> Any:
     return learner.evolve(gamma=float(env.default_gamma)) if learner.gamma is None else learner
 
 
+def example_of(env: Env) -> Env:
+    """The environment, or one task of a family, which stands for all of them in checks."""
+    return env.example if isinstance(env, TaskFamily) else env
+
+
+def references_of(env: Env, learner: Learner, budget: Budget, metrics: Sequence[Metric]) -> tuple[Any, ...]:
+    """The metrics' exact references, for the task as the run's limit on episodes makes it."""
+    limited = env.evolve(time_limit=budget.episode_limit(env)) if isinstance(env, FiniteMDP) else env
+    return tuple(metric.reference(limited, learner) for metric in metrics)
+
+
 def simulation_of(
-    env: Env, learner: Learner, budget: Budget, metrics: Sequence[Metric], capacity: int
+    env: Env, learner: Learner, references: Any, budget: Budget, metrics: Sequence[Metric], capacity: int
 ) -> Simulation:
-    """A simulation with its metrics' exact references."""
+    """A simulation in which a deferring learner can hold `capacity` steps."""
     return Simulation(
         env=env,
+        references=references,
         learner=learner,
-        references=tuple(metric.reference(env, learner) for metric in metrics),
         metrics=tuple(metrics),
         budget=budget,
         episode_limit=budget.episode_limit(env),
@@ -56,7 +68,7 @@ def simulation_of(
 
 def steps_to_hold(env: Env, learner: Any, budget: Budget) -> int:
     """The most steps that the learner could have to store."""
-    if not learner.defers:
+    if not isinstance(learner, Deferring):
         return 1
     longest = min(budget.episode_limit(env), budget.steps or budget.episode_limit(env))
     span: Any = learner.span
@@ -79,7 +91,9 @@ def _check_fit(env: Env, learner: Learner, budget: Budget) -> None:
             raise InputError(
                 "this task never ends an episode; give steps instead of episodes, or max_episode_steps"
             )
-        if steps_to_hold(env, learner, budget) == budget.length > 1 or (learner.waits_for_episode_end):
+        if steps_to_hold(env, learner, budget) == budget.length > 1 or (
+            isinstance(learner, TDLearner) and learner.summed
+        ):
             raise InputError(
                 "it would wait for an episode's end, which this task never has; set max_episode_steps"
             )

@@ -9,41 +9,18 @@ from jax import Array
 from jaxtd.checks import InputError
 from jaxtd.core.indexing import pick, select
 from jaxtd.core.rng import Rng
+from jaxtd.engine import weighting
 from jaxtd.engine.budget import Budget
-from jaxtd.learners import Transition
+from jaxtd.engine.divergence import Scale, has_diverged
+from jaxtd.engine.ledger import Ledger, fields_read
+from jaxtd.engine.streams import Draws, Streams
+from jaxtd.engine.weighting import Weighted
+from jaxtd.envs.base import Env
+from jaxtd.learners.base import Deferring, Transition
 from jaxtd.metrics.base import Metric
-from jaxtd.metrics.snapshot import Episode, Snapshot
+from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import Part, field
 from jaxtd.schedules import Clock
-
-
-class Streams(NamedTuple):
-    """A seed's independent sources of randomness. Each is read by step or by episode number."""
-
-    env: Rng
-    act: Rng
-    learn: Rng
-    reset: Rng
-    first_act: Rng
-    init: Rng
-
-    @classmethod
-    def of(cls, seed: Array) -> "Streams":
-        """The streams of `seed`."""
-        drawn = jax.vmap(Rng.from_seed(seed).fold_in)(jnp.arange(len(cls._fields), dtype=jnp.uint32))
-        return cls(*map(Rng.of_bits, drawn.bits))
-
-    def at(self, step: Array | int) -> "Draws":
-        """The random numbers of one step."""
-        return Draws(self.env.fold_in(step), self.act.fold_in(step), self.learn.fold_in(step))
-
-
-class Draws(NamedTuple):
-    """The random numbers of one step."""
-
-    env: Rng
-    act: Rng
-    learn: Rng
 
 
 class World(NamedTuple):
@@ -52,12 +29,14 @@ class World(NamedTuple):
     env_state: Any
     action: Array  # the one about to be taken
     clock: Clock
-    episode: Episode
+    length: Array  # of the episode so far
     terminated: Array
     over: Array  # The episode has ended and is not yet closed.
-    last_episode: Episode
     cut_episodes: Array
     longest_episode: Array
+    recorded: Array  # how many records there are
+    recorded_at: Clock
+    ledger: Ledger
 
 
 class Carry(NamedTuple):
@@ -65,7 +44,9 @@ class Carry(NamedTuple):
 
     world: World
     state: Any  # the learner's
+    scale: Scale
     references: tuple[Any, ...]  # for each metric
+    weighted: tuple[Weighted | None, ...]  # for each metric
 
 
 class Ending(NamedTuple):
@@ -73,7 +54,7 @@ class Ending(NamedTuple):
 
     diverged: Array
     cut_episodes: Array
-    steps: Array
+    clock: Clock
     longest_episode: Array
     weights: Any
 
@@ -81,9 +62,9 @@ class Ending(NamedTuple):
 class Simulation(Part):
     """An environment, a learner and what to record. Every method is a pure function of a `Carry`."""
 
-    env: Any
-    learner: Any
+    env: Env
     references: tuple[Any, ...]
+    learner: Any
     metrics: tuple[Metric, ...]
     budget: Budget = field(static=True)
     episode_limit: int
@@ -92,20 +73,44 @@ class Simulation(Part):
     @property
     def defers(self) -> bool:
         """Whether the learner owes updates when an episode ends."""
-        return self.learner.defers
+        return isinstance(self.learner, Deferring)
+
+    @property
+    def measures_quickly(self) -> bool:
+        """Whether a record costs no more than a few steps."""
+        return all(metric.is_quick(self.env) for metric in self.metrics)
+
+    def is_weighted(self, metric: Metric) -> bool:
+        """Whether each step carries its episode's score on `metric`."""
+        return self.budget.unit == "step" and metric.of_episodes and metric.step_weighted
+
+    def measured_shape(self, metric: Metric) -> tuple[int, ...]:
+        """The shape of what `measure` gives for `metric`."""
+        return weighting.MEASURED if self.is_weighted(metric) else metric.shape(self.env)
 
     def start(self, streams: Streams) -> Carry:
         """A run before its first step."""
-        clock = Clock(jnp.uint32(0), jnp.uint32(0))
+        could_wrap = self.budget.episodes and self.budget.length * self.episode_limit >= 2**32
+        clock = Clock(jnp.uint32(0), jnp.uint32(0), jnp.uint32(0) if could_wrap else None)
         env_state = _strong(self.env.reset(streams.reset.fold_in(clock.episode)))
-        state = self.learner.start(self.env.space, streams.init, self.env.observe(env_state), self.capacity)
+        state = self.learner.init(self.env.space, streams.init)
+        if self.defers:
+            state = self.learner.reserve(state, self.env.observe(env_state), self.capacity)
         state = _strong(state)
         action = self._act(state, env_state, clock, streams.first_act.fold_in(clock.episode))
-        episode, no, zero = _opened_with(action), jnp.bool_(False), jnp.int32(0)
-        world = World(env_state, action, clock, episode, no, no, episode, zero, zero)
-        snapshot = self._snapshot(Carry(world, state, ()))
-        prepared = (m.prepare(snapshot, r) for m, r in zip(self.metrics, self.references, strict=True))
-        return Carry(world, state, tuple(prepared))
+        no, zero = jnp.bool_(False), jnp.int32(0)
+        world = World(
+            env_state, action, clock, zero, no, no, zero, zero, zero, clock, Ledger.opened((), action)
+        )
+        snapshot = self._snapshot(world, state)
+        references = tuple(m.prepare(snapshot, r) for m, r in zip(self.metrics, self.references, strict=True))
+        return Carry(
+            world._replace(ledger=Ledger.opened(self._fields_read(snapshot, references), action)),
+            state,
+            Scale.at_start(snapshot),
+            references,
+            tuple(Weighted.empty() if self.is_weighted(metric) else None for metric in self.metrics),
+        )
 
     def advance(self, carry: Carry, draws: Draws) -> Carry:
         """One step."""
@@ -116,11 +121,8 @@ class Simulation(Part):
         env, learner, world = self.env, self.learner, carry.world
         outcome = env.step(world.env_state, world.action, draws.env)
         env_state, reward = _like(world.env_state, outcome.state), jnp.asarray(outcome.reward, float)
-        episode = world.episode._replace(
-            total_reward=world.episode.total_reward + reward, length=world.episode.length + 1
-        )
-        terminated = jnp.asarray(outcome.terminated, bool)
-        over = terminated | jnp.asarray(outcome.truncated, bool) | (episode.length >= self.episode_limit)
+        terminated, length = jnp.asarray(outcome.terminated, bool), world.length + 1
+        over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.episode_limit)
         transition = Transition(
             observation=env.observe(world.env_state),
             action=world.action,
@@ -135,7 +137,7 @@ class Simulation(Part):
         if not learner.controls:
             transition = self._with_policies(transition, world.env_state, env_state)
 
-        clock = world.clock._replace(step=world.clock.step + 1)
+        clock = later(world.clock, jnp.uint32(1))
         if learner.controls and not learner.looks_ahead:
             state = learner.learn(carry.state, transition, draws.learn)
             action = self._act(state, env_state, clock, draws.act)
@@ -144,9 +146,16 @@ class Simulation(Part):
             transition = transition._replace(next_action=action)
             state = learner.learn(carry.state, transition, draws.learn)
         world = world._replace(
-            env_state=env_state, action=action, clock=clock, episode=episode, terminated=terminated, over=over
+            env_state=env_state,
+            action=action,
+            clock=clock,
+            length=length,
+            terminated=terminated,
+            over=over,
+            ledger=world.ledger.after_step(reward, env.default_gamma),
         )
-        return carry._replace(world=world, state=_like(carry.state, state)), transition
+        carry = carry._replace(world=world, state=_like(carry.state, state), scale=carry.scale.seeing(reward))
+        return carry, transition
 
     def backlog(self, carry: Carry) -> Array:
         """Updates that a deferring learner owes."""
@@ -164,59 +173,76 @@ class Simulation(Part):
     def next_episode(self, carry: Carry, streams: Streams) -> Carry:
         """Close the episode that is over, and open another."""
         world, state = carry.world, _like(carry.state, self.learner.end_episode(carry.state))
-        clock = world.clock._replace(episode=world.clock.episode + 1)
-        env_state = _like(
-            world.env_state, self.env.restart(world.env_state, streams.reset.fold_in(clock.episode))
+        snapshot = self._snapshot(world, state)
+        weighted = tuple(
+            ended and ended.with_episode(_score(metric, snapshot, r), world.length, snapshot.recent_steps)
+            for metric, r, ended in zip(self.metrics, carry.references, carry.weighted, strict=True)
         )
+        clock = world.clock._replace(episode=world.clock.episode + 1)
+        env_state = self.env.restart(world.env_state, streams.reset.fold_in(clock.episode))
         # Always the new state. But a start that `vmap` knows to be common would be read as a row across runs.
-        env_state = select(world.over, env_state, world.env_state)
+        env_state = select(world.over, _like(world.env_state, env_state), world.env_state)
         action = self._act(state, env_state, clock, streams.first_act.fold_in(clock.episode))
-        world = World(
+        world = world._replace(
             env_state=env_state,
             action=action,
             clock=clock,
-            episode=_opened_with(action),
-            terminated=world.terminated,
+            length=jnp.int32(0),
             over=jnp.bool_(False),
-            last_episode=world.episode,
             cut_episodes=world.cut_episodes + (~world.terminated).astype(jnp.int32),
-            longest_episode=jnp.maximum(world.longest_episode, world.episode.length),
+            longest_episode=jnp.maximum(world.longest_episode, world.length),
+            ledger=world.ledger.after_episode(world.length, action),
         )
-        return carry._replace(world=world, state=state)
+        return carry._replace(world=world, state=state, weighted=weighted)
 
-    def record_time(self, index: Array) -> Array:
-        """The episode or step after which record `index` is taken."""
-        return jnp.minimum((index.astype(jnp.uint32) + 1) * self.budget.interval, self.budget.length)
+    def record_time(self, world: World) -> Array:
+        """The episode or step after which the next record is taken."""
+        return jnp.minimum((world.recorded.astype(jnp.uint32) + 1) * self.budget.interval, self.budget.length)
 
-    def is_due(self, world: World, index: Array) -> Array:
-        """Whether record `index` is to be taken now."""
-        reached = getattr(world.clock, self.budget.unit) >= self.record_time(index)
-        return reached & ~world.over & (index < self.budget.records)
+    def is_due(self, world: World) -> Array:
+        """Whether a record is to be taken now."""
+        reached = getattr(world.clock, self.budget.unit) >= self.record_time(world)
+        return reached & ~world.over & ~self.is_finished(world)
 
-    def blank_records(self, count: int, lanes: tuple[int, ...]) -> tuple[Array, ...]:
-        """Room for `count` measurements of each metric."""
-        return tuple(jnp.zeros((count, *metric.shape(self.env), *lanes)) for metric in self.metrics)
+    def is_finished(self, world: World) -> Array:
+        """Whether the run has all its records."""
+        return world.recorded >= self.budget.records
+
+    def share_done(self, world: World) -> Array:
+        """How much of the budget is spent, from 0 to 1."""
+        return getattr(world.clock, self.budget.unit).astype(float) / self.budget.length
 
     def measure(self, carry: Carry) -> tuple[Array, ...]:
-        """A record of each metric."""
-        snapshot, records = self._snapshot(carry), []
-        for metric, reference in zip(self.metrics, carry.references, strict=True):
-            record = jnp.asarray(metric.measure(snapshot, reference), float)
-            if record.shape != metric.shape(self.env):
-                raise InputError(
-                    f"the metric {metric.name} must measure one number, not shape {record.shape}"
-                )
-            records.append(
-                jnp.where(snapshot.clock.episode > 0, record, jnp.nan) if metric.of_episodes else record
-            )
-        return tuple(records)
+        """What is recorded of each metric."""
+        snapshot, measured = self._snapshot(carry.world, carry.state), []
+        for metric, reference, ended in zip(self.metrics, carry.references, carry.weighted, strict=True):
+            if ended:
+                score = _score(metric, snapshot, reference)
+                measured.append(ended.measured(score, carry.world.length, snapshot.recent_steps))
+            elif metric.of_episodes:
+                record = _checked(metric, snapshot, reference)
+                measured.append(jnp.where(snapshot.clock.episode > 0, record, jnp.nan))
+            else:
+                measured.append(_checked(metric, snapshot, reference))
+        return tuple(measured)
+
+    def next_record(self, carry: Carry) -> Carry:
+        """Count the record that was just measured, and start on another."""
+        world = carry.world
+        world = world._replace(
+            recorded=world.recorded + 1, recorded_at=world.clock, ledger=world.ledger.after_record()
+        )
+        return carry._replace(world=world, weighted=tuple(w and Weighted.empty() for w in carry.weighted))
 
     def finish(self, carry: Carry) -> Ending:
         """The run's outcome."""
-        world, weights = carry.world, self.learner.weights(carry.state)
-        finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)], bool).all()
-        longest = jnp.maximum(world.longest_episode, world.episode.length)
-        return Ending(~finite, world.cut_episodes, world.clock.step, longest, weights)
+        world = carry.world
+        longest = jnp.maximum(world.longest_episode, world.length)
+        # A cut episode's values go on from where it was cut.
+        horizon = longest.astype(float) * (1 + world.cut_episodes.astype(float))
+        snapshot = self._snapshot(world, carry.state)
+        diverged = has_diverged(snapshot, carry.scale, horizon, self.budget.divergence_factor)
+        return Ending(diverged, world.cut_episodes, world.clock, longest, self.learner.weights(carry.state))
 
     def _act(self, state: Any, env_state: Any, clock: Clock, rng: Rng) -> Array:
         env, learner = self.env, self.learner
@@ -234,13 +260,47 @@ class Simulation(Part):
             target_probability=target, ratio=target / followed, next_policy=next_policy
         )
 
-    def _snapshot(self, carry: Carry) -> Snapshot:
-        world = carry.world
-        return Snapshot(self.env, self.learner, carry.state, world.env_state, world.clock, world.last_episode)
+    def _snapshot(self, world: World, state: Any) -> Snapshot:
+        counted = world.ledger.shown(world.length)
+        recent = _steps_between(world.recorded_at, world.clock)
+        return Snapshot(
+            self.env, self.learner, state, world.env_state, world.clock, recent_steps=recent, **counted
+        )
+
+    def _fields_read(self, snapshot: Snapshot, references: tuple[Any, ...]) -> set[str]:
+        def measure(snapshot: Snapshot) -> list[Array]:
+            return [
+                (_score if self.is_weighted(metric) else _checked)(metric, snapshot, reference)
+                for metric, reference in zip(self.metrics, references, strict=True)
+            ]
+
+        return fields_read(measure, snapshot)
 
 
-def _opened_with(action: Array) -> Episode:
-    return Episode(jnp.zeros(()), jnp.int32(0), action)
+def later(clock: Clock, steps: Array) -> Clock:
+    """The clock after more steps of the same episode."""
+    step = clock.step + steps
+    return clock._replace(step=step, laps=None if clock.laps is None else clock.laps + (step < clock.step))
+
+
+def _steps_between(earlier: Clock, clock: Clock) -> Array:
+    steps = clock.step - earlier.step
+    if clock.laps is None or earlier.laps is None:
+        return steps
+    return steps + 2.0**32 * (clock.laps - earlier.laps - (clock.step < earlier.step))
+
+
+def _score(metric: Metric, snapshot: Snapshot, reference: Any) -> Array:
+    """An episode metric, of the episode under way."""
+    return _checked(metric, snapshot._replace(last_episode=snapshot.episode), reference)
+
+
+def _checked(metric: Metric, snapshot: Snapshot, reference: Any) -> Array:
+    record, shape = jnp.asarray(metric.measure(snapshot, reference), float), metric.shape(snapshot.env)
+    if record.shape != shape:
+        wanted = f"shape {shape}" if shape else "one number, unless it defines `shape`"
+        raise InputError(f"the metric {metric.name} must measure {wanted}, not shape {record.shape}")
+    return record
 
 
 def _strong(tree: Any) -> Any:

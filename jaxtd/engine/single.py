@@ -10,19 +10,22 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_integer
-from jaxtd.engine import masked
-from jaxtd.engine.budget import Budget
-from jaxtd.engine.lanes import Lanes
+from jaxtd.engine import weighting
+from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
+from jaxtd.engine.drivers.masked import whole_run
+from jaxtd.engine.lanes import Trajectory
 from jaxtd.engine.settings import (
     Setting,
     capacity_for,
     check_setting,
+    references_of,
     simulation_of,
     steps_to_hold,
     with_gamma,
 )
 from jaxtd.engine.simulation import Simulation
-from jaxtd.envs.base import Env
+from jaxtd.engine.streams import Streams
+from jaxtd.envs import Env, TaskFamily
 from jaxtd.learners import Learner
 from jaxtd.metrics import Metric, choose_metrics, on_host
 from jaxtd.parts import is_traced
@@ -50,6 +53,7 @@ def run(
     record_every: int | None = None,
     max_episode_steps: int | None = None,
     metrics: Sequence[str | Metric] | None = None,
+    divergence_factor: float = DEFAULT_DIVERGENCE_FACTOR,
 ) -> Run:
     """The run that a sweep makes for this setting and whole-number `seed`.
 
@@ -61,15 +65,19 @@ def run(
     (10,)
     """
     budget = Budget(
-        episodes=episodes, steps=steps, record_every=record_every, max_episode_steps=max_episode_steps
+        episodes=episodes,
+        steps=steps,
+        record_every=record_every,
+        max_episode_steps=max_episode_steps,
+        divergence_factor=divergence_factor,
     )
     simulation, start = assemble(Setting(env, learner), seed, budget, metrics)
     outcome = _simulate(simulation, start)
     for metric in simulation.metrics:
-        if metric.shape(env):
+        if metric.concludes(simulation.env):
             raw = outcome.records[metric.name]
             outcome.records[metric.name] = on_host(
-                metric.conclude, raw.shape[:1], env, simulation.learner, raw
+                metric.conclude, raw.shape[:1], simulation.env, simulation.learner, raw
             )
     return outcome
 
@@ -79,20 +87,31 @@ def assemble(
 ) -> tuple[Simulation, Array]:
     """A checked simulation with room for the longest possible episode, and its seed."""
     check_setting(setting, budget, ())
-    metrics = choose_metrics(requested, [setting])
-    check_setting(setting, budget, metrics)
     if jnp.shape(seed) or (isinstance(seed, Array) and not jnp.issubdtype(seed.dtype, jnp.integer)):
         raise InputError("seed must be one whole number, not a key or an array; vmap over seeds for several")
-    seed = seed if is_traced(seed) else check_integer("seed", seed, 0, MAX_SEED)
     env, learner = setting.env, with_gamma(setting)
-    capacity = capacity_for(steps_to_hold(env, learner, budget))
-    return simulation_of(env, learner, budget, metrics, capacity), jnp.asarray(seed, jnp.uint32)
+    if not is_traced(seed):
+        seed = check_integer("seed", seed, 0, MAX_SEED)
+        env = env.draw(seed) if isinstance(env, TaskFamily) else env
+    elif isinstance(env, TaskFamily):
+        raise InputError("a family draws its tasks in Python, so the seed cannot be traced; use a sweep")
+    metrics = choose_metrics(requested, [Setting(env, setting.learner)])
+    check_setting(Setting(env, setting.learner), budget, metrics)
+    references, capacity = references_of(env, learner, budget, metrics), steps_to_hold(env, learner, budget)
+    simulation = simulation_of(env, learner, references, budget, metrics, capacity_for(capacity))
+    return simulation, jnp.asarray(seed, jnp.uint32)
 
 
 def _drive(simulation: Simulation, seed: Array) -> Run:
-    records, ending = masked.drive(Lanes(simulation), seed)
-    named = {metric.name: curve for metric, curve in zip(simulation.metrics, records, strict=True)}
-    return Run(named, ending.weights, ending.diverged, ending.cut_episodes, ending.steps)
+    measured, ending = whole_run(Trajectory.of(simulation), Streams.of(seed))
+    records = {
+        metric.name: weighting.resolve(curve) if simulation.is_weighted(metric) else curve
+        for metric, curve in zip(simulation.metrics, measured, strict=True)
+    }
+    steps, _, laps = ending.clock
+    # Without 64-bit integers, a count past 2³² stops there rather than start again.
+    steps = steps if laps is None else jnp.where(laps > 0, jnp.uint32(2**32 - 1), steps)
+    return Run(records, ending.weights, ending.diverged, ending.cut_episodes, steps)
 
 
 def _differentiate(primals: tuple[Simulation, Array], tangents: tuple[Any, Any]) -> tuple[Run, Run]:

@@ -1,49 +1,49 @@
 """Settings × seeds, spread over cores or devices."""
 
+import heapq
 import itertools
+import os
 import queue
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import nullcontext
+import threading
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jaxtd.checks import check_choice
+from jaxtd.core.memory import available_memory
+from jaxtd.engine.blocks import Block, Finished, Paused
 from jaxtd.engine.budget import Budget
-from jaxtd.engine.groups import Block, Finished, Group, Job
+from jaxtd.engine.drivers import Driver, driver_for
+from jaxtd.engine.groups import Group
 from jaxtd.engine.members import sort_by_program
-from jaxtd.engine.program import Plan
+from jaxtd.engine.runner import Job
 from jaxtd.engine.settings import Setting
-from jaxtd.engine.sizing import cores
+from jaxtd.learners import learner_name
 from jaxtd.metrics import Metric
+
+HEARTBEAT_SECONDS = 0.1
+MEMORY_SHARE = 0.6  # of what is free, for the blocks in flight; the rest is for reductions and results
+TRIAL_SECONDS, MOST_TRIALS = 0.5, 6
 
 
 class Work:
     """Runs that are planned and not yet made. `prepare` builds it."""
 
-    def __init__(self, job: Job, groups: list[Group], runs: int) -> None:
-        self._job, self._groups = job, groups
-        self.runs, self.devices = runs, job.devices
+    def __init__(self, job: Job, groups: list[Group], devices: list[Any]) -> None:
+        self._job, self._groups, self.devices = job, groups, devices
+        self.runs = sum(group.runs for group in groups)
+        self._runs_taken = 0
+        self._busy = {group for group in groups if group.begun}
 
     @property
     def compilations(self) -> int:
         """The distinct programs that it needs."""
-        return len({group.signature for group in self._groups})
-
-    @property
-    def working_bytes(self) -> int:
-        """Roughly the memory of the blocks in flight."""
-
-        def of_block(group: Group) -> int:
-            signature, run = group.signature, group.footprint
-            runs = signature.settings * signature.seeds
-            live = runs if signature.plan == "wide" else signature.settings if run.shares_trajectory else 1
-            return 2 * live * run.state_bytes + 4 * runs * run.output_bytes
-
-        return self._job.workers * max(map(of_block, self._groups), default=0)
+        return len({group.signature(group.layout) for group in self._groups})
 
     @property
     def compile_seconds(self) -> float:
@@ -53,48 +53,117 @@ class Work:
             total, covered = total + max(ended - max(began, covered), 0.0), max(covered, ended)
         return total
 
-    def execute(self) -> Generator[Finished, None, None]:
-        """Make the runs, and yield their results as they come."""
-        on_host = any(m.shape(group.members.env) for group in self._groups for m in self._job.metrics)
+    @property
+    def slow_paths(self) -> list[str]:
+        """Which learners have missed the fastest path, and why."""
+        slow = ((learner_name(group.members.learners[0]), group.slow_because) for group in self._groups)
+        return list(dict.fromkeys(f"{name} is on a slow path: {reason}" for name, reason in slow if reason))
+
+    @property
+    def runs_done(self) -> float:
+        """The runs whose results were taken, and the shares of those under way."""
+        return min(self._runs_taken + sum(block.runs_done for block in self.paused()), self.runs)
+
+    def paused(self) -> list[Paused]:
+        """Every block under way, as of its latest slice. `prepare` can go on from these."""
+        return [paused for group in self._busy.copy() for paused in group.begun.copy().values()]
+
+    def block_bytes(self) -> int:
+        """The memory of the blocks in flight on a device, tables included, by the compiler's account."""
+
+        def guess(group: Group) -> int:
+            (shape, capacity), tables = group.layout, group.members.table_bytes
+            run, in_flight = (
+                group.footprint(capacity),
+                shape.width * (shape.settings if shape.in_lanes else 1),
+            )
+            return tables + in_flight * run.state_bytes + shape.settings * shape.seeds * run.output_bytes
+
+        if not self._groups:
+            return 0
+        _, runner = max(self._groups, key=guess).fitting(self.devices[0])
+        return runner.compiled.bytes_needed * max(1, self._job.workers // len(self.devices))
+
+    def trial(self) -> float | None:
+        """About the seconds that it would take, from a brief run of a few programs; `None` if unknown."""
+        tried = self._groups[:: max(1, -(-len(self._groups) // MOST_TRIALS))]
+        seconds = 0.0
+        for group in tried:
+            layout, runner = group.fitting(self.devices[0])
+            block, began = next(next(group.blocks()).tiles(layout.shape)), time.perf_counter()
+            for _, status, _ in runner.slices(block, None):
+                share, spent = float(status.share_done), time.perf_counter() - began
+                if spent > TRIAL_SECONDS:
+                    break
+            if not share > 0:
+                return None
+            seconds += spent / share * group.runs / (len(block.members) * len(block.seeds))
+        if not tried:
+            return 0.0
+        running = seconds * self.runs / sum(group.runs for group in tried) / min(self._job.workers, self.runs)
+        return running + self.compile_seconds * max(1.0, self.compilations / len(tried) / self._job.workers)
+
+    def execute(self) -> Generator[Finished | None, None, None]:
+        """Make the runs. It yields their results as they come, and `None` after a while without any."""
+        on_host = any(
+            "seed" in group.members.varies or any(m.concludes(group.members.env) for m in self._job.metrics)
+            for group in self._groups
+        )
         # When each worker solves on the host, BLAS's own threads would only compete with the others.
         with threadpool_limits(1, "blas") if on_host else nullcontext():
             yield from self._on_workers()
 
-    def _on_workers(self) -> Iterator[Finished]:
-        workers = self._job.workers
-        idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for device in itertools.islice(itertools.cycle(self.devices), workers):
-            idle.put(device)
+    def _on_workers(self) -> Iterator[Finished | None]:
+        workers, blocks, lock, stop = self._job.workers, self._blocks(), threading.Lock(), threading.Event()
+        results: queue.Queue[Any] = queue.Queue(2 * workers)
         double_precision = jax.enable_x64.value  # The caller may have set it for its own thread alone.
 
-        def run(group: Group, block: Block) -> list[Finished]:
-            device = idle.get()
-            try:
-                with jax.enable_x64(double_precision):
-                    return group.run(block, device)
-            finally:
-                idle.put(device)
-
-        blocks, pool = self._blocks(), ThreadPoolExecutor(workers, "jaxtd")
-        running: set[Future[list[Finished]]] = set()
-        try:
-            while True:
-                running |= {
-                    pool.submit(run, *b) for b in itertools.islice(blocks, 2 * workers - len(running))
-                }
-                if not running:
+        def hand_over(result: Any) -> None:
+            while not stop.is_set():
+                with suppress(queue.Full):
+                    results.put(result, timeout=HEARTBEAT_SECONDS)
                     return
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in done:
-                    yield from future.result()
+
+        def next_block() -> tuple[Group, Block] | None:
+            with lock:
+                return None if stop.is_set() else next(blocks, None)
+
+        def work(device: Any) -> None:
+            with jax.enable_x64(double_precision):
+                for group, block in iter(next_block, None):
+                    self._busy.add(group)
+                    for done in group.run(block, device):
+                        if stop.is_set():
+                            return
+                        if done:
+                            hand_over((group, *done))
+
+        pool, left = ThreadPoolExecutor(workers, "jaxtd"), {group: group.runs for group in self._groups}
+        try:
+            for device in itertools.islice(itertools.cycle(self.devices), workers):
+                pool.submit(work, device).add_done_callback(lambda done: done.exception() and hand_over(done))
+            while self._runs_taken < self.runs:
+                try:
+                    result = results.get(timeout=HEARTBEAT_SECONDS)
+                except queue.Empty:
+                    yield None
+                    continue
+                group, block, finished = result if isinstance(result, tuple) else result.result()
+                del group.begun[block.key]
+                self._runs_taken += finished.steps.size
+                left[group] -= finished.steps.size
+                if not left[group]:
+                    self._busy.discard(group)
+                    group.members.release()
+                yield finished
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            stop.set()
+            pool.shutdown(wait=False)
 
     def _blocks(self) -> Iterator[tuple[Group, Block]]:
-        """Every group's first block, so that their compilations overlap, and then the rest."""
-        streams = [(group, group.blocks()) for group in self._groups]
-        yield from ((group, next(blocks)) for group, blocks in streams)
-        yield from ((group, block) for group, blocks in streams for block in blocks)
+        """By seed, so that the first seeds are soon complete and the groups' compilations overlap."""
+        streams = (zip(itertools.repeat(group), group.blocks()) for group in self._groups)
+        return heapq.merge(*streams, key=lambda pair: pair[1].seeds[0])
 
 
 def prepare(
@@ -104,34 +173,45 @@ def prepare(
     metrics: Sequence[Metric],
     *,
     todo: np.ndarray | None = None,
+    paused: Iterable[Paused] = (),
     keep_curves: bool = False,
     keep_weights: bool = False,
-    plan: Plan | None = None,
+    driver: Driver | None = None,
     devices: Sequence[Any] | None = None,
 ) -> Work:
     """Plan a run of every setting on every seed, or of those marked in `todo` [settings, seeds].
 
-    The `plan` follows the backend unless given: `"cpu"` gives small blocks to a thread on each core, and
-    `"wide"` gives each device as many runs side by side as it holds. Both work anywhere.
-    All local `devices` are used unless given.
+    All local `devices` are used unless given, with the `driver` that suits them.
     """
     devices = list(devices or jax.local_devices())
-    on_cpu = devices[0].platform == "cpu"
-    plan = check_choice("plan", plan or ("cpu" if on_cpu else "wide"), ("cpu", "wide"))
-    workers = max(cores(), len(devices)) if on_cpu else len(devices)
+    if devices[0].platform == "cpu":
+        workers = max(cores(), len(devices))
+        memory = available_memory() // workers
+    else:
+        workers = len(devices)
+        memory = min(
+            (device.memory_stats() or {}).get("bytes_limit") or available_memory() for device in devices
+        )
     job = Job(
         np.asarray(seeds, np.uint32),
         budget,
         tuple(metrics),
         keep_curves,
         keep_weights,
-        plan,
-        devices,
+        driver or driver_for(devices[0]),
         workers,
+        int(MEMORY_SHARE * memory),
     )
     todo = np.broadcast_to(True, (len(settings), len(seeds))) if todo is None else todo
     wanted = np.asarray(todo.any(axis=1))
     groups = [
         Group(job, m, todo) for m in sort_by_program(settings, budget, metrics) if wanted[m.indices].any()
     ]
-    return Work(job, groups, int(np.count_nonzero(todo)))
+    for block, group in itertools.product(paused, groups):
+        group.resume(block)
+    return Work(job, groups, devices)
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -5,10 +5,18 @@ from collections.abc import Sequence
 
 from jaxtd.checks import InputError, check_choice
 from jaxtd.envs.base import Env
+from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.learners.base import Learner
 from jaxtd.metrics.base import Metric, on_host
-from jaxtd.metrics.episodes import EpisodeLength, EpisodeReturn, EpisodesCompleted, FirstAction
+from jaxtd.metrics.episodes import (
+    DiscountedReturn,
+    EpisodeLength,
+    EpisodeReturn,
+    EpisodesCompleted,
+    FirstAction,
+    RewardRate,
+)
 from jaxtd.metrics.errors import RMSE, ActionRMSE, ProjectedBellmanError, ValueRMSE
 from jaxtd.metrics.policy_values import POLICY_METRICS
 from jaxtd.metrics.snapshot import Snapshot
@@ -17,7 +25,14 @@ from jaxtd.parts import are_same
 __all__ = ["METRICS", "Metric", "Snapshot", "choose_metrics", "on_host"]
 
 _ERRORS = RMSE(), ValueRMSE(), ProjectedBellmanError(), ActionRMSE()
-_OF_EPISODES = EpisodeReturn(), EpisodeLength(), EpisodesCompleted(), FirstAction()
+_OF_EPISODES = (
+    EpisodeReturn(),
+    DiscountedReturn(),
+    RewardRate(),
+    EpisodeLength(),
+    EpisodesCompleted(),
+    FirstAction(),
+)
 METRICS: dict[str, Metric] = {metric.name: metric for metric in (*_ERRORS, *_OF_EPISODES, *POLICY_METRICS)}
 
 
@@ -49,6 +64,7 @@ def _named(metric: str | Metric) -> Metric:
 
 
 def _natural(pairs: Sequence[tuple[Env, Learner]]) -> list[str]:
+    pairs = [(env.example if isinstance(env, TaskFamily) else env, learner) for env, learner in pairs]
     if all(isinstance(env, FiniteMDP) for env, _ in pairs):
         if not any(learner.per_action for _, learner in pairs):
             return ["rmse"]

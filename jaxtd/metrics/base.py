@@ -20,6 +20,7 @@ class Metric(Part):
 
     better: ClassVar[str | None] = None  # "lower" or "higher"
     of_episodes: ClassVar[bool] = False  # It reads only `last_episode`, and is missing until there is one.
+    step_weighted: ClassVar[bool] = True  # Under a budget in steps, each step carries its episode's score.
     discounted: ClassVar[bool] = False  # Its scale follows the run's γ, so it cannot rank one γ over another.
     companions: ClassVar[tuple[str, ...]] = ()  # metrics that are recorded whenever this one is
 
@@ -76,6 +77,10 @@ class Metric(Part):
     def conclude(self, env: Any, learner: Any, measured: np.ndarray) -> np.ndarray:
         """A run's records [T] from its measurements [T, ...], in NumPy on the host."""
         return measured
+
+    def concludes(self, env: Any) -> bool:
+        """Whether its records come from `conclude`. If not, it records what it measures."""
+        return bool(self.shape(env)) and type(self).conclude is not Metric.conclude
 
     def require_finite(self, env: Env) -> FiniteMDP:
         """`env`, for a metric that needs its exact values."""

@@ -12,7 +12,7 @@ from jaxtd.parts import integer
 
 
 class EpisodeReturn(Metric):
-    """The undiscounted sum of the latest episode's rewards."""
+    """The undiscounted sum of an episode's rewards."""
 
     name = "episode_return"
     label = "Return per episode"
@@ -23,8 +23,34 @@ class EpisodeReturn(Metric):
         return snapshot.last_episode.total_reward
 
 
+class DiscountedReturn(Metric):
+    """An episode's return under the task's own γ."""
+
+    name = "discounted_return"
+    label = "Discounted return"
+    better = "higher"
+    of_episodes = True
+
+    def measure(self, snapshot: Snapshot, reference: None) -> Array:
+        return snapshot.last_episode.discounted_return
+
+
+class RewardRate(Metric):
+    """The mean reward of the steps since the last record."""
+
+    name = "reward_rate"
+    label = "Reward per step"
+    better = "higher"
+
+    def is_quick(self, env: Env) -> bool:
+        return True
+
+    def measure(self, snapshot: Snapshot, reference: None) -> Array:
+        return snapshot.recent_reward / snapshot.recent_steps
+
+
 class EpisodeLength(Metric):
-    """The latest episode's steps."""
+    """An episode's steps."""
 
     name = "episode_length"
     label = "Steps per episode"
@@ -41,6 +67,9 @@ class EpisodesCompleted(Metric):
     name = "episodes_completed"
     label = "Episodes completed"
 
+    def is_quick(self, env: Env) -> bool:
+        return True
+
     def measure(self, snapshot: Snapshot, reference: None) -> Array:
         return snapshot.clock.episode
 
@@ -51,6 +80,7 @@ class FirstAction(Metric):
     action: int = integer(0)
 
     of_episodes = True
+    step_weighted = False
 
     @property
     def name(self) -> str:

@@ -15,10 +15,14 @@ class Episode(NamedTuple):
     total_reward: Array
     length: Array
     first_action: Array
+    discounted_return: Array  # under the task's own γ
 
 
 class Snapshot(NamedTuple):
-    """A run at the moment of a record. Inside a run, the environment's tables are JAX arrays."""
+    """A run at the moment of a record. Inside a run, the environment's tables are JAX arrays.
+
+    A run keeps count of only those rewards that one of its metrics reads.
+    """
 
     env: Any
     learner: Any
@@ -26,6 +30,10 @@ class Snapshot(NamedTuple):
     env_state: Any
     clock: Clock
     last_episode: Episode  # the latest that has ended
+    episode: Any = None  # the `Episode` under way, so far
+    total_reward: Any = None  # of the whole run so far
+    recent_reward: Any = None  # since the last record
+    recent_steps: Any = None
 
     def all_values(self) -> Array:
         """The learner's values for every state of a finite task: [S], or [S, A]."""

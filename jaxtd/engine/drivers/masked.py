@@ -1,0 +1,172 @@
+"""The driver for GPUs and for `vmap`: every run makes the same moves, and ignores those not meant for it."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxtd.core.indexing import Store, in_any_run, when
+from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
+from jaxtd.engine.drivers.base import Driver, Status, evenly
+from jaxtd.engine.footprint import Footprint
+from jaxtd.engine.lanes import Form, Move, Trajectory
+from jaxtd.engine.simulation import Carry, Ending, Simulation
+from jaxtd.engine.streams import Streams
+
+# Steps between looks at whether every run is done. On a GPU each look is a round trip to the host.
+CHUNK = 64
+# Steps between boundaries, where closing an episode or taking a record costs much more than a step.
+STRIDE = 8
+MAX_RUNS = 1 << 20
+COPIES = 5  # of a block's state and output: given, in the loop, returned, and widened for the reduction
+
+
+class Running(NamedTuple):
+    """A run, how far it is through the passes that close an episode, and its records with one to spare."""
+
+    carry: Carry
+    passed: Array
+    records: Store
+
+    @classmethod
+    def of(cls, carry: Carry, form: Form, simulation: Simulation) -> "Running":
+        """A run without records."""
+        return cls(carry, jnp.int32(0), Store(blank_records(form, simulation, simulation.budget.records + 1)))
+
+
+class Masked(Driver):
+    """As many runs side by side as a device holds."""
+
+    def shape(self, run: Footprint, settings: int, seeds: int, workers: int, memory: int) -> Shape:
+        most = max(1, min(MAX_RUNS, memory // (COPIES * (run.state_bytes + run.output_bytes))))
+        rounds = -(-settings * seeds // (most * workers))
+        across, down = min(
+            (_cut(settings, seeds, rounds * workers, pieces) for pieces in _divisors(rounds * workers)),
+            key=lambda block: block[0] * block[1],
+        )
+        shape = Shape(across, evenly(down, most // across), run.shares_trajectory and across > 1, 0)
+        return shape._replace(width=shape.rows)
+
+    def blank(self, batch: Batch) -> tuple[Array, Running]:
+        return jnp.bool_(False), zeros(
+            Running.of(batch.form.blank, batch.form, batch.simulation), batch.shape.rows
+        )
+
+    def advance(self, batch: Batch, state: tuple[Array, Running], steps: Array) -> tuple[Any, Status, Output]:
+        begun, simulation = state[0], batch.simulation
+
+        def one(row: Array, saved: Running) -> tuple[Running, Output]:
+            own, streams = batch.inputs(row)
+            trajectory = Trajectory(batch.form, batch.with_own(own))
+            carry = lax.cond(begun, lambda: saved.carry, lambda: trajectory.start(streams))
+            running = _advance(trajectory, streams, saved._replace(carry=carry), steps)
+            records, ending = _output(trajectory, running)
+            return running, (records, batch.kept(ending))
+
+        running, (records, endings) = jax.vmap(one)(jnp.arange(batch.shape.rows, dtype=jnp.int32), state[1])
+        world = running.carry.world
+        status = Status(
+            simulation.is_finished(world).all(),
+            simulation.share_done(world).mean(),
+            endings.longest_episode.max(),
+        )
+        return (jnp.bool_(True), running), status, batch.arranged(records, endings)
+
+
+def whole_run(trajectory: Trajectory, streams: Streams) -> tuple[tuple[Array, ...], Ending]:
+    """Each metric's measurements [T, ...], and the ending."""
+    start = Running.of(trajectory.start(streams), trajectory.form, trajectory.simulation)
+    return _output(trajectory, _advance(trajectory, streams, start, None))
+
+
+def _output(trajectory: Trajectory, running: Running) -> tuple[tuple[Array, ...], Ending]:
+    records = tuple(curve[:-1] for curve in running.records.value)
+    return records, trajectory.read(Simulation.finish, running.carry, axis=0)
+
+
+def _advance(trajectory: Trajectory, streams: Streams, running: Running, steps: Array | None) -> Running:
+    """The run after about `steps` more steps, or at its end."""
+    simulation, budget = trajectory.simulation, trajectory.simulation.budget
+    # Either runs wait for each other at each record, which is then measured once, or they measure at every
+    # boundary and wait for nothing.
+    freely = simulation.measures_quickly and budget.unit == "episode" and budget.interval == 1
+    measures_little = not freely or all(metric.of_episodes for metric in simulation.metrics)
+    stride = 1 if measures_little and not simulation.defers else STRIDE
+    chunk = CHUNK if budget.episodes else evenly(budget.interval, CHUNK)
+
+    def record(running: Running) -> Running:
+        carry, due = running.carry, simulation.is_due(running.carry.world)
+        # The open slot is written whether or not it is due, which spares reading it.
+        records = running.records.set((carry.world.recorded,), trajectory.read(Simulation.measure, carry))
+        return running._replace(
+            carry=_move_if(due, trajectory, Simulation.next_record, carry), records=records
+        )
+
+    def to_boundary(_: Array, running: Running) -> Running:
+        running = _run_to_boundary(trajectory, streams, running, stride)
+        return record(running) if freely else running
+
+    def all_are_due(running: Running) -> Array:
+        return ~in_any_run(~simulation.is_due(running.carry.world))
+
+    def run_chunk(state: tuple[Running, Any]) -> tuple[Running, Any]:
+        running, steps = state
+        running = lax.fori_loop(0, -(-chunk // stride), to_boundary, running)
+        if not freely:
+            running = lax.while_loop(all_are_due, record, running)
+        return running, None if steps is None else steps - chunk
+
+    def go_on(state: tuple[Running, Any]) -> Array:
+        unfinished = in_any_run(~simulation.is_finished(state[0].carry.world))
+        return unfinished if steps is None else unfinished & (state[1] > 0)
+
+    return lax.while_loop(go_on, run_chunk, (running, steps))[0]
+
+
+def _run_to_boundary(trajectory: Trajectory, streams: Streams, running: Running, stride: int) -> Running:
+    """Up to `stride` steps, and as much of closing the episode if that is over."""
+    simulation, (carry, passed, _) = trajectory.simulation, running
+
+    def advance(_: Any, carry: Carry) -> Carry:
+        world = carry.world
+        stopped = simulation.is_finished(world) | world.over | simulation.is_due(world)
+        return _move_if(
+            ~stopped, trajectory, Simulation.advance, carry, streams.at(world.clock.step, world.clock.laps)
+        )
+
+    carry = advance(0, carry) if stride == 1 else lax.fori_loop(0, stride, advance, carry)
+    closing = over = carry.world.over
+    if simulation.defers:
+        owed = trajectory.read(Simulation.backlog, carry, axis=None)
+
+        def look_back(_: Array, state: tuple[Carry, Array]) -> tuple[Carry, Array]:
+            carry, passed = state
+            go = over & (passed < owed)
+            return _move_if(go, trajectory, Simulation.look_back, carry, owed - 1 - passed), passed + go
+
+        def catch_up(_: Array, state: tuple[Carry, Array]) -> tuple[Carry, Array]:
+            carry, passed = state
+            go = over & (owed <= passed) & (passed < 2 * owed)
+            return _move_if(go, trajectory, Simulation.catch_up, carry, passed - owed), passed + go
+
+        carry, passed = lax.fori_loop(
+            0, stride, catch_up, lax.fori_loop(0, stride, look_back, (carry, passed))
+        )
+        closing = over & (passed == 2 * owed)
+        passed = jnp.where(closing, 0, passed)
+    carry = _move_if(closing, trajectory, Simulation.next_episode, carry, streams)
+    return running._replace(carry=carry, passed=passed)
+
+
+def _move_if(condition: Array, trajectory: Trajectory, move: Move, carry: Carry, *shared: Any) -> Carry:
+    return trajectory.move(lambda sim, carry: when(condition, lambda c: move(sim, c, *shared), carry), carry)
+
+
+def _cut(settings: int, seeds: int, blocks: int, across_seeds: int) -> tuple[int, int]:
+    return -(-settings // (blocks // across_seeds)), -(-seeds // across_seeds)
+
+
+def _divisors(number: int) -> list[int]:
+    """From the largest, so that of equally small blocks the one with the most settings is chosen."""
+    return [divisor for divisor in range(number, 0, -1) if number % divisor == 0]

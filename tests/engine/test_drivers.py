@@ -1,0 +1,127 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from simulating import EPISODES, STEPS, WALK, WINDY, gathered, prepared, simulate, with_alphas
+
+import jaxtd
+from jaxtd import envs, learners
+from jaxtd.engine import program
+from jaxtd.engine.drivers import Masked, Queued, masked, native, sizing
+from jaxtd.engine.footprint import Footprint
+
+
+@pytest.mark.parametrize(
+    ("env", "grid", "budget"),
+    [
+        (WALK, with_alphas(learners.TDLambda, lam=0.8), EPISODES),
+        (WALK, with_alphas(learners.NStepTD, n=3) + with_alphas(learners.NStepTD, n=8), STEPS),
+        (WALK, with_alphas(learners.MonteCarlo, visit="first"), EPISODES),
+        (WALK, with_alphas(learners.LambdaReturn), {**EPISODES, "record_every": 4}),
+        (WINDY, with_alphas(learners.QLearning), EPISODES),
+        (WINDY, with_alphas(learners.DoubleQLearning), {**STEPS, "max_episode_steps": 90}),
+        (WINDY, with_alphas(learners.NStepSarsa, n=4), EPISODES),
+        (WINDY, with_alphas(learners.SarsaLambda, lam=0.5), EPISODES),
+    ],
+    ids=lambda value: learners.learner_name(value[0]) if isinstance(value, list) else "",
+)
+def test_the_two_drivers_agree(env, grid, budget):
+    narrow, wide = (simulate(env, grid, range(5), driver=driver, **budget) for driver in (Queued(), Masked()))
+    assert np.ptp(narrow["weights_first" if "weights_first" in narrow else "weights"]) > 0
+    for name in narrow:
+        np.testing.assert_allclose(wide[name], narrow[name], rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+@pytest.fixture
+def together(monkeypatch):
+    """Makes a small study step eight runs at a time."""
+    monkeypatch.setattr(sizing, "WIDTH", 8)
+    monkeypatch.setattr(sizing, "LEAST_BLOCKS", 1)
+    monkeypatch.setattr(sizing, "LEAST_STEPS_TOGETHER", 0)
+
+
+def two(kind, **options):
+    return [kind(alpha=alpha, gamma=0.95, **options) for alpha in (0.03, 0.11)]
+
+
+@pytest.mark.parametrize(
+    ("env", "grid", "budget"),
+    [
+        (WINDY, two(learners.ExpectedSarsa, epsilon="1/n"), EPISODES),
+        (envs.maximization_bias(), two(learners.DoubleQLearning), STEPS),
+        (WINDY, two(learners.NStepSarsa, n=4), {**STEPS, "max_episode_steps": 90}),
+        (envs.mountain_car(), two(learners.Sarsa), EPISODES),
+        (WALK, two(learners.TDLambda, lam=0.7)[:1], EPISODES),
+    ],
+    ids=lambda value: learners.learner_name(value[0]) if isinstance(value, list) else "",
+)
+def test_runs_that_step_together_are_the_runs_made_alone(env, grid, budget, request):
+    alone = simulate(env, grid, range(45), **budget)
+    request.getfixturevalue("together")
+    work = prepared(env, grid, range(45), **budget)
+    assert work._groups[0].layout.shape.width == 8
+    for name, values in gathered(work).items():
+        np.testing.assert_array_equal(values, alone[name], err_msg=name)
+    assert work.slow_paths == []
+
+
+class PlainTD(jaxtd.Learner):
+    def init(self, space, rng):
+        return jnp.zeros(space.num_states)
+
+    def learn(self, v, t, rng):
+        target = t.reward + jnp.where(t.terminated, 0.0, v[t.next_observation])
+        return v.at[t.observation].add(0.125 * (target - v[t.observation]))
+
+    def predict(self, v, observation):
+        return v[observation]
+
+
+class MedianTD(PlainTD):
+    def predict(self, v, observation):
+        return jnp.sort(v)[observation]
+
+
+@pytest.mark.parametrize(
+    ("learner", "reason"), [(PlainTD(), "one at a time, since a part uses a scatter"), (MedianTD(), "a sort")]
+)
+def test_a_slow_path_says_so_and_why(learner, reason, together):
+    work = prepared(WALK, [learner], range(20), **EPISODES)
+    weights = gathered(work)["weights"]
+    assert [reason in line and type(learner).__name__ in line for line in work.slow_paths] == [True]
+    np.testing.assert_allclose(
+        weights, simulate(WALK, [learners.TD0(alpha=0.125)], range(20), **EPISODES)["weights"], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", learners.LEARNERS)
+def test_no_built_in_learner_needs_the_runtime_to_step_alone_or_together(name, together):
+    learner = learners.LEARNERS[name]()
+    env = envs.tic_tac_toe() if name == "afterstate_learning" else envs.random_mdp(states=5, actions=2)
+    (group,) = prepared(env, [learner], range(20), ["episode_return"], steps=50, max_episode_steps=8)._groups
+    layout = group.layout._replace(shape=group.layout.shape._replace(width=8))
+    function, shapes = program.block_function(group.signature(layout), "native")
+    assert native.obstacle(jax.jit(function).lower(*shapes), together=True) is None
+
+
+@pytest.mark.parametrize("kind", [learners.QLearning, learners.NStepSarsa, learners.TDActionValues])
+def test_a_gpu_gets_a_program_whose_steps_never_touch_a_whole_table(kind):
+    (group,) = prepared(WINDY, with_alphas(kind), range(11), ["episode_return"], Masked(), episodes=5)._groups
+    function, shapes = program.block_function(group.signature(group.layout), target="accelerator")
+    module = jax.export.export(jax.jit(function), platforms=["cuda"])(*shapes).mlir_module()
+    loop = module[module.index("stablehlo.while") : module.rindex("stablehlo.scatter")]
+    on_tables = [line for line in loop.splitlines() if f"x{WINDY.space.num_states * 8}x" in line]
+    assert any("gather" in line for line in on_tables)
+    assert not any("select" in line for line in on_tables)
+    assert "custom_call" not in module
+    assert "inlineable" not in module
+
+
+@pytest.mark.parametrize("cards", [3, 4, 8])
+@pytest.mark.parametrize(("settings", "seeds"), [(10, 1000), (1000, 2), (7, 3_000_001)])
+def test_cards_get_even_shares(cards, settings, seeds):
+    run = Footprint(600, 700, 400, 4000, shares_trajectory=False, sparse=True, often_alone=False)
+    shape = Masked().shape(run, settings, seeds, cards, 50 << 30)
+    blocks = -(-settings // shape.settings) * -(-seeds // shape.seeds)
+    assert shape.rows <= masked.MAX_RUNS
+    assert -(-blocks // cards) * shape.rows <= 1.01 * settings * seeds / cards
