@@ -7,7 +7,7 @@ from jaxtd.checks import InputError
 from jaxtd.engine.budget import Budget
 from jaxtd.engine.simulation import Simulation
 from jaxtd.envs import Env, FiniteMDP, TaskFamily
-from jaxtd.learners import Deferring, Learner, TDLearner, learner_name
+from jaxtd.learners import Learner, learner_name
 from jaxtd.metrics import Metric
 from jaxtd.parts import is_traced
 
@@ -68,7 +68,7 @@ def simulation_of(
 
 def steps_to_hold(env: Env, learner: Any, budget: Budget) -> int:
     """The most steps that the learner could have to store."""
-    if not isinstance(learner, Deferring):
+    if not learner.defers:
         return 1
     longest = min(budget.episode_limit(env), budget.steps or budget.episode_limit(env))
     span: Any = learner.span
@@ -91,9 +91,7 @@ def _check_fit(env: Env, learner: Learner, budget: Budget) -> None:
             raise InputError(
                 "this task never ends an episode; give steps instead of episodes, or max_episode_steps"
             )
-        if steps_to_hold(env, learner, budget) == budget.length > 1 or (
-            isinstance(learner, TDLearner) and learner.summed
-        ):
+        if steps_to_hold(env, learner, budget) == budget.length > 1 or (learner.waits_for_episode_end):
             raise InputError(
                 "it would wait for an episode's end, which this task never has; set max_episode_steps"
             )

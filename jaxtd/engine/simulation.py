@@ -16,7 +16,7 @@ from jaxtd.engine.ledger import Ledger, fields_read
 from jaxtd.engine.streams import Draws, Streams
 from jaxtd.engine.weighting import Weighted
 from jaxtd.envs.base import Env
-from jaxtd.learners.base import Deferring, Transition
+from jaxtd.learners import Transition
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import Part, field
@@ -73,7 +73,7 @@ class Simulation(Part):
     @property
     def defers(self) -> bool:
         """Whether the learner owes updates when an episode ends."""
-        return isinstance(self.learner, Deferring)
+        return self.learner.defers
 
     @property
     def measures_quickly(self) -> bool:
@@ -93,9 +93,7 @@ class Simulation(Part):
         could_wrap = self.budget.episodes and self.budget.length * self.episode_limit >= 2**32
         clock = Clock(jnp.uint32(0), jnp.uint32(0), jnp.uint32(0) if could_wrap else None)
         env_state = _strong(self.env.reset(streams.reset.fold_in(clock.episode)))
-        state = self.learner.init(self.env.space, streams.init)
-        if self.defers:
-            state = self.learner.reserve(state, self.env.observe(env_state), self.capacity)
+        state = self.learner.start(self.env.space, streams.init, self.env.observe(env_state), self.capacity)
         state = _strong(state)
         action = self._act(state, env_state, clock, streams.first_act.fold_in(clock.episode))
         no, zero = jnp.bool_(False), jnp.int32(0)
