@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from jaxtd.engine.simulation import Simulation
 from jaxtd.engine.streams import Streams
+from jaxtd.identity import tracing_as
 
 TYPICAL_EPISODE = 100
 
@@ -26,7 +27,9 @@ class Footprint(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def measure_run(structure: Any, leaves: tuple[Any, ...], keep_weights: bool, identity: Any) -> Footprint:
+def measure_run(
+    structure: Any, leaves: tuple[Any, ...], keep_weights: bool, identity: str | None
+) -> Footprint:
     """The footprint of a simulation with this structure, these leaves and the code that has this identity."""
     found: list[Footprint] = []
 
@@ -51,7 +54,8 @@ def measure_run(structure: Any, leaves: tuple[Any, ...], keep_weights: bool, ide
             )
         )
 
-    jax.eval_shape(trace, structure.unflatten(leaves))
+    with tracing_as(identity):
+        jax.eval_shape(trace, structure.unflatten(leaves))
     return found[0]
 
 

@@ -12,6 +12,7 @@ from jaxtd.engine.batch import Varies
 from jaxtd.engine.budget import Budget
 from jaxtd.engine.settings import Setting, example_of, references_of, simulation_of, steps_to_hold, with_gamma
 from jaxtd.envs import Env, TaskFamily
+from jaxtd.identity import code_digest
 from jaxtd.metrics import Metric
 
 
@@ -60,7 +61,7 @@ class Members:
             metrics,
         )
         self._family, self.env = env if isinstance(env, TaskFamily) else None, example_of(env)
-        self.identity = None
+        self.identity = code_digest(self.env, learners[0], metrics)
         self.steps_to_hold = np.array([steps_to_hold(self.env, learner, budget) for learner in learners])
         by_gamma = {learner.gamma: learner for learner in learners}
         references = {gamma: references_of(self.env, one, budget, metrics) for gamma, one in by_gamma.items()}

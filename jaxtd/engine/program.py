@@ -1,7 +1,7 @@
 """A block of settings × seeds as one compiled function."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +12,7 @@ from jaxtd.core.indexing import Target, compiling_for
 from jaxtd.engine.batch import Batch, Shape, Varies
 from jaxtd.engine.drivers.base import CannotAdvanceTogetherError, Compiled, Driver
 from jaxtd.engine.lanes import Form
+from jaxtd.identity import tracing_as
 
 
 class Signature(NamedTuple):
@@ -20,7 +21,7 @@ class Signature(NamedTuple):
     structure: Any  # of a `Simulation`
     leaves: tuple[jax.ShapeDtypeStruct, ...]  # one run's
     varies: tuple[Varies, ...]
-    identity: Hashable  # of what users' parts compute
+    identity: str | None  # of what users' parts compute
     shape: Shape
     driver: Driver
     keep_weights: bool
@@ -64,12 +65,17 @@ def block_function(signature: Signature, target: Target) -> tuple[Callable[..., 
 @functools.lru_cache(maxsize=256)
 def compile_block(signature: Signature, device: Any) -> Program:
     """`block_function`, compiled for `device`."""
+    with tracing_as(signature.identity):
+        return _compile(signature, device)
+
+
+def _compile(signature: Signature, device: Any) -> Program:
     block, shapes = block_function(signature, signature.driver.target(device))
     sharding = jax.sharding.make_single_device_sharding(device)
     shapes = jax.tree.map(lambda leaf: leaf.update(sharding=sharding), shapes)
     try:
         return Program(signature.driver.compile(block, signature.shape, device, *shapes), shapes[3])
     except CannotAdvanceTogetherError as error:
-        compiled, state = compile_block(signature._replace(shape=signature.shape._replace(width=1)), device)
+        compiled, state = _compile(signature._replace(shape=signature.shape._replace(width=1)), device)
         reason = compiled.slow_because or f"its runs advance one at a time, since {error}"
         return Program(compiled._replace(slow_because=reason), state)

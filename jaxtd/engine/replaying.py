@@ -17,6 +17,7 @@ from jaxtd.engine.simulation import Carry, Simulation
 from jaxtd.engine.single import Run, assemble, run
 from jaxtd.engine.streams import Streams
 from jaxtd.envs.base import Env
+from jaxtd.identity import code_digest, tracing_as
 from jaxtd.learners import Learner, Transition
 from jaxtd.metrics import Metric
 
@@ -44,7 +45,10 @@ def replay(
             f"{MAX_REPLAY_BYTES >> 30}; replay fewer episodes or steps, which gives the start of the same run"
         )
     simulation, start = assemble(Setting(env, learner), seed, Budget(**budget), metrics)
-    return Replay(outcome, *jax.device_get(jax.jit(_every_step, static_argnums=2)(simulation, start, steps)))
+    with tracing_as(code_digest(simulation.env, simulation.learner, simulation.metrics)):
+        return Replay(
+            outcome, *jax.device_get(jax.jit(_every_step, static_argnums=2)(simulation, start, steps))
+        )
 
 
 def _every_step(simulation: Simulation, seed: Array, steps: int) -> tuple[Transition, Any]:

@@ -26,6 +26,7 @@ from jaxtd.engine.settings import (
 from jaxtd.engine.simulation import Simulation
 from jaxtd.engine.streams import Streams
 from jaxtd.envs import Env, TaskFamily
+from jaxtd.identity import code_digest, tracing_as
 from jaxtd.learners import Learner
 from jaxtd.metrics import Metric, choose_metrics, on_host
 from jaxtd.parts import is_traced
@@ -72,7 +73,8 @@ def run(
         divergence_factor=divergence_factor,
     )
     simulation, start = assemble(Setting(env, learner), seed, budget, metrics)
-    outcome = _simulate(simulation, start)
+    with tracing_as(code_digest(simulation.env, simulation.learner, simulation.metrics)):
+        outcome = _simulate(simulation, start)
     for metric in simulation.metrics:
         if metric.concludes(simulation.env):
             raw = outcome.records[metric.name]

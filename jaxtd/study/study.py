@@ -104,7 +104,7 @@ class Study:
             _folder(study, out).restore(tally)
             todo = ~tally.done
         work = running.plan(study, todo)
-        memory, disk = study.size.memory_bytes + work.working_bytes, study.size.disk_bytes
+        memory, disk = study.size.memory_bytes + work.block_bytes(), study.size.disk_bytes
         return Requirements(len(self.settings), self.seeds, work.runs, work.compilations, memory, disk)
 
     def replay(self, setting: int | dict[str, Any], seed: int) -> engine.Replay:
