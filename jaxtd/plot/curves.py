@@ -61,7 +61,7 @@ def learning_curves(
             meaning = f"tolerance band: {100 * share:g}% of runs, with {100 * confidence:g}% confidence"
         else:
             bounds = confidence_band(curves.dataset, view.metric, confidence=confidence)
-            meaning = f"{100 * confidence:g}% confidence band, {seeds:,} seeds"
+            meaning = f"{100 * confidence:g}% confidence band, {curves.seeds} seeds"
         binned = Interval(*(_binned(bound.values, curves.width) for bound in bounds))
         shaded = band is not None and seeds > 1 and curves.shown.any()
         limit_y(axes, *((bound if shaded else curves.mean)[curves.shown] for bound in binned))
@@ -105,7 +105,7 @@ def single_runs(
         for style, own in zip(styles, within_reach(axes, each), strict=True):
             axes.plot(curves.times, own.T, color=style["color"], **THIN)
         curves.draw([style | {"linewidth": 2, "zorder": 3} for style in styles])
-        explain(axes, [key_entry(f"thin: the first {runs:,} runs; thick: mean of {seeds:,}")])
+        explain(axes, [key_entry(f"thin: the first {runs:,} runs; thick: mean of {curves.seeds}")])
     return sheet.finish(view.dataset)
 
 
@@ -118,6 +118,9 @@ class _Curves:
             self.dataset[time_name(self.dataset)],
             curve_moments(self.dataset, view.metric),
         )
+        # An unfinished study's mean curves hold every run so far, and some settings are further on.
+        counts = np.unique(self.dataset.get("finished_runs", self.dataset.sizes["seed"]))
+        self.seeds = " to ".join(f"{count:,}" for count in dict.fromkeys(counts[[0, -1]]))
         self.width = -(-len(self.time) // check_integer("max_points", max_points, 1))
         self.times, self.mean = _binned(self.time.values, self.width), _binned(means.values, self.width)
         self.shown = view.worth_showing(settings, self.mean)

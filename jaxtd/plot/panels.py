@@ -1,5 +1,6 @@
 """A study's settings, dealt out to panels that share a legend."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -79,7 +80,7 @@ class Panels:
             if self.by:
                 title_axes(ax, values_of(self._table[self.by], rows[0]), powers_in(self._table[self.by]))
             if any(map(is_unfinished, studies)):
-                _mark_unfinished(ax, min(each.sizes["seed"] for each in studies))
+                _mark_unfinished(ax, next(filter(is_unfinished, studies)))
         if self._own:
             _drop_repeated_labels(self.axes)
         place_legend(self.axes, self._legend)
@@ -119,7 +120,7 @@ def _drop_repeated_labels(axes: list[Axes]) -> None:
             ax.set_xlabel("")
 
 
-def _mark_unfinished(ax: Axes, seeds: int) -> None:
+def _mark_unfinished(ax: Axes, dataset: xr.Dataset) -> None:
     """On the axes themselves, so that leaving out the legend cannot hide it."""
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
     look: dict[str, Any] = {
@@ -129,5 +130,6 @@ def _mark_unfinished(ax: Axes, seeds: int) -> None:
         "in_layout": False,
         "zorder": 6,
     }
-    text = f"Unfinished: {seeds:,} seed{'s' * (seeds != 1)} so far"
+    planned = json.loads(dataset.attrs["study"])["seeds"]
+    text = f"Unfinished: {dataset.sizes['seed']:,} of {planned:,} seeds"
     ax.text(0.5, 0.98, text, ha="center", va="top", transform=ax.transAxes, **look)

@@ -104,8 +104,12 @@ def test_a_band_that_seeds_cannot_support_is_not_called_95_percent(draw):
 
 
 def test_an_unfinished_study_is_marked_even_without_a_legend():
-    dataset = learning([grid(alpha=[0.1, 0.2])], seeds=7).assign_attrs(unfinished="true")
-    assert "Unfinished: 7 seeds so far" in words(plot.sensitivity(dataset, legend=None))
+    dataset = learning([grid(alpha=[0.1, 0.2])], seeds=7)
+    dataset = dataset.assign(finished_runs=("setting", [7, 9])).assign_attrs(
+        unfinished="true", study='{"seeds": 20}'
+    )
+    assert "Unfinished: 7 of 20 seeds" in words(plot.sensitivity(dataset, legend=None))
+    assert "7 to 9 seeds" in words(plot.learning_curves(dataset))
 
 
 def test_a_vector_metric_is_passed_over_when_saving_and_refused_by_name(tmp_path):
