@@ -5,8 +5,8 @@ from jaxtd.learners.double import DoubleExpected, DoubleMax
 from jaxtd.learners.prediction import TD0, MonteCarlo, NStepTD, TDLambda, TrueOnlineTDLambda
 from jaxtd.learners.temporal_difference import Backup, Credit, TDController
 from jaxtd.learners.traces import CORRECTIONS, Trace
-from jaxtd.parts import choice, nested, number
-from jaxtd.values import REPRESENTATIONS, Representation
+from jaxtd.parts import choice, number
+from jaxtd.values import Representation, values_field
 
 
 class Sarsa(TDController, TD0):
@@ -48,7 +48,7 @@ class QLearning(TDController, TD0):
 class AfterstateLearning(QLearning):
     """Q-learning on the values of the positions that moves make."""
 
-    values: Representation = nested("afterstates", Representation, REPRESENTATIONS)
+    values: Representation = values_field("afterstates")
 
 
 class WatkinsQLambda(TDController, TDLambda):

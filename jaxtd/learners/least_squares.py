@@ -13,8 +13,8 @@ from jaxtd.learners.base import Learner
 from jaxtd.learners.double_word import DoubleWord
 from jaxtd.learners.estimate import compensated_sum
 from jaxtd.learners.transition import Transition, required
-from jaxtd.parts import nested, number
-from jaxtd.values import REPRESENTATIONS, Representation
+from jaxtd.parts import number
+from jaxtd.values import Representation, values_field
 
 MAX_LSTD_FEATURES = 4096
 
@@ -36,7 +36,7 @@ class LSTD(Learner[Solution]):
 
     lam: float = number(0.0, 0, 1)
     ridge: float = number(0.01, low=1e-6)
-    values: Representation = nested("natural", Representation, REPRESENTATIONS)
+    values: Representation = values_field("natural")
 
     off_policy = True
 

@@ -18,7 +18,7 @@ from jaxtd.learners.optimizers import OPTIMIZERS, Optimizer
 from jaxtd.learners.transition import Transition, required
 from jaxtd.parts import Part, nested, number
 from jaxtd.schedules import Clock, counts_visits, scheduled
-from jaxtd.values import REPRESENTATIONS, Representation
+from jaxtd.values import Representation, values_field
 
 # A plain float32 sum stalls about 2⁻²⁴ / α of a value's size from its target, which shows below this α.
 SMALL_STEP = 2.0**-10
@@ -139,7 +139,7 @@ class TDLearner(Learner[Any]):
 
     alpha: Any = scheduled(0.1)
     initial_value: float = number(0.0)
-    values: Representation = nested("natural", Representation, REPRESENTATIONS)
+    values: Representation = values_field("natural")
     optimizer: Optimizer | None = nested(None, Optimizer, OPTIMIZERS)
     split_alpha: bool = False
 

@@ -10,6 +10,8 @@ import numpy as np
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.identity import bytecode_digest, fingerprint
 from jaxtd.parts import Part
+from jaxtd.values.libraries import is_module
+from jaxtd.values.modules import Module
 
 Key = tuple[str, ...]  # such as ("learner", "values", "tilings"); a part's own key holds its name
 Description = dict[Key, float | str]
@@ -24,6 +26,8 @@ def describe(value: Any, key: Key, named: Registry) -> Description:
         return {}
     if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
         return {k: v for name in value for k, v in describe(value[name], (*key, name), {}).items()}
+    if isinstance(value, Module) or is_module(value):
+        return {key: _label(value if isinstance(value, Module) else Module(module=value))}
     if not isinstance(value, Part) or isinstance(value, FiniteMDP):
         return {key: _plain(value)}
     description: Description = {key: name_of(type(value), named)}
@@ -41,6 +45,13 @@ def name_of(factory: Any, named: Registry) -> str:
 def spell(value: float | str) -> str:
     """A described value as text, with no point in a whole number."""
     return value if isinstance(value, str) else f"{value:.12g}"
+
+
+def _label(values: Module) -> str:
+    """The digest parts modules of one class and size, such as two that start from different weights."""
+    return (
+        values.label or f"{values.module.label}#{bytecode_digest((values.module.source, values.inputs))[:6]}"
+    )
 
 
 def _plain(value: Any) -> float | str:

@@ -1,10 +1,15 @@
 """Representations: how a learner's weights give values."""
 
 from collections.abc import Callable
+from typing import Any
 
+from jaxtd.checks import InputError, suggest
 from jaxtd.core.spaces import Space
+from jaxtd.parts import nested
 from jaxtd.values.base import Representation
 from jaxtd.values.dense import FeatureFunction, Features, Fourier, Polynomials, RandomBinary
+from jaxtd.values.libraries import is_module
+from jaxtd.values.modules import Module
 from jaxtd.values.networks import MLP, Network
 from jaxtd.values.sparse import Afterstates, Aggregation, Table, Tiles
 
@@ -16,6 +21,7 @@ __all__ = [
     "FeatureFunction",
     "Features",
     "Fourier",
+    "Module",
     "Natural",
     "Network",
     "Polynomials",
@@ -51,3 +57,14 @@ REPRESENTATIONS: dict[str, Callable[..., Representation]] = {
     "fourier": Fourier,
     "mlp": MLP,
 }
+
+
+def values_field(default: str) -> Any:
+    """A field that holds a representation, given as one, by its name, or as an Equinox or Flax module."""
+
+    def wrap(name: str, value: Any) -> Module:
+        if not is_module(value):
+            raise InputError(f"unknown {name} {value!r}; {suggest(value, REPRESENTATIONS)}")
+        return Module(module=value)
+
+    return nested(default, Representation, REPRESENTATIONS, or_else=wrap)
