@@ -55,6 +55,15 @@ class Column:
         cells = np.fromiter([*map(_tidy, distinct.tolist()), None], object)
         return cls(",".join(str(table.columns[i]).strip() for i in positions), table.index, codes, cells)
 
+    @classmethod
+    def of_numbers(cls, table: pd.DataFrame, positions: list[int]) -> "Column":
+        """Like `of`, and far quicker if every cell is a plain number with a decimal point."""
+        series = table.iloc[:, positions[0]]
+        try:
+            return cls(str(series.name).strip(), table.index, np.arange(len(table)), series.to_numpy(float))
+        except (TypeError, ValueError):
+            return cls.of(table, positions)
+
     def __getitem__(self, rows: np.ndarray) -> "Column":
         return replace(self, rows=self.rows[rows], codes=self.codes[rows])
 
@@ -121,8 +130,8 @@ class Column:
 
     def shown(self, position: Any) -> str:
         """A cell, for a message."""
-        cell = self.cells[self.codes[position]]
-        return "an empty cell" if cell is None else f"{cell!r:.60}"
+        cell = self.cells.item(self.codes[position])
+        return "an empty cell" if pd.isna(cell) else f"{cell!r:.60}"
 
     def spelt_as(self, other: "Column") -> "Column":
         """The column with `8.0` read as `other`'s `8`: pandas saves integers so if some cells are empty."""

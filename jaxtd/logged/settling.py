@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, lgmres, spilu
 from threadpoolctl import threadpool_limits
 
 from jaxtd.checks import InputError
 
 TOLERANCE = 1e-13
-_PATIENCE = 10  # rounds in which the increments must halve
-_FREQUENT = 0.1
+_SWEEPS = 20  # in a round; their directions are all kept, and more would overflow the caches
+_PATIENCE = 25  # rounds in which the increments must halve
 
 Linear = Callable[[np.ndarray], np.ndarray]
 
@@ -28,7 +29,7 @@ def solve(rewards: np.ndarray, discounted: np.ndarray | sparse.csr_array) -> np.
 def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear]) -> np.ndarray:
     """The values v at which the increments `first` − `response`(v) vanish.
 
-    Each round makes about fifty sweeps and takes the combination of their increments that leaves the
+    Each round makes some sweeps and takes the combination of their increments that leaves the
     smallest next one (LGMRES). That is quick where states are well connected, which is also where a
     factorisation would fill in. So the next of the `preconditioners` is built only after a slow round.
     """
@@ -46,7 +47,7 @@ def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear
             rtol=TOLERANCE,
             maxiter=1,
             M=inverse,
-            inner_m=50,
+            inner_m=_SWEEPS,
             outer_v=directions,
             store_outer_Av=False,
         )
@@ -55,7 +56,7 @@ def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear
         if abs(increments).max() <= TOLERANCE * (abs(first) + abs(values)).max():
             return values
         norms.append(np.linalg.norm(increments))
-        if norms[-1] > norms[-2] / 30 and (stronger := next(preconditioners, None)):
+        if norms[-1] > norms[-2] / 4 and (stronger := next(preconditioners, None)):
             inverse = LinearOperator(shape, stronger, dtype=float)
     raise InputError(
         "the values do not settle: the equations are singular or nearly so; use a lower gamma or lam"
@@ -63,12 +64,24 @@ def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear
 
 
 def approximate_inverses(discounted: np.ndarray | sparse.csr_array) -> Iterator[Linear]:
-    """Two estimates of (I − discounted)⁻¹, by LU factorisations of bounded memory. Both are exact for chains.
+    """Ever better estimates of (I − discounted)⁻¹, by LU factorisations of ever rarer transitions.
 
-    The first sees only frequent transitions, which keeps it cheap where states have many successors.
+    One that would fill in is left out: its time grows with the cube of the states, even if it is incomplete.
     """
-    for least in (_FREQUENT, 0):
+    for least in 0.5, 0.1, 0:
         kept = sparse.csc_array(discounted * (discounted > least))
         matrix = sparse.eye_array(kept.shape[0], format="csc") - kept
-        # The matrix is diagonally dominant. Pivoting is not needed, and could leave a factor singular.
-        yield spilu(matrix, drop_tol=1e-4, fill_factor=10, diag_pivot_thresh=0).solve
+        # Above a half, each state has one successor, and nothing fills in.
+        if kept.nnz and (least == 0.5 or _is_narrow(matrix)):
+            # The matrix is diagonally dominant. Pivoting is not needed, and could leave a factor singular.
+            yield spilu(matrix, drop_tol=1e-4, fill_factor=10, diag_pivot_thresh=0).solve
+
+
+def _is_narrow(matrix: sparse.csc_array) -> bool:
+    """Whether the states can be put in an order in which each leads only to near ones, as on a grid."""
+    near = 500 + 5 * matrix.shape[0] ** 0.5
+    # Ordering takes long if very many states lead to one, and they cannot all be near it.
+    if np.diff(matrix.indptr).max() > 2 * near:
+        return False
+    place, links = np.argsort(reverse_cuthill_mckee(matrix)), matrix.tocoo()
+    return abs(place[links.row] - place[links.col]).max() <= near

@@ -41,7 +41,10 @@ class LabelledLog(NamedTuple):
 def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None) -> LabelledLog:
     """Check every cell and episode. Episodes, and then states, are numbered in order of first appearance."""
     found, notes = _find_roles(table, reading)
-    columns = {role: Column.of(table, positions) for role, positions in found.items()}
+    plain = ("reward", "ratios") if (reading.decimal or usual_decimal) == "." else ()
+    columns = {
+        role: (Column.of_numbers if role in plain else Column.of)(table, own) for role, own in found.items()
+    }
     filled = np.flatnonzero(~np.all([column.empty() for column in columns.values()], axis=0))
     if not len(filled):
         raise InputError("there are no transitions below the header")

@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from jaxtd.checks import InputError
 from jaxtd.logged import Transitions, batch_mc, batch_td, certainty_equivalence, lstd, lstd_weights, td_lambda
-from jaxtd.logged.settling import settle
+from jaxtd.logged.settling import approximate_inverses, settle
 
 TD_LIMITS = [batch_td, certainty_equivalence, lstd]
 
@@ -143,6 +144,17 @@ def test_a_long_random_walk_settles(method):
     log = from_paths([there + 1, there[::-1]], 1, [True, True])
     # Each of states 1 to 5,000 has one move to either side, but the walk ends at 5,001 and at 0.
     assert_allclose(method(log, 1)[1:], there[1:] * (5001 - there[1:]), rtol=1e-7)
+
+
+def test_only_what_does_not_fill_in_is_factorised():
+    def factorisations(successors):
+        rows = np.repeat(np.arange(5000), 3)
+        return len(
+            list(approximate_inverses(sparse.csr_array((np.full(15_000, 0.1001), (rows, successors)))))
+        )
+
+    assert factorisations((np.arange(5000)[:, None] + [-1, 1, 2]).ravel() % 5000) == 2
+    assert factorisations(np.random.default_rng(0).integers(5000, size=15_000)) == 0
 
 
 @pytest.mark.parametrize("method", TD_LIMITS)
