@@ -1,42 +1,102 @@
 """One run again, with every step kept."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxtd.checks import InputError
-from jaxtd.engine.budget import Budget
+from jaxtd.checks import InputError, check_integer
+from jaxtd.core.rng import Rng
+from jaxtd.core.spaces import Space
+from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
 from jaxtd.engine.drivers.alone import close_episode
 from jaxtd.engine.lanes import Trajectory
-from jaxtd.engine.settings import Setting
+from jaxtd.engine.replay_table import Note, note_step, tabulate
 from jaxtd.engine.simulation import Carry, Simulation
-from jaxtd.engine.single import Run, assemble, run
+from jaxtd.engine.single import Run, assemble, named_setting, run
 from jaxtd.engine.streams import Streams
 from jaxtd.envs.base import Env
 from jaxtd.identity import code_digest, tracing_as
 from jaxtd.learners import Learner, Transition
 from jaxtd.metrics import Metric
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MAX_REPLAY_BYTES = 4 << 30
+MAX_TABLE_STEPS = 1_000_000
+STEPS_SHOWN = 30
 
 
-class Replay(NamedTuple):
-    """A run with its whole trajectory, as NumPy arrays with a first axis of steps."""
-
+class _Arrays(NamedTuple):
     run: Run
     transitions: Transition
-    weights: Any  # after each step, and after the updates owed if the step ended an episode
+    weights: Any
+
+
+class Replay(_Arrays):
+    """A run with its whole trajectory. It prints as the start of its `table`.
+
+    Attributes:
+        run: What `run` returns.
+        transitions: NumPy arrays with a first axis of steps.
+        weights: After each step, and after the updates owed if the step ended an episode.
+    """
+
+    _take_notes: Callable[[int], Note] | None = None
+
+    def table(self, steps: int | None = None) -> "pd.DataFrame":
+        """A row for each step, or the first `steps`: S, A, R, S′, the target, δ and the changed values.
+
+        A learner that does not learn from each step's own TD error, such as Monte Carlo, has no target or δ.
+        """
+        total = len(self.transitions.reward)
+        steps = total if steps is None else min(check_integer("steps", steps, 1), total)
+        if steps > MAX_TABLE_STEPS:
+            raise InputError(f"a table holds at most {MAX_TABLE_STEPS:,} steps, not {steps:,}; give `steps`")
+        transitions = jax.tree.map(lambda column: np.asarray(column[:steps]), self.transitions)
+        return tabulate(transitions, self._take_notes(steps) if self._take_notes else Note({}, {}))
+
+    def __repr__(self) -> str:
+        return f"{self.table(STEPS_SHOWN).to_string(max_colwidth=80)}\n{self._length()}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.table(STEPS_SHOWN).to_html()}<p>{self._length()}</p>"
+
+    def _length(self) -> str:
+        total = len(self.transitions.reward)
+        return f"{min(total, STEPS_SHOWN)} of {total:,} steps" + "; table() has them all" * (
+            total > STEPS_SHOWN
+        )
 
 
 def replay(
-    env: Env, learner: Learner, seed: int = 0, *, metrics: Sequence[str | Metric] | None = None, **budget: Any
+    env: Env | str,
+    learner: Learner | str,
+    seed: int = 0,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    record_every: int | None = None,
+    max_episode_steps: int | None = None,
+    metrics: Sequence[str | Metric] | None = None,
+    divergence_factor: float = DEFAULT_DIVERGENCE_FACTOR,
 ) -> Replay:
     """`run`, with the same arguments, keeping every transition and the weights after it."""
-    outcome = jax.device_get(run(env, learner, seed, metrics=metrics, **budget))
+    setting = named_setting(env, learner)
+    budget = Budget(
+        episodes=episodes,
+        steps=steps,
+        record_every=record_every,
+        max_episode_steps=max_episode_steps,
+        divergence_factor=divergence_factor,
+    )
+    outcome = jax.device_get(run(*setting, seed, metrics=metrics, **asdict(budget)))
     steps = int(outcome.steps)
     needed = steps * (64 + sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(outcome.weights)))
     if needed > MAX_REPLAY_BYTES:
@@ -44,20 +104,39 @@ def replay(
             f"the weights after each of {steps:,} steps take {needed / 2**30:.1f} GiB, over the limit of "
             f"{MAX_REPLAY_BYTES >> 30}; replay fewer episodes or steps, which gives the start of the same run"
         )
-    simulation, start = assemble(Setting(env, learner), seed, Budget(**budget), metrics)
-    with tracing_as(code_digest(simulation.env, simulation.learner, simulation.metrics)):
-        return Replay(
-            outcome, *jax.device_get(jax.jit(_every_step, static_argnums=2)(simulation, start, steps))
-        )
+    simulation, start = assemble(setting, seed, budget, metrics)
+    again = partial(_run_again, simulation, start, _digest(simulation))
+    replayed = Replay(outcome, *again(_transition_and_weights, steps))
+    replayed._take_notes = partial(again, note_step)  # Left for later, since it reads every state's value.
+    return replayed
 
 
-def _every_step(simulation: Simulation, seed: Array, steps: int) -> tuple[Transition, Any]:
+def _digest(simulation: Simulation) -> Any:
+    return code_digest(simulation.env, simulation.learner, simulation.metrics)
+
+
+def _run_again(simulation: Simulation, seed: Array, digest: Any, keep: Callable[..., Any], steps: int) -> Any:
+    if _digest(simulation) != digest:
+        raise InputError("the code of this replay's learner or task has changed since; replay it again")
+    with tracing_as(digest):
+        return jax.device_get(jax.jit(_every_step, static_argnums=(2, 3))(simulation, seed, keep, steps))
+
+
+def _transition_and_weights(
+    learner: Learner, space: Space, before: Any, t: Transition, rng: Rng, after: Any
+) -> Any:
+    return t, learner.weights(after)
+
+
+def _every_step(simulation: Simulation, seed: Array, keep: Callable[..., Any], steps: int) -> Any:
+    """What `keep` makes of each step, and of the learner's states before and after it."""
     streams, trajectory = Streams.of(seed), Trajectory.of(simulation)
 
-    def step(carry: Carry, time: Array) -> tuple[Carry, tuple[Transition, Any]]:
+    def step(carry: Carry, time: Array) -> tuple[Carry, Any]:
         draws = streams.at(time)
-        transition = trajectory.read(lambda simulation, carry: simulation.step(carry, draws)[1], carry)
+        before, transition = trajectory.read(lambda s, carry: (carry.state, s.step(carry, draws)[1]), carry)
         carry = close_episode(trajectory, trajectory.move(Simulation.advance, carry, draws), streams)
-        return carry, (transition, trajectory.read(lambda s, carry: s.learner.weights(carry.state), carry))
+        after = trajectory.read(lambda _, carry: carry.state, carry)
+        return carry, keep(simulation.learner, simulation.env.space, before, transition, draws.learn, after)
 
     return lax.scan(step, trajectory.start(streams), jnp.arange(steps, dtype=jnp.uint32))[1]

@@ -10,6 +10,7 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_integer
+from jaxtd.core.naming import built
 from jaxtd.engine import weighting
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
 from jaxtd.engine.drivers.masked import whole_run
@@ -25,9 +26,9 @@ from jaxtd.engine.settings import (
 )
 from jaxtd.engine.simulation import Simulation
 from jaxtd.engine.streams import Streams
-from jaxtd.envs import Env, TaskFamily
+from jaxtd.envs import ENVS, Env, TaskFamily
 from jaxtd.identity import code_digest, tracing_as
-from jaxtd.learners import Learner
+from jaxtd.learners import LEARNERS, Learner
 from jaxtd.metrics import Metric, choose_metrics, on_host
 from jaxtd.parts import is_traced
 
@@ -45,8 +46,8 @@ class Run(NamedTuple):
 
 
 def run(
-    env: Env,
-    learner: Learner,
+    env: Env | str,
+    learner: Learner | str,
     seed: ArrayLike = 0,
     *,
     episodes: int | None = None,
@@ -56,7 +57,7 @@ def run(
     metrics: Sequence[str | Metric] | None = None,
     divergence_factor: float = DEFAULT_DIVERGENCE_FACTOR,
 ) -> Run:
-    """The run that a sweep makes for this setting and whole-number `seed`.
+    """The run that a sweep makes for this setting and whole-number `seed`. Names get their defaults.
 
     It works under `jit` and `vmap`, and under `grad` with respect to a prediction learner's numbers.
     A learner that stores episodes sets aside room for `max_episode_steps`, so lower that in a large batch.
@@ -72,7 +73,7 @@ def run(
         max_episode_steps=max_episode_steps,
         divergence_factor=divergence_factor,
     )
-    simulation, start = assemble(Setting(env, learner), seed, budget, metrics)
+    simulation, start = assemble(named_setting(env, learner), seed, budget, metrics)
     with tracing_as(code_digest(simulation.env, simulation.learner, simulation.metrics)):
         outcome = _simulate(simulation, start)
     for metric in simulation.metrics:
@@ -82,6 +83,11 @@ def run(
                 metric.conclude, raw.shape[:1], simulation.env, simulation.learner, raw
             )
     return outcome
+
+
+def named_setting(env: Any, learner: Any) -> Setting:
+    """The setting of an environment and a learner, either of which may be given by name."""
+    return Setting(built(env, "env", ENVS), built(learner, "learner", LEARNERS))
 
 
 def assemble(

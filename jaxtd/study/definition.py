@@ -12,13 +12,13 @@ import numpy as np
 
 from jaxtd import engine
 from jaxtd.checks import InputError, check_choice, check_integer
+from jaxtd.core.naming import IMPORT_PATH, resolve
 from jaxtd.core.rng import Rng
 from jaxtd.engine.settings import with_gamma
 from jaxtd.envs import TaskFamily
 from jaxtd.identity import fingerprint
 from jaxtd.metrics import METRICS, Metric, choose_metrics
 from jaxtd.study.design import Design, blaming
-from jaxtd.study.expand import IMPORT_PATH, resolve
 from jaxtd.study.limits import SEED_VALUES, Size
 
 

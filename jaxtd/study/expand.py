@@ -4,8 +4,6 @@ import dataclasses
 import inspect
 import itertools
 import math
-import pkgutil
-import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -15,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxtd.checks import InputError, check_integer, suggest
+from jaxtd.core.naming import resolve
 from jaxtd.envs import FiniteMDP, TaskFamily
 from jaxtd.parts import Part
 from jaxtd.study.describe import Description, Key, Registry, describe, name_of
 from jaxtd.study.grids import Distribution, FileBeside, Fixed, Grid, is_axis
 from jaxtd.study.limits import MAX_SETTINGS
 
-IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
 POLICY_KEYS = {"policy": None, "behaviour": None, "policy_epsilon": 0.0}
 _SAMPLING_KEYS = ("samples", "sample_seed")
 _NO_DEFAULT = inspect.Parameter.empty
@@ -147,20 +145,6 @@ class Expansion:
             raise InputError(f"{name} is an empty list; give it at least one value")
         self.swept[key] = None
         return values.tolist() if hasattr(values, "tolist") else list(values)
-
-
-def resolve(name: str, kind: str, named: Registry) -> Any:
-    """What `name` stands for: an entry of `named`, or the user's own `package.module:Name`, imported."""
-    if name in named:
-        return named[name]
-    if not IMPORT_PATH.fullmatch(name):
-        raise InputError(f"unknown {kind} {name!r}; {suggest(name, named)}")
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
-        raise InputError(
-            f"cannot import the {kind} {name!r} ({error}); install its module or put it beside the study file"
-        ) from error
 
 
 def _factory(source: Any, key: Key, named: Registry) -> _Factory:

@@ -13,13 +13,13 @@ import jax
 import numpy as np
 
 from jaxtd.checks import InputError
+from jaxtd.core.naming import IMPORT_PATH
 from jaxtd.envs import ENVS
 from jaxtd.identity.fields import changed_fields, is_built_in
 from jaxtd.learners import OPTIMIZERS
 from jaxtd.metrics import Metric
 from jaxtd.parts import Part
 from jaxtd.study.design import Design
-from jaxtd.study.expand import IMPORT_PATH
 from jaxtd.study.grids import Distribution, Fixed, Grid
 
 MAX_ARRAY_BYTES = 64_000_000

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxtd.checks import InputError
+from jaxtd.core.naming import IMPORT_PATH
 from jaxtd.engine import Budget
 from jaxtd.storage.spec import Throughput
-from jaxtd.study.expand import IMPORT_PATH
 from jaxtd.study.recipe import MAX_ARRAY_BYTES, read_recipe
 from jaxtd.study.replaying import check_same_fields
 from jaxtd.study.result import Result
