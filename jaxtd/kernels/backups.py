@@ -12,7 +12,7 @@ def td_target(r_t: ArrayLike, discount_t: ArrayLike, v_t: ArrayLike) -> Array:
     >>> td_target(-1.0, jnp.array([0.5, 0.0]), jnp.array([8.0, jnp.nan])).tolist()
     [3.0, -1.0]
     """
-    return r_t + weighted(discount_t, v_t)
+    return weighted(discount_t, v_t) + r_t
 
 
 def weighted(weight: ArrayLike, value: ArrayLike) -> Array:

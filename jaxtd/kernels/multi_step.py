@@ -104,7 +104,7 @@ def retrace(
     """
     follows = cut(discount_t, truncated_t)
     target, behaviour = (finite_if_unused(p, follows) for p in (action_value(pi_t, a_t), mu_t))
-    c_t = lambda_ * jnp.minimum(1, target / (behaviour + eps))
+    c_t = jnp.minimum(1, target / (behaviour + eps)) * lambda_
     returns = general_off_policy_returns_from_action_values(
         q_t, a_t, r_t, discount_t, c_t, pi_t, stop_target_gradients, truncated_t=truncated_t
     )

@@ -49,7 +49,8 @@ def by_rows(*rows: str) -> Callable[[Callable[P, Array]], Callable[P, Array]]:
             }
             leading = _leading_axes({name: jnp.shape(value) for name, value in given.items()}, rows)
             shared = {name: value for name, value in given.items() if not leading[name]}
-            function: Callable[..., Array] = functools.partial(kernel, **shared)
+            function: Callable[..., Array] = kernel
+            function = functools.partial(function, **shared)
             for _ in max(leading.values(), key=len):
                 function = jax.vmap(function)
             return function(**{name: value for name, value in given.items() if leading[name]})

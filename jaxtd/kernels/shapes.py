@@ -40,7 +40,7 @@ def shapes(**specs: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
                 or signature.parameters[name].default is inspect.Parameter.empty
             }
             for name, array in arrays.items():
-                if array.dtype == bool and name in kwargs and "r_t" not in kwargs:
+                if array.dtype == bool and name in kwargs:
                     array = mapped_like(arrays["r_t"], array, name)
                 narrow = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize < 4
                 call.arguments[name] = array.astype(jnp.float32) if narrow else array

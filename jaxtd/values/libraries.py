@@ -35,7 +35,7 @@ class Adapter:
         """One seed's trained arrays and fixed ones, as they start."""
         arrays = self._split(self._make(key) if self._make else self.example)
         # The example's structure serves every seed, since a new lambda inside would make a structure differ.
-        return jax.tree.structure(self._split(self.example)).unflatten(jax.tree.leaves(arrays))
+        return jax.tree.unflatten(jax.tree.structure(self._split(self.example)), jax.tree.leaves(arrays))
 
     def call(self, trained: Any, fixed: Any, inputs: Array) -> Array:
         """The module's output."""
@@ -66,7 +66,8 @@ class _NNX(Adapter):
     def call(self, trained: Any, fixed: Any, inputs: Array) -> Array:
         from flax import nnx
 
-        module = nnx.merge(nnx.graphdef(self.example), trained, fixed, copy=True)
+        streams = nnx.state(self.example, nnx.RngState)  # No run needs its own: to draw is to change state.
+        module = nnx.merge(nnx.graphdef(self.example), trained, fixed, streams, copy=True)
         before = jax.tree.leaves(nnx.state(module))
         output = module(inputs)
         if list(map(id, jax.tree.leaves(nnx.state(module)))) != list(map(id, before)):
@@ -79,7 +80,8 @@ class _NNX(Adapter):
     def _split(self, module: Any) -> tuple[Any, Any]:
         from flax import nnx
 
-        return nnx.state(module, nnx.Param, ...)
+        trained, _, fixed = nnx.state(module, nnx.Param, nnx.RngState, ...)
+        return trained, fixed
 
 
 class _Linen(Adapter):
