@@ -15,6 +15,7 @@ from jaxtd.analysis.scores import (
     Scores,
     choose_metric,
     direction,
+    diverged_runs,
     ranking_metrics,
     read_scores,
     scalar_metrics,
@@ -71,7 +72,7 @@ def closing_table(
         if wanted.any():
             tables.append(_block(dataset, read_scores(dataset, name, statistic), wanted, statistic, max_rows))
     remarks.append(EXPLANATION if tables else "No recorded metric ranks the settings.")
-    diverged, cut = dataset["diverged"].values, dataset["cut_episodes"].values
+    diverged, cut = diverged_runs(dataset), dataset["cut_episodes"].values
     totals = f"Diverged runs: {diverged.sum():,} of {diverged.size:,}. Cut episodes: {cut.sum():,}."
     opening = [UNFINISHED] if is_unfinished(dataset) else []
     return Text("\n\n".join([*opening, *tables, "\n".join(map(wrap, remarks)), totals]))

@@ -117,9 +117,15 @@ def choose_finalists(
         sample = scores._replace(runs=runs, aggregate=aggregate or "mean").sample()
         samples.append(sample._replace(random=sample.random & [each != scale.reference for each in row]))
         settings.append([None if setting is None else values_of(task.table, setting) for setting in row])
-    titles = " or ".join(dict.fromkeys(task.scores.title for task in tasks))
+    titles = " or ".join(dict.fromkeys(_title(task.scores) for task in tasks))
     label = scales[0].label.replace("{}", titles, 1)
     return Finalists(settings, samples, scores.sign, label[0].upper() + label[1:])
+
+
+def _title(scores: Scores) -> str:
+    """Such as "average RMS error", or "final return per episode"."""
+    label = scores.label
+    return f"{scores.statistic} {label[0].lower() + label[1:] if label[1:2].islower() else label}"
 
 
 def _entries(task: Task, where: Where) -> np.ndarray:

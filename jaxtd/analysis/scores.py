@@ -161,6 +161,7 @@ def read_scores(
         average = np.isfinite(run_scores(dataset, metric, "average")).all(axis=1)
         final = average if average.all() else np.isfinite(run_scores(dataset, metric, "final")).all(axis=1)
         statistic = "final" if np.sum(final & ~average) > 0.5 * np.sum(final | average) else "average"
+    mean, sem = (dataset[f"{metric}_curve_{part}"].values for part in ("mean", "sem"))
     return Scores(
         metric=metric,
         statistic=statistic_name(statistic),
@@ -168,13 +169,16 @@ def read_scores(
         label=dataset[f"{metric}_average"].attrs["long_name"],
         better=direction(dataset, metric),
         runs=run_scores(dataset, metric, statistic),
-        diverged=dataset["diverged"].values | np.asarray(dataset.get("exploded", False)),
+        diverged=diverged_runs(dataset),
         known_variance=known_variance(dataset, metric, statistic),
-        random=runs_differ(dataset[f"{metric}_curve_mean"].values, dataset[f"{metric}_curve_sem"].values).any(
-            1
-        ),
+        random=runs_differ(mean, sem).any(axis=1),
         tiebreak=_tiebreak(dataset, metric),
     )
+
+
+def diverged_runs(dataset: xr.Dataset) -> np.ndarray:
+    """Which runs [setting, seed] diverged, with those that exploded unflagged in results of format 1."""
+    return dataset["diverged"].values | np.asarray(dataset.get("exploded", False))
 
 
 def runs_differ(mean: np.ndarray, sem: np.ndarray) -> Any:

@@ -51,6 +51,11 @@ def run_scores(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.nda
     if f"{metric}_tenths" in dataset and unbroken and not (span % 1).any():
         weights = np.diff(np.clip(np.arange(11), *span))
         return _weighted_mean(dataset[f"{metric}_tenths"].values, weights, skips)
+    if whole and f"{metric}_curve" not in dataset:
+        raise InputError(
+            f"{purpose} needs each run's tenths, which jaxtd 0.1 did not save; use average or final, or run "
+            "the study again into a new folder"
+        )
     edges = np.append(0, np.cumsum(ends - starts))
     weights = np.diff(np.clip(edges, first * edges[-1] / 10, last * edges[-1] / 10))
     return _weighted_mean(kept_curves(dataset, metric, purpose, advice).values, weights, skips)

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxtd.checks import InputError, check_choice
 from jaxtd.envs.base import Env
+from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import Part, is_traced
@@ -49,6 +50,8 @@ class Metric(Part):
         """What the score is measured against, besides the task. Only scores of equal bases are compared."""
         if not self.discounted:
             return {}
+        if learner.differential:
+            return {"values": "differential"}
         return {"gamma": float(env.default_gamma if learner.gamma is None else learner.gamma)}
 
     def is_quick(self, env: Env) -> bool:
@@ -83,7 +86,8 @@ class Metric(Part):
         return bool(self.shape(env)) and type(self).conclude is not Metric.conclude
 
     def require_finite(self, env: Env) -> FiniteMDP:
-        """`env`, for a metric that needs its exact values."""
+        """`env`, for a metric that needs its exact values. Of a family of tasks, one of them."""
+        env = env.example if isinstance(env, TaskFamily) else env
         if not isinstance(env, FiniteMDP):
             raise InputError(
                 f"the metric {self.name} needs a finite task with exact values; use episode_return"

@@ -40,10 +40,10 @@ class RMSE(Metric):
         return len(self.require_finite(env).start) <= _FEW_STATES
 
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
-        return on_host(exact.state_values, env.start.shape, env, learner.gamma)
+        return _exact_values(env, learner, per_action=False)
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
-        return _norm(snapshot.all_values() - reference) / len(reference) ** 0.5
+        return _norm(_errors(snapshot, snapshot.all_values(), reference)) / len(reference) ** 0.5
 
 
 class ValueRMSE(RMSE):
@@ -60,7 +60,7 @@ class ValueRMSE(RMSE):
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
         truth, weights = reference
-        return _norm(weights * (snapshot.all_values() - truth))
+        return _norm(weights * _errors(snapshot, snapshot.all_values(), truth, weights**2))
 
 
 class ProjectedBellmanError(RMSE):
@@ -73,6 +73,8 @@ class ProjectedBellmanError(RMSE):
         super().check(env, learner)
         if not learner.is_linear(env.space):
             raise InputError(f"the metric {self.name} needs linear values; use value_error")
+        if learner.differential:
+            raise InputError(f"the metric {self.name} is for discounted values; use value_error")
 
     def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
         return super().basis(env, learner) | _weighting(self.require_finite(env), learner)
@@ -113,15 +115,79 @@ class ActionRMSE(Metric):
         return super().basis(env, learner) | {"truth": "optimal" if learner.controls else "target"}
 
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
-        solve = exact.optimal_action_values if learner.controls else exact.action_values
-        return on_host(solve, env.target_policy.shape, env, learner.gamma)
+        return _exact_values(env, learner, per_action=True)
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
-        legal = snapshot.env.legal_actions
-        legal = jnp.ones(reference.shape, bool) if legal is None else legal
-        return _norm(jnp.where(legal, snapshot.all_values() - reference, 0.0)) / jnp.sqrt(
-            legal.sum(dtype=float)
+        legal = _legal(snapshot.env)
+        values, truth = (jnp.where(legal, q, 0.0) for q in (snapshot.all_values(), reference))
+        errors = _errors(snapshot, values, truth, legal.astype(float))
+        return _norm(jnp.where(legal, errors, 0.0)) / jnp.sqrt(legal.sum(dtype=float))
+
+
+class Values(Metric):
+    """Each state's estimated value, as a vector: from action values, the best one or the target policy's."""
+
+    name = "values"
+    label = "Estimated value"
+    discounted = True
+
+    def check(self, env: Env, learner: Any) -> None:
+        self.require_finite(env)
+
+    def is_quick(self, env: Env) -> bool:
+        return len(self.require_finite(env).start) <= _FEW_STATES
+
+    def shape(self, env: Env) -> tuple[int, ...]:
+        return self.require_finite(env).start.shape
+
+    def measure(self, snapshot: Snapshot, reference: Any) -> Array:
+        values, env = snapshot.all_values(), snapshot.env
+        if not snapshot.learner.per_action:
+            return values
+        if snapshot.learner.controls:
+            return jnp.max(jnp.where(_legal(env), values, -jnp.inf), axis=1)
+        return jnp.sum(jnp.where(_legal(env), env.target_policy * values, 0.0), axis=1)
+
+
+class Errors(Values):
+    """Each state's estimated value less its exact one, as a vector: v* for control, and vπ for prediction."""
+
+    name = "errors"
+    label = "Error of the value"
+
+    def reference(self, env: FiniteMDP, learner: Any) -> Any:
+        return _exact_values(env, learner, per_action=False)
+
+    def measure(self, snapshot: Snapshot, reference: Any) -> Array:
+        return _errors(snapshot, super().measure(snapshot, None), reference)
+
+
+def _exact_values(env: FiniteMDP, learner: Any, per_action: bool) -> Any:
+    """What the learner estimates: the optimal values if it controls, and otherwise the target policy's."""
+    solve: Any
+    if learner.differential:
+        optimal = exact.optimal_differential_values, exact.optimal_differential_action_values
+        target = exact.differential_values, exact.differential_action_values
+        solve, arguments = (optimal if learner.controls else target)[per_action], [env]
+    else:
+        solvers = (
+            (exact.state_values, exact.action_values),
+            (exact.optimal_values, exact.optimal_action_values),
         )
+        solve, arguments = solvers[learner.controls][per_action], [env, learner.gamma]
+    return on_host(solve, env.target_policy.shape if per_action else env.start.shape, *arguments)
+
+
+def _errors(snapshot: Snapshot, values: Array, truth: Array, weights: Array | None = None) -> Array:
+    """`values` less `truth`. Differential values are defined up to a constant, so the best one is taken."""
+    errors = values - truth
+    if not snapshot.learner.differential:
+        return errors
+    return errors - (errors.mean() if weights is None else jnp.sum(weights * errors) / weights.sum())
+
+
+def _legal(env: FiniteMDP) -> Array:
+    return jnp.ones(env.target_policy.shape, bool) if env.legal_actions is None else env.legal_actions
 
 
 def _weighting(env: FiniteMDP, learner: Any) -> dict[str, float | str]:

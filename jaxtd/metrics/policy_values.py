@@ -53,6 +53,8 @@ class GreedyValue(Metric):
         self.require_finite(env)
         if not learner.per_action:
             raise InputError(f"the metric {self.name} needs a learner of action values; use rmse")
+        if learner.differential:
+            raise InputError(f"the metric {self.name} is for discounted returns; use reward_rate")
         if self.explores and not learner.controls:
             raise InputError(f"the metric {self.name} needs a learner with an epsilon; use greedy_value")
         if self.explores:
@@ -148,19 +150,19 @@ class GreedyTerminates(GreedyValue):
 
 
 class EpsilonGreedyValue(GreedyValue):
-    """The exact value from the start of the current ε-greedy policy, at the current ε."""
+    """The exact value from the start of the policy that the learner now follows, ε-greedy or other."""
 
     name = "epsilon_greedy_value"
-    label = "Value of the ε-greedy policy"
+    label = "Value of the policy followed"
     companions = ()
     explores = True
 
 
 class EpsilonGreedyRegret(GreedyRegret):
-    """The optimal value from the start, less that of the current ε-greedy policy."""
+    """The optimal value from the start, less that of the policy that the learner now follows."""
 
     name = "epsilon_greedy_regret"
-    label = "Regret of the ε-greedy policy"
+    label = "Regret of the policy followed"
     companions = ()
     explores = True
 
@@ -191,7 +193,7 @@ def policy_outcome(
     gamma = 1 - jnp.asarray(stopping, float)
     moves, ending, reward = step[:, :-2], step[:, -2], step[:, -1]
     gap = jnp.zeros_like(reward) if gaps is None else jnp.sum(policy * gaps, axis=1)
-    return _eliminate(jnp.asarray(mdp.start), gamma * moves, stopping + gamma * ending, reward, gap)
+    return _eliminate(jnp.asarray(mdp.start), gamma * moves, gamma * ending + stopping, reward, gap)
 
 
 def _optimum(mdp: FiniteMDP, gamma: float) -> float:

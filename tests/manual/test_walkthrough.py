@@ -38,4 +38,4 @@ def test_the_walkthrough_runs_and_prints_what_it_shows(tmp_path, monkeypatch, ca
                 capsys.readouterr()
                 assert (program, main(arguments)) == ("jaxtd", 0)
     assert compared == 3
-    assert Path("results/best_per_lambda.pdf").exists()
+    assert Path("results/tasks.pdf").exists()

@@ -22,7 +22,7 @@ def measured(name, env, learner, weights=0.0):
     @jax.jit
     def measure(env, reference):
         state = learner.init(env.space, Rng.from_seed(0))
-        state = state._replace(estimate=state.estimate.shift(jax.tree.map(np.ravel, weights)))
+        state = state._replace(estimate=state.estimate.with_weights(learner.weights(state) + weights))
         snapshot = Snapshot(env, learner, state, None, None, None)
         return metric.measure(snapshot, metric.prepare(snapshot, reference))
 
@@ -65,15 +65,14 @@ def test_the_error_of_action_values_is_over_legal_pairs(kind, solve):
     assert_allclose(measured("q_rmse", task(), kind(gamma=0.7), q), truth, rtol=1e-5)
 
 
-def test_metrics_of_episodes_are_those_of_the_latest_and_missing_before_one_ends():
-    names = ["episode_return", "episode_length", "first_action_2", "episodes_completed"]
+def test_the_first_action_is_that_of_the_latest_episode_and_missing_before_one_ends():
+    names = ["first_action_2", "episodes_completed"]
     run, t, _ = jaxtd.replay(task(), learners.TD0(), 0, steps=80, record_every=1, metrics=names)
-    expected = np.tile([np.nan, np.nan, np.nan, 0], (80, 1))
+    expected = np.tile([np.nan, 0], (80, 1))
     for number, episode in enumerate(episodes_of(t), 1):
-        total = sum(step.reward for step in episode)
-        expected[episode[-1].time :] = total, len(episode), episode[0].action == 2, number
+        expected[episode[-1].time :] = episode[0].action == 2, number
     assert np.isnan(expected[0, 0])
-    assert_array_equal(np.unique(expected[-60:, 2]), [0, 1])
+    assert_array_equal(np.unique(expected[-60:, 0]), [0, 1])
     assert_allclose(np.column_stack([run.records[name] for name in names]), expected, atol=1e-5)
 
 
@@ -82,7 +81,10 @@ def test_metrics_of_episodes_are_those_of_the_latest_and_missing_before_one_ends
     [
         ("random_walk", "td0", ["rmse"]),
         ("cliff_walking", "mc_action_values", ["q_rmse"]),
-        ("baird", "q_learning", ["q_rmse"]),
+        ("baird", "q_learning", ["reward_rate"]),
+        ("access_control", "differential_sarsa", ["reward_rate"]),
+        ("access_control", "differential_td", ["rmse"]),
+        ("random_mdp", "sarsa", ["discounted_return", "episode_return", "episode_length"]),
         ("cliff_walking", "sarsa", ["episode_return", "episode_length"]),
         ("mountain_car", "td0", ["episode_return", "episode_length"]),
     ],
@@ -125,3 +127,72 @@ def test_a_misspelt_direction():
 
     with pytest.raises(InputError, match="did you mean 'lower'"):
         Loss()
+
+
+def test_scores_have_one_basis_only_if_their_references_are_equal():
+    def basis(name, env, learner):
+        return METRICS[name].basis(env, learner)
+
+    walk, on, off = envs.random_walk(), learners.TD0(), learners.OffPolicyTD0()
+    assert basis("rmse", walk, learners.TD0(gamma=0.5)) != basis("rmse", walk, on) == {"gamma": 1}
+    assert basis("rmse", task(), on) == basis("rmse", task(), off)
+    for name in "value_error", "projected_bellman_error":
+        assert basis(name, task(), on) != basis(name, task(), off)
+        assert basis(name, walk, on) == basis(name, walk, off)
+    assert basis("q_rmse", task(), learners.Sarsa()) != basis("q_rmse", task(), learners.TDActionValues())
+    assert basis("episode_return", task(), learners.Sarsa(gamma=0.5)) == {}
+
+
+def test_differential_values_are_right_whatever_their_constant():
+    queue, td = envs.access_control(), learners.LEARNERS["differential_td"]()
+    shifted, visits = exact.differential_values(queue) + 7, exact.state_distribution(queue)
+    shifted[-1] += 1
+    share = 1 / len(visits)
+    assert_allclose(measured("rmse", queue, td, shifted), np.sqrt(share * (1 - share)), rtol=1e-4)
+    expected = np.sqrt(visits[-1] * (1 - visits[-1]))
+    assert_allclose(measured("value_error", queue, td, shifted), expected, rtol=1e-3)
+    q = np.nan_to_num(exact.optimal_differential_action_values(queue), neginf=99) + 7
+    for name in "q_rmse", "errors":
+        assert_allclose(
+            measured(name, queue, learners.LEARNERS["differential_q_learning"](), q), 0, atol=1e-4
+        )
+    with pytest.raises(InputError, match="is for discounted values"):
+        METRICS["projected_bellman_error"].check(queue, td)
+
+
+@pytest.mark.parametrize(
+    ("kind", "solve", "of_states"),
+    [
+        (learners.TD0, exact.state_values, exact.state_values),
+        (learners.TDActionValues, exact.action_values, exact.state_values),
+        (learners.QLearning, exact.optimal_action_values, exact.optimal_values),
+    ],
+)
+def test_each_states_value_and_error(kind, solve, of_states):
+    weights = np.nan_to_num(solve(task(), 0.7), neginf=99) + 1
+    assert_allclose(
+        measured("values", task(), kind(gamma=0.7), weights), of_states(task(), 0.7) + 1, atol=1e-5
+    )
+    assert_allclose(measured("errors", task(), kind(gamma=0.7), weights), np.ones(5), atol=1e-5)
+
+
+def test_a_longer_episode_is_better_where_the_task_is_to_last():
+    def better(*names):
+        pairs = [(envs.ENVS[name](), learners.Sarsa()) for name in names]
+        return choose_metrics("episode_length", pairs)[0].better
+
+    assert [better("cart_pole"), better("acrobot"), better("cart_pole", "acrobot")] == [
+        "higher",
+        "lower",
+        None,
+    ]
+
+
+def test_errors_are_weighted_by_the_visits_that_an_episode_limit_allows():
+    walk, learner = envs.random_walk(states=19), learners.TD0(alpha=0)
+    run = jaxtd.run(walk, learner, episodes=1, max_episode_steps=20, metrics="value_error")
+    moves, here, visits = (np.eye(19, k=1) + np.eye(19, k=-1)) / 2, np.eye(19)[9], np.zeros(19)
+    for _ in range(20):
+        visits, here = visits + here, here @ moves
+    expected = np.sqrt(visits @ exact.state_values(walk) ** 2 / visits.sum())
+    assert_allclose(run.records["value_error"], expected, rtol=1e-5)

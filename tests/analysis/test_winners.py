@@ -1,0 +1,44 @@
+"""Real studies in which the wrong setting is easily named best."""
+
+import numpy as np
+import pytest
+
+import jaxtd
+from jaxtd import analysis, envs, exact, grid, learners
+
+
+@pytest.mark.parametrize(
+    ("task_gamma", "budget", "metric"),
+    [(0.95, {"episodes": 30}, "discounted_return"), (1.0, {"steps": 10_000}, "episode_length")],
+)
+def test_an_agent_that_never_learns_does_not_win_a_maze_that_pays_at_its_goal(task_gamma, budget, metric):
+    maze = envs.gridworld(step_reward=0, goal_reward=1, gamma=task_gamma)
+    result = jaxtd.sweep(maze, grid("q_learning", alpha=[0, 0.1, 0.5], gamma=0.95), seeds=10, **budget)
+    (best,) = analysis.best_settings(result)
+    assert best.metric == metric
+    assert 0 not in [best.setting, *best.ties]
+    assert analysis.closing_table(result).startswith(f"Best average {metric}")
+
+
+@pytest.fixture(scope="module")
+def walk():
+    pair = [
+        grid("td0", label, alpha=0.5, gamma=gamma, initial_value=0.5)
+        for label, gamma in (("a", 1), ("b", 0.5))
+    ]
+    return jaxtd.sweep("random_walk", pair, seeds=4000, steps=12, metrics=["errors", "rmse"])
+
+
+def test_two_discounts_are_shown_and_not_compared(walk):
+    assert "b (gamma=0.5)" in analysis.closing_table(walk)
+    with pytest.raises(jaxtd.InputError, match="different references"):
+        analysis.compare(walk, {"learner": "a"}, {"learner": "b"})
+
+
+def test_bias_and_variance_over_seeds_agree_with_the_exact_ones(walk):
+    task = envs.random_walk()
+    curve = exact.learning_curve(task, learners.TD0(alpha=0.5, initial_value=0.5), steps=12)
+    found = analysis.bias_variance(walk, by_state=True).isel(setting=0)
+    np.testing.assert_allclose(found["variance"], curve.variances, atol=1.5e-3)
+    squared_bias = (curve.mean_values - exact.state_values(task)) ** 2
+    np.testing.assert_allclose(found["squared_bias"], squared_bias, atol=3e-3)
