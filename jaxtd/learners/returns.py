@@ -56,6 +56,7 @@ class Returns(Credit):
 
     defers = True
     touches_all_weights: ClassVar[bool] = False
+    waits_for_episode_end = True
 
     @property
     def span(self) -> ArrayLike:
@@ -152,6 +153,8 @@ class NStep(Returns):
     """Each visit moves toward n rewards and the bootstrap after them, n steps late."""
 
     n: int = integer(4, low=1, high=1_000_000_000, traced=True)
+
+    waits_for_episode_end = False
 
     @property
     def span(self) -> ArrayLike:

@@ -99,6 +99,11 @@ class Credit(Part):
         """Whether increments wait for the episode's end."""
         return False
 
+    @property
+    def waits_for_episode_end(self) -> bool:
+        """Whether nothing is learned until an episode ends."""
+        return self.summed
+
     def check(self, learner: "TDLearner", space: Space) -> None:
         """Raise `InputError` if it does not suit this learner or task."""
 
@@ -180,7 +185,7 @@ class TDLearner(Learner[Any]):
 
     @property
     def waits_for_episode_end(self) -> bool:
-        return self.summed
+        return self.credit.waits_for_episode_end
 
     def customises(self, *methods: str) -> bool:
         """Whether a subclass overrides any of these methods."""
