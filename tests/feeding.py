@@ -12,6 +12,8 @@ from jaxtd.schedules import Clock
 
 STATES, ACTIONS, GAMMA, TIME_LIMIT = 5, 3, 0.9, 9
 
+quickly_compiled = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+
 
 @functools.cache
 def task():
@@ -21,7 +23,7 @@ def task():
     policy, behaviour = (legal * random.uniform(0.4, 1, legal.shape) for _ in range(2))
     return jaxtd.finite_mdp(
         random.dirichlet(np.full(STATES + 1, 2.0), legal.shape),
-        random.normal(size=(*legal.shape, STATES + 1)),
+        random.normal(size=(*legal.shape, STATES + 1)) * (np.arange(STATES + 1) < STATES)[:, None, None],
         terminal_states=[STATES],
         start=[0.5, 0.3, 0.2, 0, 0, 0],
         gamma=GAMMA,
@@ -64,7 +66,7 @@ def feed(learner, transitions, space=None, weights=None):
     return jax.device_get(_feed(learner, space, transitions, bits, weights))
 
 
-@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+@quickly_compiled
 def _feed(learner, space, transitions, bits, weights):
     state = learner.start(space, jaxtd.Rng.of_bits(bits[0]), space.blank_observation(), 16)
     if weights is not None:

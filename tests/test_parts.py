@@ -38,6 +38,19 @@ def test_numbers_are_leaves_and_shapes_and_choices_are_static():
     assert paths == [".stiffness", ".damping", ".delay", ".coil.turns"]
 
 
+@pytest.mark.parametrize(
+    ("annotation", "traced"),
+    [
+        *((each, True) for each in (int | float, float | int, "int | float", "None | float", Any, "Unknown")),
+        *((each, False) for each in ("None | int", "Optional[int]", int | bool, float | str, "Callable")),
+    ],
+    ids=str,
+)
+def test_the_whole_annotation_decides_what_is_traced(annotation, traced):
+    kind = type("Kind", (Part,), {"__annotations__": {"x": annotation}, "x": 1, "__module__": __name__})
+    assert bool(jax.tree.leaves(kind())) == traced
+
+
 def test_any_spelling_of_a_number_compiles_once_and_a_static_field_again():
     traces = []
     force = jax.jit(lambda spring: traces.append(spring.count) or spring.stiffness * spring.count)

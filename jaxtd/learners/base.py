@@ -1,6 +1,6 @@
 """What a learner is."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -36,6 +36,10 @@ class Learner(Part, Generic[State]):
 
     def check(self, space: Space) -> None:
         """Raise `InputError` if this learner cannot work on `space`."""
+
+    def settled(self, space: Space) -> Self:
+        """This learner, with the defaults that depend on the task written out."""
+        return self
 
     def init(self, space: Space, rng: Rng) -> State:
         """The state before any experience: any pytree of arrays."""

@@ -20,6 +20,8 @@ class EmphaticTrace(Credit):
 
     lam: float = number(0.9, 0, 1)
 
+    has_trace = True
+
     def check(self, learner: TDLearner, space: Space) -> None:
         _require_state_values(learner)
 
@@ -45,6 +47,8 @@ class GradientTrace(Credit):
     eta: float = number(1.0, low=0)
     beta: float | None = number(None, low=0)  # the pull of the second weights toward zero
     follows_expected_error: bool = False  # The weights move by (hᵀx) x in place of δ z.
+
+    has_trace = True
 
     def check(self, learner: TDLearner, space: Space) -> None:
         _require_state_values(learner)

@@ -1,6 +1,6 @@
 """A TD learner: a policy, a backup that says what the next state is worth, and a way to assign credit."""
 
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -19,9 +19,11 @@ from jaxtd.learners.transition import Transition, required
 from jaxtd.parts import Part, nested, number
 from jaxtd.schedules import Clock, counts_visits, scheduled
 from jaxtd.values import Representation, values_field
+from jaxtd.values.sparse import Partitions
 
 # A plain float32 sum stalls about 2⁻²⁴ / α of a value's size from its target, which shows below this α.
 SMALL_STEP = 2.0**-10
+_DEFAULT_ALPHA = float("0.1")  # An object of its own, so that `is` tells it from a 0.1 that was given.
 
 Memory = TypeVar("Memory")
 
@@ -92,6 +94,7 @@ class Credit(Part):
     defers: ClassVar[bool] = (
         False  # It stores steps and works out returns, as the subclasses of `Returns` do.
     )
+    has_trace: ClassVar[bool] = False
     touches_all_weights: ClassVar[bool] = True
 
     @property
@@ -142,22 +145,26 @@ class TDLearner(Learner[Any]):
     `td_error` or `learn`, and keeps every representation, schedule and optimizer.
     """
 
-    alpha: Any = scheduled(0.1)
+    alpha: Any = scheduled(_DEFAULT_ALPHA)
     initial_value: float = number(0.0)
     values: Representation = values_field("natural")
     optimizer: Optimizer | None = nested(None, Optimizer, OPTIMIZERS)
-    split_alpha: bool = False
+    split_alpha: bool | None = None
 
     needs_linear: ClassVar[bool] = False
 
-    _derived = ("_compensated",)
+    _derived = ("_compensated", "_splits_unasked")
     _compensated = True
+    _splits_unasked = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         # Settings on the two sides of this line compile apart, so that ordinary steps pay nothing for it.
         plain = all(isinstance(step, float) and not 0 < step < SMALL_STEP for step in self._step_sizes())
         object.__setattr__(self, "_compensated", not plain)
+        # A trace on several tilings diverges at the default α, unless they share it.
+        unasked = self.alpha is _DEFAULT_ALPHA and self.split_alpha is None and not self.optimizer
+        object.__setattr__(self, "_splits_unasked", unasked and self.credit.has_trace)
 
     @property
     def backup(self) -> Backup:
@@ -209,6 +216,11 @@ class TDLearner(Learner[Any]):
         self.backup.check(self)
         self.credit.check(self, space)
 
+    def settled(self, space: Space) -> Self:
+        values = self.values.resolve(space)
+        several = self._splits_unasked and isinstance(values, Partitions) and values.shape(space)[0] > 1
+        return self.evolve(split_alpha=True) if several else self
+
     def outputs(self, space: Space) -> tuple[int, ...]:
         """The shape of an observation's values."""
         return (space.num_actions,) if self.per_action else ()
@@ -236,7 +248,9 @@ class TDLearner(Learner[Any]):
             stored=Store(weights),
             shape=shape,
             alpha=self.alpha,
-            alpha_shares=len(representation.entries(context, *blank)) if self.split_alpha else 1,
+            alpha_shares=len(representation.entries(context, *blank))
+            if self.settled(space).split_alpha
+            else 1,
             optimizer=self.optimizer,
             optimizer_state=self.optimizer and self.optimizer.build(0.0).init(weights),
             visits=Store(jnp.zeros(weights.shape, jnp.uint32)) if counts else None,

@@ -38,6 +38,8 @@ class Trace(Credit):
     update: str = choice("online", "summed")
     correction: str = choice(*CORRECTIONS)
 
+    has_trace = True
+
     @property
     def summed(self) -> bool:
         return self.update == "summed"
@@ -103,6 +105,8 @@ class DutchTrace(Credit):
     """
 
     lam: float = number(0.9, 0, 1)
+
+    has_trace = True
 
     def check(self, learner: TDLearner, space: Space) -> None:
         if not learner.is_linear(space):

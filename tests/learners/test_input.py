@@ -117,3 +117,12 @@ def test_names():
         pass
 
     assert [learner_name(each) for each in (TD0(), TD0, Mine())] == ["td0", "td0", "Mine"]
+
+
+def test_an_optimizers_factory_may_take_any_keyword():
+    def chained(learning_rate, **options):
+        return optax.adam(learning_rate, **options)
+
+    assert jax.tree.leaves(optimizer(chained, b1=0.5, nesterov=True)) == [0.5]
+    with pytest.raises(InputError, match="cannot make an update"):
+        optimizer(chained, beta1=0.5)
