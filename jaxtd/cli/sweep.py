@@ -43,11 +43,11 @@ def execute(arguments: argparse.Namespace) -> int:
         _join_hosts(*explicit)
     study = load_study(arguments.study)
     if arguments.dry_run:
-        print(study.estimate(arguments.out))
+        print(study.estimate(arguments.out, trial=True))
         return 0
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* episodes were cut")  # The closing table counts them.
+            warnings.filterwarnings("ignore", ".* (episodes were cut|is on a slow path)")  # Both are printed.
             result = study.run(
                 arguments.out,
                 progress=not arguments.no_progress,

@@ -6,6 +6,7 @@ import inspect
 import sys
 import types
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from jaxtd.identity.fields import ARRAYS, PLAIN, array_digest, digest
@@ -46,6 +47,8 @@ def _children(value: Any, names: frozenset[str]) -> Any:
         return value
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
+    if isinstance(value, PurePath):
+        return (value.name,)  # Its folder may move.
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if isinstance(value, types.CodeType):
@@ -67,7 +70,11 @@ def _children(value: Any, names: frozenset[str]) -> Any:
         return value.__bases__, {k: v for k, v in vars(value).items() if k == "__call__" or k[:2] != "__"}
     if inner := getattr(value, "__wrapped__", None) or getattr(value, "fget", None):
         return (inner,)
-    return type(value), getattr(value, "__name__", None), getattr(value, "__dict__", None) or _shown(value)
+    slots = {
+        name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ()) if name[:2] != "__"
+    }
+    attributes = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    return type(value), getattr(value, "__name__", None), attributes or _shown(value)
 
 
 def _named(holder: Any, names: frozenset[str]) -> list[Any]:
@@ -86,7 +93,7 @@ def _names(code: types.CodeType) -> Iterator[str]:
 
 
 def _shown(value: Any) -> str:
-    """What an object without attributes says of itself, such as a path, unless that is its address."""
+    """What an object without attributes says of itself, unless that is its address."""
     text = repr(value)
     return "" if " at 0x" in text else text
 

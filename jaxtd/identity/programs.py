@@ -7,7 +7,7 @@ constant does. The text of a jaxpr has none of these virtues.
 
 import enum
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -57,7 +57,8 @@ def sample(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def _outputs(program: Any, arguments: Sequence[str], effects: list[str]) -> list[str]:
-    jaxpr, constants = getattr(program, "jaxpr", program), getattr(program, "consts", ())
+    jaxpr: Any = getattr(program, "jaxpr", program)
+    constants = getattr(program, "consts", ())
     known = dict(zip(jaxpr.invars, arguments, strict=True))
     known |= zip(jaxpr.constvars, map(_constant, constants), strict=True)
 
@@ -74,11 +75,13 @@ def _outputs(program: Any, arguments: Sequence[str], effects: list[str]) -> list
             results = _outputs(parameters.get("jaxpr") or parameters["call_jaxpr"], inputs, effects)
         elif name == "convert_element_type" and equation.invars[0].aval.dtype == parameters["new_dtype"]:
             results = inputs
+        elif name == "unstack":  # Versions of JAX unpack an array either in this way or by slices.
+            shape, axis = equation.invars[0].aval.shape, parameters["axis"]
+            results = [_entry(inputs[0], shape, axis, index) for index in range(shape[axis])]
         else:
-            operation = digest(name, _parameters(equation), inputs)
+            operation = digest(name, _parameters(name, parameters, equation.invars), inputs)
             results = [
-                digest(operation, i, str(getattr(v.aval, "shape", "")))
-                for i, v in enumerate(equation.outvars)
+                digest(operation, i, getattr(v.aval, "shape", None)) for i, v in enumerate(equation.outvars)
             ]
             if any("Debug" not in type(effect).__name__ for effect in equation.effects):
                 effects.append(operation)
@@ -90,13 +93,28 @@ def _constant(value: Any) -> str:
     return array_digest(value if isinstance(value, jax.Array) else np.asarray(value))
 
 
-def _parameters(equation: Any) -> list[Any]:
-    spelled = {k: _parameter(v) for k, v in equation.params.items() if k not in _IMMATERIAL}
-    if equation.primitive.name == "pure_callback":
-        samples = [sample(atom.aval.shape, atom.aval.dtype) for atom in equation.invars]
-        spelled["callback"] = host_digest(equation.params["callback"], samples)
-    elif equation.primitive.name == "io_callback":
-        spelled["callback"] = bytecode_digest(equation.params["callback"])
+def _entry(array: str, shape: tuple[int, ...], axis: int, index: int) -> str:
+    """`array` at `index` along `axis`, as a slice and then a squeeze."""
+    before, after = shape[:axis], shape[axis + 1 :]
+    bounds = {
+        "start_indices": [0] * axis + [index] + [0] * len(after),
+        "limit_indices": [*before, index + 1, *after],
+    }
+    sliced = digest(digest("slice", _parameters("slice", bounds), [array]), 0, (*before, 1, *after))
+    return digest(
+        digest("squeeze", _parameters("squeeze", {"dimensions": [axis]}), [sliced]), 0, (*before, *after)
+    )
+
+
+def _parameters(operation: str, parameters: Mapping[str, Any], inputs: Sequence[Any] = ()) -> list[Any]:
+    spelled = {name: _parameter(value) for name, value in parameters.items() if name not in _IMMATERIAL}
+    if operation == "slice" and set(parameters.get("strides") or ()) == {1}:
+        del spelled["strides"]
+    elif operation == "pure_callback":
+        samples = [sample(atom.aval.shape, atom.aval.dtype) for atom in inputs]
+        spelled["callback"] = host_digest(parameters["callback"], samples)
+    elif operation == "io_callback":
+        spelled["callback"] = bytecode_digest(parameters["callback"])
     return sorted((name, text) for name, text in spelled.items() if text is not None)
 
 

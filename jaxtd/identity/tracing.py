@@ -126,7 +126,7 @@ def _use_learner(call: _Calls, env: Any, learner: Any) -> None:
     call("end_episode", state)
     call("weights", state)
     call("predict", state, t.observation)
-    if learner.is_linear(env.space):
+    if learner.is_linear(env.space) and not learner.per_action:
         call("features", state, t.observation)
     if learner.controls:
         call("act", state, t.observation, t.legal, t.clock, rng)
@@ -150,7 +150,7 @@ def _use_metric(call: _Calls, env: Any, learner: Any, metric: Any, reference: An
     snapshot = Snapshot(
         env,
         learner,
-        **{name: _unknown(name, like) for name, like in counts.items() if name in Snapshot._fields},
+        **{name: _unknown(name, like) for name, like in counts.items()},
     )
     call("measure", snapshot, _unknown("prepared", call("prepare", snapshot, reference)))
 

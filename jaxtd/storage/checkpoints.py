@@ -1,17 +1,18 @@
-"""Finished runs, saved every few seconds in shard files that are never changed."""
+"""Work saved every few seconds: finished runs in shard files that are never changed, and runs under way."""
 
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from time import monotonic
 
 import numpy as np
 
-from jaxtd.engine import Finished
+from jaxtd.engine import Finished, Paused
 from jaxtd.storage import format1
 from jaxtd.storage.atomic import read_arrays, write_arrays
+from jaxtd.storage.paused import PausedBlocks
 from jaxtd.storage.spec import AsOf, Identity, present_versions
 from jaxtd.storage.tally import Moments, Tally, run_variables
 
@@ -26,6 +27,7 @@ class Checkpoints:
 
     def __init__(self, folder: Path, identity: Identity, as_of: AsOf) -> None:
         self._folder, self._identity, self._as_of = folder, identity, as_of
+        self.paused = PausedBlocks(folder, identity)
         self._known: set[Path] = set()
         self._unsaved: list[Finished] = []
         self._unsaved_bytes = 0
@@ -37,13 +39,16 @@ class Checkpoints:
         self._unsaved_bytes += sum(values.nbytes for values in run_variables(block).values())
         self._unsaved_bytes += sum(2 * reduced.mean.nbytes for reduced in block.metrics.values())
 
-    def save_if_due(self) -> None:
-        """Save if it is time to, or if too much is waiting."""
-        if self._unsaved and (monotonic() > self._due or self._unsaved_bytes > _MOST_UNSAVED_BYTES):
-            self.save()
+    @property
+    def are_due(self) -> bool:
+        """Whether it is time to save, or too much is waiting."""
+        return monotonic() > self._due or self._unsaved_bytes > _MOST_UNSAVED_BYTES
 
-    def save(self) -> None:
-        """Write what is unsaved: one shard for each shape of weights and metrics."""
+    def save(self, under_way: Iterable[Paused], done: np.ndarray) -> None:
+        """Write the finished blocks, in one shard for each shape of weights and metrics, and the others.
+
+        `done` [setting, seed] are the runs that were restored or added.
+        """
         began, by_shapes = monotonic(), defaultdict(list)
         for block in self._unsaved:
             by_shapes[tuple((name, x.shape[2:]) for name, x in run_variables(block).items())].append(block)
@@ -52,6 +57,7 @@ class Checkpoints:
             write_arrays(path, self._shard(blocks))
             self._known.add(path)
         self._unsaved, self._unsaved_bytes = [], 0
+        self.paused.save(under_way, done)
         self._due = began + max(SAVE_EVERY_SECONDS, (monotonic() - began) / SAVING_SHARE)
 
     def restore(self, tally: Tally) -> int:

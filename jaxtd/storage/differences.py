@@ -18,7 +18,7 @@ def differences(study: Identity, saved: Identity, versions: Sequence[Versions]) 
     rows = {name: row for row, name in enumerate(study.fingerprints)}
     gone = [row for row, name in enumerate(saved.fingerprints) if name not in rows]
     if gone and not any(text.startswith("metrics was") for text in found):
-        cause = _explain_absence(study, saved.fingerprints[gone[0]], saved.descriptions[gone[0]], versions)
+        cause = _explain_absence(study, saved, gone[0], versions)
         found.append(f"{len(gone):,} of its {len(saved.fingerprints):,} settings would be dropped ({cause})")
     if corrected := dict.fromkeys(
         filter(None, (study.corrected.get(rows.get(f, -1)) for f in saved.fingerprints))
@@ -65,10 +65,8 @@ def _changed_terms(study: Identity, saved: Identity) -> Iterator[str]:
             )
 
 
-def _explain_absence(
-    study: Identity, fingerprint: str, description: str, versions: Sequence[Versions]
-) -> str:
-    old = json.loads(description)
+def _explain_absence(study: Identity, saved: Identity, gone: int, versions: Sequence[Versions]) -> str:
+    fingerprint, old = saved.fingerprints[gone], json.loads(saved.descriptions[gone])
 
     def changed_keys(row: int) -> list[str]:
         new = json.loads(study.descriptions[row])
@@ -80,7 +78,10 @@ def _explain_absence(
         if unverifiable := own.get("env") or own.get("learner"):
             return _unverifiable(unverifiable)
     else:
-        for row in nearest, *range(len(study.fingerprints)):
+        held = set(saved.fingerprints)
+        for row in (
+            row for row in (nearest, *range(len(study.fingerprints))) if study.fingerprints[row] not in held
+        ):
             if cause := changed_code(fingerprint, study.fingerprints[row], study.own_code[row], versions):
                 return cause
     keys, new = changed_keys(nearest), json.loads(study.descriptions[nearest])

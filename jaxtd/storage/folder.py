@@ -22,6 +22,7 @@ from jaxtd.storage.dataset import identity_of, restore_tally
 from jaxtd.storage.differences import differences
 from jaxtd.storage.manifest import MANIFEST, read_manifest, write_manifest
 from jaxtd.storage.netcdf import opened, write_dataset
+from jaxtd.storage.paused import PAUSED
 from jaxtd.storage.spec import AsOf, Identity, Spec, Versions
 from jaxtd.storage.tally import Tally
 
@@ -56,7 +57,8 @@ class Folder:
                 self._restore_results(tally, dataset)
         elif not (self.checkpoint_folder / MANIFEST).exists():
             self._check_no_foreign_files()
-        if any(self.checkpoint_folder.glob(SHARDS)) and (manifest := read_manifest(self.checkpoint_folder)):
+        has_work = any(path for pattern in (SHARDS, PAUSED) for path in self.checkpoint_folder.glob(pattern))
+        if has_work and (manifest := read_manifest(self.checkpoint_folder)):
             advice = f"use another folder, or delete the unfinished work in {self.checkpoint_folder}"
             self._check(manifest.spec.identity, [manifest.versions], advice)
         self.restore_checkpoints(tally)
@@ -83,7 +85,7 @@ class Folder:
             from jaxtd.plot import save_figures
 
             save_figures(dataset, self.path, figures)
-        for pattern in SHARDS, PARTIAL_FILES, MANIFEST, FINISHED_HOSTS:
+        for pattern in SHARDS, PAUSED, PARTIAL_FILES, MANIFEST, FINISHED_HOSTS:
             for path in self.checkpoint_folder.glob(pattern):
                 path.unlink()
         for path in self.path.glob(PARTIAL_FILES):
@@ -108,7 +110,7 @@ class Folder:
         self._check(saved, json.loads(dataset.attrs["all_versions"]), "use another folder")
         if (
             not saved.revision
-            and format1.exploded_runs(dataset, spec.identity.terms.get("divergence_factor", 100)).any()
+            and format1.exploded_runs(dataset, spec.identity.terms["divergence_factor"]).any()
         ):
             raise InputError(
                 f"{self.path} holds runs that exploded without overflowing. jaxtd 0.1 did not count those as "

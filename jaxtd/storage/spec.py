@@ -66,11 +66,13 @@ class Throughput:
     compile_seconds: float = 0.0
     compilations: int = 0
     device: str = ""
+    resumed: float = 0.0  # the part of `runs` that an earlier call had done
+    slow_paths: Sequence[str] = ()
 
     @property
     def runs_per_second(self) -> float:
         """Finished runs a second."""
-        return self.runs / self.seconds if self.runs else 0.0
+        return (self.runs - self.resumed) / self.seconds if self.runs else 0.0
 
     @property
     def steps_per_second(self) -> float:
@@ -80,9 +82,11 @@ class Throughput:
     def __str__(self) -> str:
         if not self.runs:
             return "Every run was already saved."
-        rates = f"{self.runs_per_second:,.0f} runs/s, {self.steps_per_second:,.0f} steps/s"
+        runs = f"{self.runs_per_second:{',.0f' if self.runs_per_second >= 10 else '.2g'}}"
+        rates = f"{runs} runs/s, {self.steps_per_second:,.0f} steps/s"
         compiling = f"Compiling took another {self.compile_seconds:.1f} s."
-        return f"{self.runs:,} runs in {self.seconds:.2f} s on {self.device}: {rates}. {compiling}"
+        notes = " ".join([compiling, *(f"{sentence.rstrip('.')}." for sentence in self.slow_paths)])
+        return f"{self.runs:,} runs in {self.seconds:.2f} s on {self.device}: {rates}. {notes}"
 
 
 def present_versions() -> Versions:

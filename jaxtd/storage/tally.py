@@ -71,7 +71,6 @@ class Tally:
         index = (rows, columns) if has_slice else np.ix_(block.settings, block.seeds)
         for name, values in run_variables(block).items():
             self.store(name, index, values, values.shape[2:])
-        self.note_lacking(run_variables(block))  # TEMPORARY
         self.moments.add_block(rows, block)
         self.done[index] = True
 
@@ -104,7 +103,7 @@ def run_variables(block: Finished) -> dict[str, np.ndarray]:
     variables: dict[str, np.ndarray] = {}
     for name, reduced in block.metrics.items():
         variables |= {f"{name}_average": reduced.average, f"{name}_final": reduced.final}
-        if hasattr(reduced, "tenths"):  # TEMPORARY
+        if reduced.average.ndim == 2:  # A vector's would outweigh all the rest.
             variables[f"{name}_tenths"] = reduced.tenths
         if reduced.curves is not None:
             variables[f"{name}_curve"] = reduced.curves

@@ -75,9 +75,18 @@ def define(
                 raise InputError(f"the metric name {metric.name!r} may hold only letters, digits and _")
     for setting in settings:
         engine.check_setting(setting, length, metrics)
-    measures = sum(max(_numbers(metric, task_of(env)) for env in design.envs) for metric in metrics)
+    numbers = [max(_numbers(metric, task_of(env)) for env in design.envs) for metric in metrics]
     weights = _most_weights(settings) if "weights" in keep else 0
-    size = Size(len(settings), seeds, length.records, measures, "curves" in keep, weights, design.table_bytes)
+    size = Size(
+        len(settings),
+        seeds,
+        length.records,
+        sum(numbers),
+        "curves" in keep,
+        weights,
+        design.table_bytes,
+        numbers.count(1),
+    )
     size.check_memory()
     return Definition(design, length, first_seed, seeds, metrics, keep, size)
 
@@ -89,7 +98,7 @@ def task_of(env: Any) -> Any:
 
 def _numbers(metric: Metric, env: Any) -> int:
     """The numbers in one record."""
-    return math.prod(metric.shape(env)) if type(metric).conclude is Metric.conclude else 1
+    return 1 if metric.concludes(env) else math.prod(metric.shape(env))
 
 
 def _most_weights(settings: Sequence[engine.Setting]) -> int:

@@ -187,6 +187,9 @@ def _rows(tables: Mapping[str, Expansion], role: str, kind: type) -> list[_Row]:
         with blaming(place):
             if not isinstance(part := build(), kind):
                 raise InputError(f"{name} must give a subclass of jaxtd's {kind.__name__}, and does not")
+        if role == "learner":  # It may set a default aside, as ε is beside a softmax policy.
+            unset = [key for key in description if len(key) == 2 and getattr(part, key[1], 0) is None]
+            description = {k: v for k, v in description.items() if k not in unset} if unset else description
         built[index] = label, _Row(part, name, number, description)
         kinds_labelled[label].add(name)
         if role == "env":

@@ -3,6 +3,7 @@
 import secrets
 import time
 import zlib
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import jax
@@ -11,6 +12,7 @@ import xarray as xr
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxtd.checks import InputError
+from jaxtd.engine import Paused
 from jaxtd.identity import fingerprint
 from jaxtd.storage.dataset import build_dataset
 from jaxtd.storage.folder import FINISHED_HOSTS, RESULTS, Folder
@@ -31,7 +33,8 @@ def run_alone(study: Definition, folder: Folder, progress: Progress, figures: li
         tally = empty_tally(study)
         folder.restore(tally)
         folder.begin()
-        throughput = compute(study, tally, ~tally.done, folder.checkpoints, progress)
+        paused = folder.checkpoints.paused.restore(~tally.done)
+        throughput = compute(study, tally, progress, ~tally.done, folder.checkpoints, paused)
         dataset = build_dataset(folder.spec, tally, throughput)
         folder.finish(dataset, figures)
     return dataset, throughput
@@ -46,14 +49,15 @@ def run_on_hosts(study: Definition, folder: Folder, progress: Progress, figures:
             if index == 0:
                 stack.enter_context(folder.locked())
             folder.restore(tally)
+            paused = folder.checkpoints.paused.restore(~tally.done)
             if index == 0:
                 folder.begin()
         except (InputError, OSError):
             _agree(folder.spec.identity, ready=False)
             raise
         attempt = _agree(folder.spec.identity, ready=True)
-        todo = share(~tally.done, index, count)
-        throughput = compute(study, tally, todo, folder.checkpoints, progress if index == 0 else False)
+        todo, mine = share(~tally.done, index, count, paused), paused[index::count]
+        throughput = compute(study, tally, index == 0 and progress, todo, folder.checkpoints, mine)
 
         # Hosts can finish hours apart, which is longer than a collective operation will wait.
         flags = [
@@ -67,22 +71,27 @@ def run_on_hosts(study: Definition, folder: Folder, progress: Progress, figures:
         while not all(flag.exists() for flag in flags):
             time.sleep(_POLL_SECONDS)
         folder.restore_checkpoints(tally)
-        compute(study, tally, ~tally.done, folder.checkpoints, False)  # whatever arrived damaged
+        compute(study, tally, False, ~tally.done, folder.checkpoints)  # whatever arrived damaged
         dataset = build_dataset(folder.spec, tally, throughput)
         folder.finish(dataset, figures)
         return dataset, throughput
 
 
-def share(todo: np.ndarray, index: int, count: int) -> np.ndarray:
+def share(todo: np.ndarray, index: int, count: int, paused: Sequence[Paused] = ()) -> np.ndarray:
     """The part of `todo` [setting, seed] that falls to process `index` of `count`.
 
-    Seeds are dealt out where there are enough, since settings can differ greatly in cost.
+    Seeds are dealt out where there are enough, since settings can differ greatly in cost. The
+    `paused` blocks are dealt out whole, in turn.
     """
+    todo, begun = todo.copy(), np.zeros_like(todo)
+    for number, block in enumerate(paused):
+        runs = np.ix_(block.settings, block.seeds)
+        todo[runs], begun[runs] = False, number % count == index
     by_setting, by_seed = todo.sum(axis=1, keepdims=True), todo.sum(axis=0, keepdims=True)
     enough = min(_FEWEST_SEEDS_A_HOST * count, int(np.count_nonzero(by_setting)))
     load = by_seed if np.count_nonzero(by_seed) >= enough else by_setting
     before = load.cumsum().reshape(load.shape) - load
-    return todo & (before * count // max(load.sum(), 1) == index)
+    return begun | todo & (before * count // max(load.sum(), 1) == index)
 
 
 def _agree(study: Identity, ready: bool) -> int:

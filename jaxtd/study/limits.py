@@ -1,6 +1,7 @@
 """The largest study that is accepted, and what a study needs."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from jaxtd.checks import InputError
 from jaxtd.core.memory import available_memory
@@ -28,11 +29,14 @@ class Size:
     keep_curves: bool
     weights: int = 0  # numbers kept for each run
     table_bytes: int = 0  # of the tasks, which are already built
+    scalars: int = 1  # the metrics that are not vectors
 
     @property
     def disk_bytes(self) -> int:
         """The size of results.nc."""
-        a_run = 9 + 4 * (self.measures * (12 + self.keep_curves * self.records) + self.weights)
+        a_run = 9 + 4 * (
+            10 * self.scalars + self.measures * (2 + self.keep_curves * self.records) + self.weights
+        )
         return self.settings * (self.seeds * a_run + self._curve_bytes + 500) + 50_000
 
     @property
@@ -79,6 +83,8 @@ class Requirements:
     compilations: int
     memory_bytes: int
     disk_bytes: int
+    card_bytes: int = 0  # on each accelerator
+    seconds: float | None = None  # from a trial
 
     def __str__(self) -> str:
         lines = {
@@ -88,6 +94,10 @@ class Requirements:
             "memory": f"about {_format_bytes(self.memory_bytes)}",
             "disk": f"about {_format_bytes(self.disk_bytes)}, and up to three times that while it runs",
         }
+        if self.card_bytes:
+            lines["card memory"] = f"about {_format_bytes(self.card_bytes)} on each"
+        if self.seconds is not None:
+            lines["time"] = f"about {timedelta(seconds=round(self.seconds))} (h:mm:ss), from a brief trial"
         return "\n".join(f"{name + ':':15}{text}" for name, text in lines.items())
 
 

@@ -72,7 +72,7 @@ def _host_facts(env: Any) -> str:
 
 def _host_results(metric: Metric, env: Any, learner: Any) -> str:
     results = [rounded_digest(metric.reference(env, learner))]
-    if type(metric).conclude is not Metric.conclude:
+    if metric.concludes(env):
         results.append(
             host_digest(metric.conclude, [env, learner, sample((2, *metric.shape(env)), np.float32)])
         )

@@ -11,10 +11,11 @@ import numpy as np
 from jaxtd import exact
 from jaxtd.engine import Budget
 from jaxtd.engine.settings import with_gamma
-from jaxtd.learners import LSTD, AfterstateLearning
+from jaxtd.learners import GTD, GTD2, LSTD, TDRC
 from jaxtd.metrics import Metric
 from jaxtd.schedules import counts_visits
 from jaxtd.study.definition import task_of
+from jaxtd.values import Afterstates
 
 REVISION = 1
 
@@ -42,14 +43,18 @@ class Correction(NamedTuple):
 
 
 def _weights_episodes(case: Case) -> bool:
-    return bool(case.budget.steps) and any(
-        m.of_episodes and getattr(m, "step_weighted", True) for m in case.metrics
-    )
+    return bool(case.budget.steps) and any(m.of_episodes and m.step_weighted for m in case.metrics)
 
 
 def _has_small_steps(case: Case) -> bool:
     alpha = getattr(case.learner, "alpha", None)
-    return isinstance(alpha, float) and 0 < alpha < 2**-10
+    eta = case.learner.eta if isinstance(case.learner, GTD | GTD2 | TDRC) else 1.0
+    return isinstance(alpha, float) and any(0 < step < 2**-10 for step in (alpha, eta * alpha))
+
+
+def _explores_afterstates_by_visits(case: Case) -> bool:
+    values, epsilon = (getattr(case.learner, name, None) for name in ("values", "epsilon"))
+    return isinstance(values, Afterstates) and counts_visits(epsilon)
 
 
 def _has_limited_visits(case: Case) -> bool:
@@ -77,7 +82,7 @@ CORRECTIONS = [
     Correction(
         1,
         "the visits that set epsilon in afterstate learning",
-        lambda case: isinstance(case.learner, AfterstateLearning) and counts_visits(case.learner.epsilon),
+        _explores_afterstates_by_visits,
     ),
     Correction(1, "the weighting of states under a limit on episodes", _has_limited_visits),
     Correction(

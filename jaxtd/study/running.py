@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 
 import numpy as np
@@ -13,6 +14,7 @@ from jaxtd.storage.spec import Throughput, present_versions
 from jaxtd.storage.tally import Tally
 from jaxtd.study.definition import Definition
 from jaxtd.study.design import blaming
+from jaxtd.study.limits import Requirements
 from jaxtd.study.progress import Progress, progress_bar
 
 
@@ -23,7 +25,7 @@ def empty_tally(study: Definition) -> Tally:
     )
 
 
-def plan(study: Definition, todo: np.ndarray | None) -> engine.Work:
+def plan(study: Definition, todo: np.ndarray | None, paused: Sequence[engine.Paused] = ()) -> engine.Work:
     """The engine's plan for `todo` [setting, seed], or for every run."""
     # Exact values are solved for here, so a task without them is refused here.
     with blaming(f"{study.file_path}:") if study.file_path else nullcontext():
@@ -33,6 +35,7 @@ def plan(study: Definition, todo: np.ndarray | None) -> engine.Work:
             study.budget,
             study.metrics,
             todo=todo,
+            paused=paused,
             keep_curves="curves" in study.keep,
             keep_weights="weights" in study.keep,
         )
@@ -41,34 +44,55 @@ def plan(study: Definition, todo: np.ndarray | None) -> engine.Work:
 def compute(
     study: Definition,
     tally: Tally,
-    todo: np.ndarray | None,
-    checkpoints: Checkpoints | None,
     progress: Progress,
+    todo: np.ndarray | None = None,
+    checkpoints: Checkpoints | None = None,
+    paused: Sequence[engine.Paused] = (),
 ) -> Throughput:
-    """Run `todo` [setting, seed], or all, into `tally`. Whatever stops it, finished work is saved."""
+    """Run `todo` [setting, seed], or all, into `tally`, going on from `paused`. It saves however it stops."""
     start, steps = time.perf_counter(), 0
-    work = plan(study, todo)
+    work = plan(study, todo, paused)
+    resumed, shares = work.runs_done, {(b.settings[0], b.seeds[0]): b.share_done for b in work.paused()}
     blocks = work.execute()
-    with progress_bar(progress, work.runs) as advance, closing(blocks):
+    with progress_bar(progress, work.runs, resumed) as move, closing(blocks):
         try:
             for block in blocks:  # `None` while nothing finishes
                 if block is not None:
                     if checkpoints:
                         checkpoints.add(block)
                     tally.add_block(block)
-                    steps += int(block.steps.sum(dtype=np.uint64))
-                    advance(block.steps.size)
-                if checkpoints:
-                    checkpoints.save_if_due()
+                    new_share = 1 - shares.get((block.settings[0], block.seeds[0]), 0)
+                    steps += round(new_share * int(block.steps.sum(dtype=np.uint64)))
+                move(work.runs_done)
+                if checkpoints and checkpoints.are_due:
+                    checkpoints.save(work.paused(), tally.done)
         finally:
             if checkpoints:
-                checkpoints.save()
+                checkpoints.save(work.paused(), tally.done)
     if work.runs:
         tally.credit(present_versions())
     seconds = max(time.perf_counter() - start - work.compile_seconds, 1e-6)
     kind, count = work.devices[0].device_kind, len(work.devices)
     device = kind if count == 1 else f"{count} × {kind}"
-    return Throughput(int(work.runs), steps, seconds, work.compile_seconds, work.compilations, device)
+    compiling = work.compile_seconds, work.compilations
+    return Throughput(int(work.runs), steps, seconds, *compiling, device, resumed, work.slow_paths)
+
+
+def estimate(study: Definition, todo: np.ndarray | None, resumed: float, trial: bool) -> Requirements:
+    """What it would take to run `todo`, of which `resumed` runs' worth is already done."""
+    work, size = plan(study, todo), study.size
+    blocks, on_card = work.block_bytes(), work.devices[0].platform != "cpu"
+    seconds = work.trial() if trial else None
+    return Requirements(
+        settings=size.settings,
+        seeds=size.seeds,
+        runs=work.runs,
+        compilations=work.compilations,
+        memory_bytes=size.memory_bytes + (0 if on_card else blocks),
+        disk_bytes=size.disk_bytes,
+        card_bytes=blocks if on_card else 0,
+        seconds=seconds and seconds * (1 - resumed / work.runs),
+    )
 
 
 def warn_of_cuts(study: Definition, cut_episodes: np.ndarray, steps: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """A study as users meet it: built and checked once, and then run, estimated or replayed."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 from jaxtd import engine
 from jaxtd.checks import InputError
 from jaxtd.core.figure_formats import check_formats
+from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR
 from jaxtd.metrics import Metric
 from jaxtd.study import replaying, running
 from jaxtd.study.definition import Definition, define
@@ -49,15 +51,13 @@ class Study:
         steps: int | None = None,
         record_every: int | None = None,
         max_episode_steps: int | None = None,
-        divergence_factor: float = 100.0,
+        divergence_factor: float = DEFAULT_DIVERGENCE_FACTOR,
         first_seed: int = 0,
         metrics: Metrics = None,
         keep: Sequence[str] | str = (),
     ) -> None:
         budget = {"episodes": episodes, "steps": steps, "record_every": record_every}
         limits = {"max_episode_steps": max_episode_steps, "divergence_factor": divergence_factor}
-        if divergence_factor == 100.0:  # TEMPORARY
-            del limits["divergence_factor"]  # TEMPORARY
         self.definition = it = define(env, learner, first_seed, seeds, metrics, keep, **budget, **limits)
         self.settings, self.seeds, self.first_seed = it.design.settings, it.seeds, it.first_seed
         self.budget, self.metrics = it.budget, it.metrics
@@ -84,7 +84,7 @@ class Study:
         else:
             study, tally = self.definition, running.empty_tally(self.definition)
             codes = identify_code(self.settings, self.metrics)
-            throughput = running.compute(study, tally, None, None, progress)
+            throughput = running.compute(study, tally, progress)
 
             def make_dataset() -> "xr.Dataset":
                 from jaxtd.storage.dataset import build_dataset  # xarray is slow to load
@@ -94,18 +94,19 @@ class Study:
             result = Result(make_dataset, throughput, lambda: self)
             counts = [tally.runs[name] for name in ("cut_episodes", "steps")]
         running.warn_of_cuts(self.definition, *counts)
+        for sentence in result.throughput.slow_paths:
+            warnings.warn(sentence, stacklevel=2)
         return result
 
-    def estimate(self, out: Destination = None) -> Requirements:
-        """What `run(out)` would take. Nothing is run or written."""
-        study, todo = self.definition, None
+    def estimate(self, out: Destination = None, *, trial: bool = False) -> Requirements:
+        """What `run(out)` would take, with the time too if a brief `trial` may be run. Nothing is written."""
+        study, todo, resumed = self.definition, None, 0.0
         if out is not None:
-            tally = running.empty_tally(study)
-            _folder(study, out).restore(tally)
+            tally, folder = running.empty_tally(study), _folder(study, out)
+            folder.restore(tally)
             todo = ~tally.done
-        work = running.plan(study, todo)
-        memory, disk = study.size.memory_bytes + work.block_bytes(), study.size.disk_bytes
-        return Requirements(len(self.settings), self.seeds, work.runs, work.compilations, memory, disk)
+            resumed = sum(block.runs_done for block in folder.checkpoints.paused.restore(todo))
+        return running.estimate(study, todo, resumed, trial)
 
     def replay(self, setting: int | dict[str, Any], seed: int) -> engine.Replay:
         """One run, with every transition and the weights after it.
@@ -153,7 +154,7 @@ def sweep(
     steps: int | None = None,
     record_every: int | None = None,
     max_episode_steps: int | None = None,
-    divergence_factor: float = 100.0,
+    divergence_factor: float = DEFAULT_DIVERGENCE_FACTOR,
     first_seed: int = 0,
     metrics: Metrics = None,
     keep: Sequence[str] | str = (),

@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 from jaxtd.cli import main
+from jaxtd.cli.sweep import _join_hosts
 from jaxtd.envs import ENVS
 from jaxtd.learners import LEARNERS
 from jaxtd.metrics import METRICS
@@ -51,11 +52,25 @@ def test_sweep_then_plot_and_replay(jaxtd, tmp_path):
     assert replay["weights"].values[-1] == pytest.approx(run["weights"].values)
 
 
+def test_a_sweep_draws_in_the_formats_named(jaxtd, tmp_path):
+    assert jaxtd("sweep study.toml --out out --format svg")[0] == 0
+    assert {path.suffix for path in tmp_path.glob("out/rmse_*")} == {".svg"}
+
+
+@pytest.mark.parametrize(("host", "bound"), [("node1", None), ("127.0.0.1", "127.0.0.1:7700")])
+def test_the_coordinator_can_be_reached_unless_it_is_on_loopback(monkeypatch, host, bound):
+    calls = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda *_, **options: calls.append(options))
+    monkeypatch.setattr("jax.config.update", lambda *_: None)
+    _join_hosts(f"{host}:7700", 2, 0)
+    assert [options["coordinator_bind_address"] for options in calls] == [bound]
+
+
 def test_a_dry_run_counts_and_writes_nothing(jaxtd, tmp_path):
     status, out, _ = jaxtd("sweep study.toml --out out --dry-run")
-    lines = dict(map(str.strip, line.split(":")) for line in out.splitlines())
+    lines = dict(map(str.strip, line.split(":", 1)) for line in out.splitlines())
     assert (status, lines["still to run"], lines["compilations"]) == (0, "32", "1")
-    assert {"memory", "disk"} < set(lines)
+    assert {"memory", "disk", "time"} < set(lines)
     assert not (tmp_path / "out").exists()
 
 
@@ -78,6 +93,7 @@ def test_list_names_everything_with_its_defaults(jaxtd):
             "sweep study.toml --out out --distributed --coordinator 7700 --processes 2 --process-id 0",
             "HOST:PORT",
         ),
+        ("sweep study.toml --out out --no-figures --format pdf", "--format is for figures"),
         ("plot out", "results.nc does not exist"),
         ("replay study.toml --setting 2 --seed 0 --out out", "setting must be a whole number from 0 to 1"),
         ("replay study.toml --setting alpha=0.3 --seed 0 --out out", "use one of: 0.1, 0.2"),

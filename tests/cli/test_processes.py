@@ -1,5 +1,6 @@
 """One study through real processes that are killed, run out of disk, or share the work."""
 
+import json
 import os
 import re
 import signal
@@ -7,6 +8,7 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from jaxtd.study import load_result, load_study
@@ -21,7 +23,7 @@ run = { seeds = 256, episodes = 4 }
 RUNS = 512
 # The command, with `fault` run after each block. A signal sent from outside would race the study's end.
 FAULTY_COMMAND = """
-import os, resource, signal, sys
+import numpy, os, resource, signal, sys
 from jaxtd.cli import main
 from jaxtd.storage.checkpoints import Checkpoints
 
@@ -31,6 +33,24 @@ def add_then_fail(self, block):
     {fault}
 Checkpoints.add = add_then_fail
 signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(main())
+"""
+# Slow slices of a fixed length, a save at every heartbeat, and a signal once a run has got further.
+STOPPED_INSIDE_A_RUN = """
+import os, signal, sys, time
+from jaxtd.cli import main
+from jaxtd.engine import runner
+from jaxtd.storage.checkpoints import Checkpoints
+
+runner.SLICE_GROWTH, runner.SLICE_SECONDS, Checkpoints.are_due = 1, 1e9, True
+slices, save = runner.Runner.slices, Checkpoints.save
+runner.Runner.slices = lambda *arguments: (time.sleep(0.2) or one for one in slices(*arguments))
+def save_then_stop(self, under_way, done):
+    save(self, under_way, done)
+    if any(block.share_done > {beyond} for block in under_way):
+        Checkpoints.save = save
+        os.kill(os.getpid(), signal.{signal})
+Checkpoints.save = save_then_stop
 sys.exit(main())
 """
 
@@ -49,13 +69,14 @@ def start(home):
     """Starts `jaxtd sweep` on the study. No process outlives the test."""
     started = []
 
-    def start(out, *options, fault=None, **variables):
-        program = ["-c", FAULTY_COMMAND.format(fault=fault)] if fault else ["-m", "jaxtd"]
+    def start(out, *options, fault=None, program=None, study=home / "study.toml", **variables):
+        program = FAULTY_COMMAND.format(fault=fault) if fault else program
+        program = ["-c", program] if program else ["-m", "jaxtd"]
         command = [
             sys.executable,
             *program,
             "sweep",
-            home / "study.toml",
+            study,
             "--out",
             out,
             "--no-figures",
@@ -90,7 +111,7 @@ def assert_same_summary(home, out):
 def test_each_kind_of_stop_keeps_its_work_and_two_hosts_finish_it(home, start, tmp_path):
     left = RUNS
     stops = [
-        ("self.save(); os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL),
+        ("self.save((), numpy.zeros((2, 256), bool)); os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL),
         ("os.kill(os.getpid(), signal.SIGTERM)", 1),
         ("os.kill(os.getpid(), signal.SIGINT)", 1),
     ]
@@ -105,11 +126,30 @@ def test_each_kind_of_stop_keeps_its_work_and_two_hosts_finish_it(home, start, t
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     options = "--distributed", "--coordinator", address, "--processes", "2", "--process-id"
-    first, second = map(outcome, [start(tmp_path, *options, number) for number in "01"])
+    hosts = [start(tmp_path, *options, str(i), JAX_NUM_CPU_DEVICES=str(i + 1)) for i in range(2)]
+    first, second = map(outcome, hosts)
     assert (first[0], second[0]) == (0, 0), (first[2], second[2])
     assert "rmse" not in second[1]
     assert abs(int(re.search(r"Process 0 of 2: (\d+) runs", first[1])[1]) - left / 2) <= 2
     assert_same_summary(home, tmp_path)
+
+
+def test_runs_go_on_from_where_a_signal_stopped_them(home, start, tmp_path):
+    file, out = tmp_path / "long.toml", tmp_path / "out"
+    file.write_text(STUDY.replace("seeds = 256, episodes = 4", "seeds = 2, steps = 300_000"))
+    study, progress = load_study(file), [0.0]
+    for name, expected in ("SIGKILL", -signal.SIGKILL), ("SIGTERM", 1):
+        program = STOPPED_INSIDE_A_RUN.format(signal=name, beyond=progress[-1])
+        assert outcome(start(out, program=program, study=file))[0] == expected
+        assert not list(out.glob("checkpoints/shard-*"))
+        headers = [json.loads(np.load(path)["header"].item()) for path in out.glob("checkpoints/paused-*")]
+        progress.append(max(header["rest"][-1] for header in headers))
+        assert progress[-2] < progress[-1] < 1
+    resumed = study.run(out, figures=False)
+    assert resumed.throughput.resumed >= progress[-1]
+    assert resumed.throughput.steps < resumed.dataset["steps"].sum()
+    assert resumed.summary().equals(study.run().summary())
+    assert not (out / "checkpoints").exists()
 
 
 def test_an_interruption_does_not_wait_for_a_block_in_progress(start, tmp_path):
@@ -129,6 +169,29 @@ def test_a_full_disk_is_reported_and_loses_nothing(home, start, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {".jaxtd.lock", "checkpoints"}
     assert load_study(home / "study.toml").run(tmp_path, figures=False).throughput.runs == 0
     assert_same_summary(home, tmp_path)
+
+
+def test_a_cut_off_entry_of_the_compilation_cache_is_replaced(tmp_path):
+    script = """
+import jax, pathlib, sys
+from jaxtd.cli.cache import use_compilation_cache
+use_compilation_cache()
+for kept in 0.5, 0, 1:
+    jax.clear_caches()
+    jax.jit(jax.lax.sin).lower(1.0).compile()
+    (entry,) = pathlib.Path(sys.argv[1]).rglob("*-cache")
+    print(size := entry.stat().st_size)
+    entry.write_bytes(entry.read_bytes()[: int(kept * size)])
+"""
+    variables = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    command = [sys.executable, "-c", script, tmp_path]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=True)
+    whole, *replaced = map(int, done.stdout.split())
+    assert min(replaced) > 0.9 * whole
+    assert "Warning" not in done.stderr
 
 
 def test_several_devices_give_the_same_results(home, start, tmp_path):

@@ -3,11 +3,13 @@
 import sys
 import types
 
+import jax
 import numpy as np
 import pytest
 
 from jaxtd.envs import ENVS, random_walk
 from jaxtd.identity import code_digest, fingerprint, own_code
+from jaxtd.identity.programs import program_digest
 from jaxtd.learners import LEARNERS, OPTIMIZERS, TD0, TDLambda
 from jaxtd.metrics import METRICS
 from jaxtd.study import Study
@@ -97,7 +99,8 @@ def original(tmp_path_factory):
 @pytest.mark.parametrize(
     ("old", "new", "row", "role"),
     [
-        *[(number, "0.125", 0, "learner") for number in ("1.5", "2.5", "3.5", "8.5", "9.5", "1.75", "900.0")],
+        *[(number, "0.125", 0, "learner") for number in ("1.5", "2.5", "3.5", "8.5", "9.5", "1.75")],
+        ("900.0", "800.0", 0, "learner"),
         (
             "state[t.next_observation] - state[t.observation]",
             "state[t.observation] - state[t.next_observation]",
@@ -140,6 +143,14 @@ def test_jax_does_not_answer_from_its_caches(tmp_path, constant):
     first, again = (code_digest(random_walk(), mine.Mine(gamma=gamma), []) for gamma in (0.5, 0.9))
     setattr(util, constant, 0.125)
     assert first == again != code_digest(random_walk(), mine.Mine(), [])
+
+
+def test_a_digest_is_the_same_in_every_process_and_version_of_jax():
+    def program(pair, x):
+        first, second = pair
+        return jax.lax.scan(lambda total, _: (jax.nn.relu(total * first), None), x + second, length=3)[0]
+
+    assert program_digest(jax.make_jaxpr(program)(np.zeros(2), 0.0)) == "0473e44f600e2e8038715a5a"
 
 
 def test_built_in_parts_need_no_tracing():

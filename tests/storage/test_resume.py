@@ -46,7 +46,7 @@ def interrupt(study, folder, blocks):
         saved.append(block.steps.size)
         if len(saved) == blocks:
             raise KeyboardInterrupt
-        self.save()
+        self.save((), np.zeros((2, 16), bool))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(checkpoints.Checkpoints, "add", add_then_stop)
@@ -90,7 +90,7 @@ def test_an_interrupted_study_continues(tmp_path, whole):
 def test_an_unfinished_folder_opens_with_the_seeds_that_it_has(tmp_path, whole):
     saved = interrupt(study(), tmp_path, blocks=3)
     before, result = contents(tmp_path), load_result(tmp_path)
-    partial, names = result.dataset, ["rmse_average", "rmse_curve", "weights", "fingerprint"]
+    partial, names = result.dataset, ["rmse_average", "rmse_tenths", "rmse_curve", "weights", "fingerprint"]
     assert (partial.attrs["unfinished"], partial["finished_runs"].sum()) == ("true", saved)
     xr.testing.assert_equal(partial[names], load_result(whole).dataset[names].sel(seed=partial["seed"]))
     assert f"{saved // 2} seeds over alpha: rmse; unfinished, of 16 seeds" in repr(result)
@@ -192,6 +192,7 @@ def test_a_new_label_computes_nothing(finished):
         ({"max_episode_steps": 9}, "max_episode_steps was not set and is now 9"),
         ({"metrics": ["rmse", "episode_length"]}, "metrics was"),
         ({"keep": []}, "keep was"),
+        ({"divergence_factor": 5}, "divergence_factor was 100 and is now 5"),
         ({"alpha": [0.1]}, "1 of its 2 settings would be dropped"),
         ({"alpha": [0.1, 0.21]}, "learner.alpha was 0.2"),
         ({"states": 7}, "env.states was 5 and is now 7"),

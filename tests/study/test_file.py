@@ -158,6 +158,30 @@ def test_a_module_beside_the_file_is_imported(load, tmp_path):
     assert str(tmp_path) not in sys.path
 
 
+def test_a_file_of_arrays_lies_beside_the_study_and_is_known_by_its_tables(load, tmp_path):
+    def design(name, reward):
+        np.savez(
+            tmp_path / name, probability=np.full((2, 1, 2), 0.5), reward=np.full((2, 1), reward), gamma=0.5
+        )
+        text = STUDY.replace('"random_walk"\nstates = 7', f'"npz"\nfile = ["{name}"]')
+        return load(text.replace("episodes", "steps")).definition.design
+
+    first, renamed, edited = design("a.npz", 1.0), design("b.npz", 1.0), design("a.npz", 2.0)
+    assert set(first.columns["file"]) == {"a.npz"}
+    assert first.fingerprints == renamed.fingerprints != edited.fingerprints
+
+
+def test_a_maps_rows_and_legend_are_one_value_and_whole_maps_an_axis(load):
+    def envs(lines):
+        return load(
+            STUDY.replace('"random_walk"\nstates = 7', f'"gridworld"\n{lines}')
+        ).definition.design.envs
+
+    (grid_,) = envs('map = ["S.", ".+"]\nlegend = { "+" = 5.0 }')
+    assert (grid_.space.num_states, grid_.reward.max()) == (3, 5 - 1)
+    assert [env.space.num_states for env in envs('map = ["SG", "S.G"]')] == [1, 2]
+
+
 def test_a_task_for_each_run_is_one_setting(load):
     family = '"random_mdp"\nseed = ["run", 3]\npolicy = "optimal"'
     design = load(STUDY.replace('"random_walk"', family).replace("[0.0, 0.8]", "0.5")).definition.design

@@ -1,6 +1,7 @@
 """Grids, columns and fingerprints. Nothing here simulates."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -76,6 +77,11 @@ def test_fixed_parameters_that_tell_rows_apart_get_a_column(learners, expected):
 
 def test_different_learners_need_no_column_for_their_fixed_parameters():
     assert rows([grid("td0", alpha=0.5), grid("mc", alpha=0.1)]) == ([], [("td0",), ("mc",)])
+
+
+def test_a_default_that_a_learner_sets_aside_is_not_shown():
+    names, found = rows([grid("sarsa", epsilon=[0.2]), grid("sarsa", policy="softmax")], "cliff_walking")
+    assert [row[1 + names.index("epsilon")] for row in found] == [0.2, None]
 
 
 def test_labels_name_rows_and_keep_learners_apart():
@@ -198,3 +204,11 @@ def test_hosts_divide_the_work_exactly_and_evenly(rows, seeds, hosts, density):
     shares = np.array([share(todo, index, hosts) for index in range(hosts)])
     np.testing.assert_array_equal(shares.sum(axis=0), todo)
     assert shares.sum(axis=(1, 2)).max() <= todo.sum() / hosts + max(rows, seeds)
+
+
+def test_a_paused_block_goes_to_one_host_whole():
+    paused = [SimpleNamespace(settings=[0, 1], seeds=seeds) for seeds in ([0, 7], [1, 6])]
+    first, second = (share(np.ones((2, 8), bool), index, 2, paused) for index in range(2))
+    assert (first != second).all()
+    assert first[:, [0, 7]].all()
+    assert second[:, [1, 6]].all()
