@@ -4,181 +4,123 @@ The state is opaque. Its entries are moved one at a time, in double precision, t
 `predict` make of each; the map is then held against what they do at random states and along whole runs.
 """
 
-from typing import Any, NamedTuple, NoReturn
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxtd.checks import InputError
-from jaxtd.core.indexing import select
-from jaxtd.core.rng import Rng
-from jaxtd.envs.finite import FiniteMDP
-from jaxtd.exact.chains import check_finite
-from jaxtd.exact.events import list_events
-from jaxtd.learners import Learner, Transition
+from jaxtd.exact.probe import Probe
 from jaxtd.schedules import Clock
 
-MAX_ENTRIES = 20_000_000  # possible steps × (learned numbers)², and possible steps × all numbers in the state
 _ROUNDING = 64  # Smaller differences than this many units in the last place are taken for rounding.
 _AGREEMENT = 1e-6  # the share of a change by which the map may miss it
 
 
-class AffineUpdate(NamedTuple):
-    """y ← (A + σε · noise · e₀ᵀ) y at each step, where y is 1 followed by the change in what is learned."""
+class AffineUpdate:
+    """y ← Ay + ε · noise for each possible step, where y is 1 followed by the change in what is learned.
+
+    Make and verify it under `jax.enable_x64`.
+    """
 
     maps: np.ndarray  # [E, D, D]: A
     noise: np.ndarray  # [E, D]: what one standard deviation of the reward adds
     readout: np.ndarray  # [S, D] or [S, A, D]: the estimates are readout · y
 
-
-class Probe:
-    """Runs learners of one kind on all a task's possible steps at once. Use it under `jax.enable_x64`."""
-
-    def __init__(self, mdp: FiniteMDP, learner: Any) -> None:
-        self.mdp, self.name = check_finite(mdp), type(learner).__name__
-        if not isinstance(learner, Learner):
-            raise InputError(f"learner must be a learner, such as jaxtd.learners.TD0(), not {learner!r}")
-        if learner.controls:
-            self._refuse("chooses its actions by what it has learned")
-        if learner.defers:
-            self._refuse("stores steps and learns from them later")
-        learner.check(mdp.space)
-        followed = mdp.behaviour_policy if learner.off_policy else mdp.target_policy
-        self.events = events = list_events(mdp, followed, learner.per_action)
-        self.count, self.generator = len(events.chance), np.random.default_rng(0)
-        self.deviation = np.zeros(self.count) if mdp.reward_noise is None else events.of(mdp.reward_noise)
-        self._check_size(mdp.target_policy.shape[1])
-        following, chosen = events.of(mdp.successor), (events.state, events.action)
-        self.transitions = Transition(
-            observation=events.state.astype(np.int32),
-            action=events.action.astype(np.int32),
-            reward=events.of(mdp.reward),
-            next_observation=following,
-            terminated=events.of(mdp.terminal),
-            truncated=np.zeros(self.count, bool),
-            clock=Clock(*np.zeros((2, self.count), np.uint32)),
-            legal=None if mdp.legal_actions is None else mdp.legal_actions[events.state],
-            next_legal=None if mdp.legal_actions is None else mdp.legal_actions[following],
-            next_action=events.next_action.astype(np.int32),
-            target_probability=mdp.target_policy[chosen],
-            ratio=mdp.target_policy[chosen] / followed[chosen],
-            next_policy=mdp.target_policy[following],
-        )
-        states = np.arange(len(mdp.start), dtype=np.int32)
-        # Compiled afresh for each probe, so that an edited learner is never mistaken for an earlier one.
-        self._advance = jax.jit(jax.vmap(lambda *arguments: _advance(*arguments), (None, 0, 0, 0)))
-        self._predict = jax.jit(lambda learner, state: jax.vmap(lambda s: learner.predict(state, s))(states))
-        self._init = jax.jit(lambda learner, bits: learner.init(mdp.space, Rng(bits)))
-
-    def update(self, learner: Any, checked_steps: int) -> AffineUpdate:
-        """The learner's map, which must hold for runs of `checked_steps`."""
-        learner = learner.evolve(gamma=self.mdp.gamma) if learner.gamma is None else learner
-        first, *others = (_in_double_precision(self._init(learner, bits)) for bits in self._bits(4))
+    def __init__(self, probe: Probe, learner: Any) -> None:
+        self._probe = probe
+        self._learner = learner.evolve(gamma=probe.mdp.gamma) if learner.gamma is None else learner
+        first, *others = (_in_double_precision(probe.init(self._learner, bits)) for bits in probe.bits(4))
         if not all(jax.tree.all(jax.tree.map(np.array_equal, first, other)) for other in others):
-            self._refuse("starts each run from other weights or features")
-        self._check_size(sum(leaf.size for leaf in jax.tree.leaves(first)))
-        unit = max(1.0, np.abs(self.transitions.reward).max())
-        view, epsilon = self._moving_part(learner, first, unit)
-        self._check_size(len(view.origin) ** 2)
-        size = len(view.origin)
-        unit = max(unit, np.abs(view.origin).max(initial=0))
+            probe.refuse("starts each run from other weights or features")
+        probe.check_size(sum(leaf.size for leaf in jax.tree.leaves(first)))
+        self._view, self._unit, self._rounding = self._moving_part(first)
+        size = len(self._view.origin)
+        probe.check_size(size**2)
 
-        def learned(shift: np.ndarray, noise: Any = 0.0) -> np.ndarray:
-            steps = self.transitions._replace(reward=self.transitions.reward + noise * self.deviation)
-            return view.read(self._step(learner, self._copies(view.shifted(shift)), steps))
+        maps, readout = (
+            _affine_map(function, size, self._unit) for function in (self._learned, self._predicted)
+        )
+        noise = self._learned(np.zeros(size), 1.0) - maps[..., 0]
+        self._live = live = _influential(maps, readout, self._rounding)
+        columns, constant = np.append(True, live), np.tile(np.eye(1, 1 + size), (probe.count, 1, 1))
+        self.maps = np.ascontiguousarray(np.hstack([constant, maps[:, live]])[..., columns])
+        self.noise, self.readout = np.pad(noise[:, live], ((0, 0), (1, 0))), readout[..., columns]
 
-        def predicted(shift: np.ndarray) -> np.ndarray:
-            return np.asarray(self._predict(learner, view.shifted(shift)), float)
-
-        maps, readout = (_affine_map(function, size, unit) for function in (learned, predicted))
-        noise = learned(np.zeros(size), 1.0) - maps[..., 0]
-        live = _influential(maps, readout, _ROUNDING * epsilon)
-        columns = np.append(True, live)
-        maps, noise, readout = maps[:, live][..., columns], noise[:, live], readout[..., columns]
-        floor = _ROUNDING * epsilon * unit
-
-        def agrees(before: np.ndarray, after: np.ndarray, steps: np.ndarray, draws: np.ndarray) -> bool:
-            y, before = np.column_stack([np.ones(self.count), before[:, live]]), before[:, live]
-            expected = np.einsum("eij,ej->ei", maps[steps], y) + draws[:, None] * noise[steps]
-            return _is_close(
-                after[:, live], expected, expected - before, floor * np.abs(y).sum(axis=1, keepdims=True)
+    def verify(self, steps: int) -> None:
+        """Refuse a learner that the map does not describe in every state, and throughout runs of `steps`."""
+        probe, view, normal = self._probe, self._view, self._probe.generator.normal
+        for scale in 1e-3, 1.0, 1e3:
+            shift, draws = (
+                scale * self._unit * normal(size=len(view.origin)),
+                scale * normal(size=probe.count),
             )
+            if not self._reads_out(shift, view.shifted(shift)):
+                probe.refuse("has values that are not linear in its state")
+            if not self._moves(
+                np.tile(shift, (probe.count, 1)), self._learned(shift, draws), np.s_[:], draws
+            ):
+                probe.refuse("has an update that is random, or not affine in its state, as with traces")
+        if not self._holds_along_runs(steps):
+            probe.refuse("has an update that changes as a run goes on, as with a schedule")
 
-        for scale in [1e-3, 1.0, 1e3] if checked_steps else []:
-            shift, draws = (scale * self.generator.normal(size=count) for count in (size, self.count))
-            expected, before = (
-                readout @ np.append(1, unit * shift[live]),
-                np.tile(unit * shift, (self.count, 1)),
-            )
-            if not _is_close(predicted(unit * shift), expected, np.abs(expected).max(), floor):
-                self._refuse("has values that are not linear in its state")
-            if not agrees(before, learned(unit * shift, draws), np.arange(self.count), draws):
-                self._refuse("has an update that is not affine in its state, as with traces, or is random")
-        if not all(agrees(*move) for move in self._runs(learner, view, checked_steps)):
-            self._refuse("has an update that changes as a run goes on, as with a schedule")
-        constant = np.broadcast_to(np.eye(1, maps.shape[-1]), (self.count, 1, maps.shape[-1]))
-        return AffineUpdate(np.hstack([constant, maps]), np.pad(noise, ((0, 0), (1, 0))), readout)
-
-    def _moving_part(self, learner: Any, first: Any, unit: float) -> tuple["_View", float]:
-        """The arrays of real numbers that learning changes by more than rounding, and their precision."""
-        view = _View(first, [])
+    def _moving_part(self, first: Any) -> tuple["_View", float, float]:
+        """The arrays of real numbers that learning changes, their rough size, and their relative rounding."""
+        probe, view = self._probe, _View(first, [])
         while True:
-            state = view.shifted(unit * self.generator.normal(size=len(view.origin)))
-            after = self._step(learner, self._copies(state), self.transitions)
+            unit = max(1.0, np.abs(probe.transitions.reward).max(), np.abs(view.origin).max(initial=0))
+            state = view.shifted(unit * probe.generator.normal(size=len(view.origin)))
+            after = probe.step(self._learner, probe.copies(state), probe.transitions)
             leaves = enumerate(zip(jax.tree.leaves(state), jax.tree.leaves(after), strict=True))
             reals = {index: (old, np.asarray(new)) for index, (old, new) in leaves if old.dtype == float}
-            epsilon = max(
-                [np.finfo(float).eps, *(float(jnp.finfo(new.dtype).eps) for _, new in reals.values())]
-            )
-            floor = _ROUNDING * np.finfo(float).eps * max(unit, np.abs(view.origin).max(initial=0))
-            moving = {index for index, (old, new) in reals.items() if np.any(np.abs(new - old) > floor)}
+            floor = _ROUNDING * np.finfo(float).eps * unit
+            moving = {index for index, (old, new) in reals.items() if not np.all(np.abs(new - old) <= floor)}
             if moving <= set(view.indices):
-                return view, epsilon
+                epsilon = max((float(jnp.finfo(reals[index][1].dtype).eps) for index in moving), default=0.0)
+                return view, unit, max(_ROUNDING * epsilon, floor / unit)
             view = _View(first, sorted(moving.union(view.indices)))
 
-    def _runs(self, learner: Any, view: "_View", length: int) -> Any:
-        """The moves of real runs, in which counters and the clock advance too."""
-        states, steps, episode = self._copies(view.first), None, np.zeros(self.count, np.uint32)
+    def _holds_along_runs(self, length: int) -> bool:
+        """Follow E real runs, in which counters and the clock advance too."""
+        probe, view = self._probe, self._view
+        states, events, episode = probe.copies(view.first), None, np.zeros(probe.count, np.uint32)
         after = view.read(states)
         for step in range(length):
-            steps, draws = self.events.draw(steps, self.generator), self.generator.normal(size=self.count)
-            t = jax.tree.map(lambda table, steps=steps: table[steps], self.transitions)
-            t = t._replace(
-                reward=t.reward + draws * self.deviation[steps],
-                clock=Clock(np.full_like(episode, step), episode),
+            events, draws = (
+                probe.events.draw(events, probe.generator),
+                probe.generator.normal(size=probe.count),
             )
-            states = _in_double_precision(self._step(learner, states, t))
+            t = jax.tree.map(lambda table, events=events: table[events], probe.transitions)
+            clock = Clock(np.full_like(episode, step), episode)
+            t = t._replace(reward=t.reward + draws * probe.deviation[events], clock=clock)
+            states = _in_double_precision(probe.step(self._learner, states, t))
             before, after, episode = after, view.read(states), episode + t.terminated
-            if not np.abs(after).max(initial=0) < 1e100:  # It diverges, and the rest would be overflow.
-                return
-            yield before, after, steps, draws
+            if not self._moves(before, after, events, draws):
+                return False
+            if np.abs(after).max(initial=0) > 1e100:  # It diverges, and the rest would be overflow.
+                break
+        ends = (jax.tree.map(lambda leaf, run=run: leaf[run], states) for run in range(probe.count))
+        return all(map(self._reads_out, after[:16], ends))
 
-    def _step(self, learner: Any, states: Any, t: Any) -> Any:
-        if not learner.per_action:  # The map is made without the next action, so it must not matter.
-            t = t._replace(
-                next_action=np.argmax(self.generator.random(t.next_policy.shape), axis=1).astype(np.int32)
-            )
-        return self._advance(learner, states, t, self._bits(self.count))
+    def _learned(self, shift: np.ndarray, draws: Any = 0.0) -> np.ndarray:
+        probe = self._probe
+        t = probe.transitions._replace(reward=probe.transitions.reward + draws * probe.deviation)
+        return self._view.read(probe.step(self._learner, probe.copies(self._view.shifted(shift)), t))
 
-    def _copies(self, state: Any) -> Any:
-        return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (self.count, *leaf.shape)), state)
+    def _predicted(self, shift: np.ndarray) -> np.ndarray:
+        return np.asarray(self._probe.predict(self._learner, self._view.shifted(shift)), float)
 
-    def _bits(self, count: int) -> np.ndarray:
-        return self.generator.integers(2**32, size=(count, 2), dtype=np.uint32)
+    def _moves(self, before: np.ndarray, after: np.ndarray, events: Any, draws: np.ndarray) -> bool:
+        y = np.column_stack([np.ones(len(before)), before[:, self._live]])
+        expected = np.einsum("eij,ej->ei", self.maps[events], y) + draws[:, None] * self.noise[events]
+        size = self._unit + np.abs(y).sum(axis=1, keepdims=True) + np.abs(draws[:, None]) * self._unit
+        allowed = _AGREEMENT * np.abs(expected - y) + self._rounding * size
+        return bool(np.all(np.abs(after[:, self._live] - expected[:, 1:]) <= allowed[:, 1:]))
 
-    def _check_size(self, entries: int) -> None:
-        if self.count * entries > MAX_ENTRIES:
-            raise InputError(
-                f"this task's {self.count:,} possible steps would each need {entries:,} numbers, over the "
-                f"limit of {MAX_ENTRIES:,} in all; use fewer states or features, or run a sweep"
-            )
-
-    def _refuse(self, reason: str) -> NoReturn:
-        raise InputError(
-            f"{self.name} {reason}, so its moments follow no linear recursion; use a one-step "
-            "prediction learner with a constant step size on fixed linear features, or run a sweep"
-        )
+    def _reads_out(self, shift: np.ndarray, state: Any) -> bool:
+        y = np.append(1, shift[self._live])
+        allowed = _AGREEMENT * (np.abs(self.readout) @ np.abs(y)) + self._rounding * self._unit
+        return bool(np.all(np.abs(self._probe.predict(self._learner, state) - self.readout @ y) <= allowed))
 
 
 class _View:
@@ -205,11 +147,6 @@ class _View:
         return np.hstack([np.zeros((count, 0)), *flat]) - self.origin
 
 
-def _advance(learner: Any, state: Any, t: Transition, bits: jax.Array) -> Any:
-    state = learner.learn(state, t, Rng(bits))
-    return select(t.terminated, learner.end_episode(state), state)
-
-
 def _in_double_precision(state: Any) -> Any:
     return jax.tree.map(
         lambda leaf: np.asarray(leaf, float if jnp.issubdtype(leaf.dtype, jnp.floating) else None), state
@@ -229,7 +166,3 @@ def _influential(maps: np.ndarray, readout: np.ndarray, rounding: float) -> np.n
     while not np.array_equal(wider := live | feeds[live].any(axis=0), live):
         live = wider
     return live
-
-
-def _is_close(actual: np.ndarray, expected: np.ndarray, change: Any, floor: Any) -> bool:
-    return bool(np.all(np.abs(actual - expected) <= _AGREEMENT * np.abs(change) + floor))

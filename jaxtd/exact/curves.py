@@ -14,15 +14,18 @@ import numpy as np
 
 from jaxtd.checks import InputError, check_integer
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.exact.affine import AffineUpdate
 from jaxtd.exact.chains import check_finite
 from jaxtd.exact.events import Events
+from jaxtd.exact.probe import Probe
 
 MAX_STEPS = 1_000_000
 MAX_RESULTS = 100_000_000  # steps × estimates
 MAX_WORK = 1e12  # steps × possible steps × (learned numbers)³
+MAX_SEARCH_WORK = 1e7  # possible steps × (learned numbers)³, since a search takes many thousands of steps
 _GROWTH = 1e-10  # A smaller rate is rounding in a direction that neither grows nor shrinks.
 _OCTAVES = 16
-_CHECKED_STEPS = 200
+_TRIAL_ALPHA, _TRIAL_STEPS = 0.125, 200
 
 
 class LearningCurve(NamedTuple):
@@ -43,19 +46,18 @@ def learning_curve(env: FiniteMDP, learner: Any, steps: int) -> LearningCurve:
     >>> curve.mean_values[-1].round(4)
     array([0.3718, 0.4752, 0.5   , 0.5248, 0.6282])
     """
-    from jaxtd.exact.affine import Probe  # It loads the learners.
-
     steps = check_integer("steps", steps, 1, MAX_STEPS)
     _refuse_time_limit(env, steps)
     with jax.enable_x64(True):
         probe = Probe(env, learner)
-        maps, noise, readout = probe.update(learner, checked_steps=0)
+        update = AffineUpdate(probe, learner)
+        maps, noise, readout = update.maps, update.noise, update.readout
         if steps * len(maps) * maps.shape[-1] ** 3 > MAX_WORK or steps * readout[..., 0].size > MAX_RESULTS:
             raise InputError(
                 f"{steps:,} steps of {maps.shape[-1] - 1:,} learned numbers on a task with {len(maps):,} "
                 "possible steps is past the limit; use fewer steps, states or features"
             )
-        probe.update(learner, checked_steps=steps)
+        update.verify(steps)
     advance, kicks = _recursion(probe.events, maps), noise[:, :, None] * noise[:, None]
     moments = np.zeros(
         (len(probe.events.start), *maps.shape[1:])
@@ -80,30 +82,28 @@ def critical_step_size(env: FiniteMDP, learner: Any) -> float:
     """
     from scipy.optimize import brentq
 
-    from jaxtd.exact.affine import Probe
-
     _refuse_time_limit(env, math.inf)
     with jax.enable_x64(True):
         probe = Probe(env, learner)
         if "alpha" not in vars(learner):
             raise InputError(f"{type(learner).__name__} has no step size to vary; name its field `alpha`")
 
-        def linear_part(alpha: float, checked_steps: int = 0) -> np.ndarray:
-            return probe.update(learner.replace(alpha=alpha), checked_steps).maps[:, 1:, 1:]
-
         @functools.cache
         def growth(alpha: float) -> float:
-            return _spectral_radius(probe.events, linear_part(alpha)) - 1 - _GROWTH
+            maps = AffineUpdate(probe, learner.replace(alpha=alpha)).maps
+            return _spectral_radius(probe.events, maps[:, 1:, 1:]) - 1 - _GROWTH
 
-        maps = linear_part(0.125, _CHECKED_STEPS)
+        trial = AffineUpdate(probe, learner.replace(alpha=_TRIAL_ALPHA))
+        trial.verify(_TRIAL_STEPS)
+        maps = trial.maps[:, 1:, 1:]
         if not maps.size:
             return math.inf
-        if len(maps) * maps.shape[-1] ** 3 > MAX_WORK / 100_000:
+        if len(maps) * maps.shape[-1] ** 3 > MAX_SEARCH_WORK:
             raise InputError(
-                "this task and learner are past the limit of critical_step_size; use fewer states or features"
+                f"possible steps × (learned numbers)³ is over {MAX_SEARCH_WORK:,.0f}; use fewer states or features"
             )
         # The search starts where the largest single update just corrects its whole error.
-        alpha = 0.125 / np.linalg.norm(maps - np.eye(maps.shape[-1]), 2, axis=(1, 2)).max(
+        alpha = _TRIAL_ALPHA / np.linalg.norm(maps - np.eye(maps.shape[-1]), 2, axis=(1, 2)).max(
             initial=2.0**-_OCTAVES
         )
         factor = 0.5 if growth(alpha) > 0 else 2.0

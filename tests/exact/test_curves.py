@@ -16,6 +16,7 @@ class Own(jaxtd.Learner):
     alpha: float = 0.25
     clip: float = 1e30
     slows_after: int = 10**9
+    starts_after: int = 0
     sampled: bool = False
 
     per_action = True
@@ -33,7 +34,7 @@ class Own(jaxtd.Learner):
         target = jax.lax.stop_gradient(t.reward + self.gamma * jnp.where(t.terminated, 0, later))
         error = jnp.clip(target - state["q"][t.observation, t.action], -self.clip, self.clip)
         alpha = jnp.where(state["steps"] < self.slows_after, self.alpha, self.alpha / 2)
-        q = state["q"].at[t.observation, t.action].add(alpha * error)
+        q = state["q"].at[t.observation, t.action].add(alpha * error * (state["steps"] >= self.starts_after))
         return {"q": q, "steps": state["steps"] + 1, "squares": state["squares"] + error**2}
 
     def predict(self, state, observation):
@@ -127,6 +128,7 @@ def test_the_variance_explodes_just_past_the_critical_step_size():
         (envs.random_walk(), learners.QLearning(), "chooses its actions"),
         (envs.random_walk(), Own(clip=10), "not affine"),
         (envs.random_walk(), Own(slows_after=90), "as a run goes on"),
+        (envs.random_walk(), Own(starts_after=50), "as a run goes on"),
         (envs.random_walk().replace(time_limit=20), learners.TD0(), "time limit"),
         (envs.random_walk(300), learners.TD0(), "over the limit"),
         (envs.mountain_car(), learners.TD0(), "finite task"),
