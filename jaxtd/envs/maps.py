@@ -96,6 +96,14 @@ def _rows(lines: list[str], meanings: dict[str, _Cell]) -> list[str]:
     filled = [number for number, line in enumerate(lines) if line.strip()]
     if not filled:
         return []
+    trimmed = [line.rstrip() for line in lines]
+    edges = {(len(trimmed[number]), _meaning(trimmed[number][-1], meanings)) for number in filled}
+    if (
+        len(edges) == 1
+        and edges.pop()[1] == _Cell("wall")
+        and not any(map(str.isspace, lines[filled[0] : filled[-1]]))
+    ):
+        lines = trimmed  # Behind a wall from top to bottom, spaces are strays.
     width = max(len(lines[number]) for number in filled)
     present = [number for number, line in enumerate(lines) if line.strip() or len(line) == width]
     if " " not in meanings and not _spaces_are_cells([lines[number] for number in present], meanings):

@@ -24,6 +24,7 @@ MAX_RESULTS = 100_000_000  # steps × estimates
 MAX_WORK = 1e12  # steps × possible steps × (learned numbers)³
 MAX_SEARCH_WORK = 1e7  # possible steps × (learned numbers)³, since a search takes many thousands of steps
 _GROWTH = 1e-10  # A smaller rate is rounding in a direction that neither grows nor shrinks.
+_OVERFLOW = 1e280
 _OCTAVES = 16
 _TRIAL_ALPHA, _TRIAL_STEPS = 0.125, 200
 
@@ -64,15 +65,18 @@ def learning_curve(env: FiniteMDP, learner: Any, steps: int) -> LearningCurve:
     )  # E[yyᵀ] in each situation, times its chance
     moments[:, 0, 0] = probe.events.start
     means, variances = np.zeros((2, steps, *readout.shape[:-1]))
-    change = readout * (np.arange(readout.shape[-1]) > 0)
+    change, overflowed = readout * (np.arange(readout.shape[-1]) > 0), False
     with np.errstate(over="ignore", invalid="ignore"):
         for step in range(steps):
             moments = advance(moments, kicks if noise.any() else None)
+            if overflowed := overflowed or not np.abs(moments).max() < _OVERFLOW:
+                moments[:, 1:, 1:] = 0  # The means do not depend on these, and last twice as long.
             total = moments.sum(axis=0)
             total /= total[0, 0]
             means[step] = readout @ total[0]
-            variances[step] = np.sum(change @ (total - np.outer(total[0], total[0])) * change, axis=-1)
-    return LearningCurve(means, np.where(np.isnan(variances), np.inf, np.maximum(variances, 0)))
+            spread = np.sum(change @ (total - np.outer(total[0], total[0])) * change, axis=-1)
+            variances[step] = np.inf if overflowed else np.maximum(spread, 0)
+    return LearningCurve(means, variances)
 
 
 def critical_step_size(env: FiniteMDP, learner: Any) -> float:
@@ -100,7 +104,7 @@ def critical_step_size(env: FiniteMDP, learner: Any) -> float:
             return math.inf
         if len(maps) * maps.shape[-1] ** 3 > MAX_SEARCH_WORK:
             raise InputError(
-                f"possible steps × (learned numbers)³ is over {MAX_SEARCH_WORK:,.0f}; use fewer states or features"
+                f"possible steps × (learned numbers)³ is over {MAX_SEARCH_WORK:,.0f}; use a smaller task"
             )
         # The search starts where the largest single update just corrects its whole error.
         alpha = _TRIAL_ALPHA / np.linalg.norm(maps - np.eye(maps.shape[-1]), 2, axis=(1, 2)).max(

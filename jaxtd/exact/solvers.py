@@ -60,7 +60,7 @@ def first_steps(chain: Chain, column: np.ndarray, steps: int, transposed: bool =
     matrix = moves.matrix()
     for done in range(steps):
         total, earlier, column = total + column, column, matrix @ column
-        if done % 64 == 63 and np.allclose(column, earlier, rtol=1e-15, atol=NEGLIGIBLE):
+        if done % 64 == 63 and np.allclose(column, earlier, rtol=1e-14, atol=NEGLIGIBLE):
             return total + (steps - done - 1) * column
     return total
 

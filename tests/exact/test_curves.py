@@ -137,3 +137,9 @@ def test_the_variance_explodes_just_past_the_critical_step_size():
 def test_what_has_no_exact_curve_is_refused(task, learner, message):
     with pytest.raises(InputError, match=message):
         exact.learning_curve(task, learner, steps=100)
+
+
+def test_the_means_outlast_an_overflow_of_the_variances():
+    task = envs.finite_mdp([[[1]]], [[1]], reward_noise=[[1]], gamma=0)
+    curve = exact.learning_curve(task, learners.TD0(alpha=11), 200)
+    assert (curve.mean_values[-1, 0], curve.variances[-1, 0]) == (pytest.approx(-1e200), np.inf)
