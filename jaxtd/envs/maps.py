@@ -86,7 +86,7 @@ def _lines(given: Any) -> list[str]:
         return [line[margin:] for line in lines]
     try:
         rows = given.astype(str).tolist() if isinstance(given, np.ndarray) else given
-        return [(row if isinstance(row, str) else "".join(row)).rstrip("\r\n") for row in rows]
+        return [line for row in rows for line in "".join(row).splitlines() or [""]]
     except TypeError:
         raise InputError("map must be text with a line for each row, or a list of rows of symbols") from None
 

@@ -37,6 +37,9 @@ class Matrices:
             return
         tables.check_size(states, actions, 1)
         row, column, chance = _entries(matrix)
+        for bad in np.flatnonzero(~(chance >= -tables.ROUNDING))[:1]:
+            where = f"action {row[bad] % actions} from state {row[bad] // actions} to {column[bad]}"
+            raise InputError(f"the probability of {where} must be at least 0, not {chance[bad]:g}")
         slot = np.arange(len(row)) - np.searchsorted(row, row)
         listed = states, actions, int(slot.max(initial=0)) + 1
         tables.check_size(*listed)
@@ -50,18 +53,16 @@ class Matrices:
 
     def read(self, name: str, value: Any, *other_shapes: tables.Shape, unlisted: float = 0.0) -> np.ndarray:
         """`value` as [S, A, K], or in one of `other_shapes`."""
-        if self.pairs is not None and np.shape(value) == self.pairs[0].shape:
-            table = np.full(self.shape[:2], unlisted)
-            table[self.pairs] = tables.as_array(name, value)
-            return table
         if _is_sparse(value) and value.shape in other_shapes:
             value = value.toarray()
-        if (
-            not _is_sparse(value)
-            and not _has_sparse(value)
-            and tables.as_array(name, value).shape in other_shapes
-        ):
-            return tables.as_array(name, value)
+        if not _is_sparse(value) and not _has_sparse(value):
+            value = tables.as_array(name, value)
+            if self.pairs is not None and value.shape == self.pairs[0].shape:
+                table = np.full(self.shape[:2], unlisted)
+                table[self.pairs] = value
+                return table
+            if value.shape in other_shapes:
+                return value
         matrix = self._arrange(name, value)
         if matrix.shape != self.shape:
             states, actions, last = self.shape
@@ -76,7 +77,8 @@ class Matrices:
         """An array or a `_Sparse` with the state first."""
         if self.pairs is not None:
             states, actions = self.pairs
-            if _shape(value)[:-1] != states.shape or states.max() >= _shape(value)[-1]:
+            value = value if _is_sparse(value) else tables.as_array(name, value)
+            if value.shape[:-1] != states.shape or states.max() >= value.shape[-1]:
                 raise InputError(f"{name} must have a row for each of s_indices and a column for each state")
             return _Sparse(name, value, states, actions)
         if _has_sparse(value):
@@ -106,7 +108,12 @@ class Matrices:
                 name, matrix.reshape(-1, matrix.shape[2]), *((second, first) if swap else (first, second))
             )
         rows, states = matrix.shape[0], matrix.shape[-1]
-        if matrix.ndim != 2 or rows % states or (rows > states and self.action_first is None):
+        if (
+            matrix.ndim != 2
+            or not rows * states
+            or rows % states
+            or (rows > states and self.action_first is None)
+        ):
             raise InputError(
                 f"{name} is one sparse matrix of shape {matrix.shape}; give s_indices and a_indices for "
                 "its rows, or, if it has a row for every pair, say whether they are stacked action_first"

@@ -9,7 +9,7 @@ from jaxtd.checks import LARGEST_FLOAT32, InputError
 MAX_STATES = 1_000_000
 MAX_OUTCOMES = 20_000_000
 _SUM_TOLERANCE = 1e-5  # Admits probabilities that were rounded to single precision.
-_ROUNDING = 1e-6  # how far below 0 a difference such as 1 - 0.8 - 0.2 may fall
+ROUNDING = 1e-6  # how far below 0 a difference such as 1 - 0.8 - 0.2 may fall
 
 Shape = tuple[int, ...]
 
@@ -73,7 +73,7 @@ def indices(name: str, array: np.ndarray, count: int) -> np.ndarray:
 
 def distributions(name: str, array: np.ndarray) -> np.ndarray:
     """`array` with each last-axis row, which must already sum to 1 up to rounding, normalised."""
-    require(name, array, array >= -_ROUNDING, "a probability of at least 0")
+    require(name, array, array >= -ROUNDING, "a probability of at least 0")
     array = np.where(array < 0, 0.0, array)
     total = array.sum(axis=-1)
     require(f"the sum of {name}", total, np.abs(total - 1) <= _SUM_TOLERANCE, "1")

@@ -9,6 +9,7 @@ from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.tables import uniform_over
 from jaxtd.exact.chains import Chain, expected_reward, legal_mask, policy_chain, resolve_policy
 from jaxtd.exact.evaluation import backup, state_distribution
+from jaxtd.exact.iteration import shortest_ways
 from jaxtd.exact.solvers import totals, visits
 
 _TIE = 1e-10  # a share of the largest reward or differential value
@@ -96,7 +97,7 @@ def _action_values(mdp: FiniteMDP, worth: _Worth) -> np.ndarray:
 
 def _optimise(mdp: FiniteMDP) -> _Worth:
     """Howard's policy iteration, which improves the values only where it cannot improve the rates."""
-    policy = uniform_over(legal_mask(mdp))
+    policy = uniform_over(shortest_ways(mdp)[0])
     while True:
         worth = _evaluate(mdp, policy)
         for best in _best_actions(mdp, worth):

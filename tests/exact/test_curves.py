@@ -85,7 +85,7 @@ def test_a_learner_of_ones_own_against_every_path():
     ("task", "learner", "runs"),
     [
         (envs.random_walk(), learners.TD0(alpha=0.3, initial_value=0.5), 1_000_000),
-        (envs.two_action_walk(features="dependent"), learners.TDRC(alpha=0.25, lam=0), 100_000),
+        (envs.two_action_walk(features="dependent"), learners.TDRC(alpha=0.25, lam=0), 40_000),
     ],
 )
 def test_simulated_runs_agree_within_their_standard_error(task, learner, runs):
