@@ -30,7 +30,10 @@ class AffineUpdate:
     def __init__(self, probe: Probe, learner: Any) -> None:
         self._probe = probe
         self._learner = learner.evolve(gamma=probe.mdp.gamma) if learner.gamma is None else learner
-        first, *others = (_in_double_precision(probe.init(self._learner, bits)) for bits in probe.bits(4))
+        starts = [probe.init(self._learner, bits) for bits in probe.bits(4)]
+        if any(jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) for leaf in jax.tree.leaves(starts)):
+            probe.refuse("keeps a random key in its state")
+        first, *others = _in_double_precision(starts)
         if not all(jax.tree.all(jax.tree.map(np.array_equal, first, other)) for other in others):
             probe.refuse("starts each run from other weights or features")
         probe.check_size(sum(leaf.size for leaf in jax.tree.leaves(first)))
@@ -91,7 +94,7 @@ class AffineUpdate:
                 probe.generator.normal(size=probe.count),
             )
             t = jax.tree.map(lambda table, events=events: table[events], probe.transitions)
-            clock = Clock(np.full_like(episode, step), episode)
+            clock = Clock(*np.stack([np.full_like(episode, step), episode]))
             t = t._replace(reward=t.reward + draws * probe.deviation[events], clock=clock)
             states = _in_double_precision(probe.step(self._learner, states, t))
             before, after, episode = after, view.read(states), episode + t.terminated

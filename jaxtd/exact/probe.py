@@ -35,21 +35,22 @@ class Probe:
         self.deviation = np.zeros(self.count) if mdp.reward_noise is None else events.of(mdp.reward_noise)
         self.check_size(mdp.target_policy.shape[1])
         following, chosen = events.of(mdp.successor), (events.state, events.action)
-        self.transitions = Transition(
-            observation=events.state.astype(np.int32),
-            action=events.action.astype(np.int32),
-            reward=events.of(mdp.reward),
-            next_observation=following,
-            terminated=events.of(mdp.terminal),
-            truncated=np.zeros(self.count, bool),
-            clock=Clock(*np.zeros((2, self.count), np.uint32)),
-            legal=None if mdp.legal_actions is None else mdp.legal_actions[events.state],
-            next_legal=None if mdp.legal_actions is None else mdp.legal_actions[following],
-            next_action=events.next_action.astype(np.int32),
-            target_probability=mdp.target_policy[chosen],
-            ratio=mdp.target_policy[chosen] / followed[chosen],
-            next_policy=mdp.target_policy[following],
-        )
+        fields: dict[str, Any] = {
+            "observation": events.state.astype(np.int32),
+            "action": events.action.astype(np.int32),
+            "reward": events.of(mdp.reward),
+            "next_observation": following,
+            "terminated": events.of(mdp.terminal),
+            "truncated": np.zeros(self.count, bool),
+            "clock": Clock(*np.zeros((2, self.count), np.uint32)),
+            "legal": None if mdp.legal_actions is None else mdp.legal_actions[events.state],
+            "next_legal": None if mdp.legal_actions is None else mdp.legal_actions[following],
+            "next_action": events.next_action.astype(np.int32),
+            "target_probability": mdp.target_policy[chosen],
+            "ratio": mdp.target_policy[chosen] / followed[chosen],
+            "next_policy": mdp.target_policy[following],
+        }
+        self.transitions = Transition(**fields)
         states = np.arange(len(mdp.start), dtype=np.int32)
         # Compiled afresh for each probe, so that an edited learner is never mistaken for an earlier one.
         self._advance = jax.jit(jax.vmap(lambda *arguments: _advance(*arguments), (None, 0, 0, 0)))
