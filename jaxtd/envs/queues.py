@@ -15,7 +15,7 @@ _PAY = np.array([1, 2, 4, 8])
 def access_control(servers: int = 10, free_probability: float = 0.06) -> FiniteMDP:
     """Reject (0) or accept (1) customers who pay 1, 2, 4 or 8, while busy servers free at random.
 
-    Accepting with no server free is the same as rejecting. `labels` has each state's free servers and pay.
+    Accepting is illegal where no server is free. `labels` has each state's free servers and pay.
     """
     servers = check_integer("servers", servers, 1, MAX_SERVERS)
     chance = check_number("free_probability", free_probability, 0, 1)
@@ -32,5 +32,6 @@ def access_control(servers: int = 10, free_probability: float = 0.06) -> FiniteM
         release[free[:, None] - served].repeat(len(_PAY), axis=-1) / len(_PAY),
         served * pay[:, None],
         terminal_states=[],
+        legal_actions=np.column_stack([free >= 0, free > 0]),
         start=(free == servers) / len(_PAY),
     ).replace(labels=np.column_stack([free, pay]))

@@ -12,6 +12,7 @@ from jaxtd.checks import InputError
 def test_access_control():
     task = envs.access_control()
     free, pay = task.labels.T
+    np.testing.assert_array_equal(task.legal_actions[:, 1], free > 0)
     policy = exact.optimal_differential_policy(task)
     np.testing.assert_array_equal(policy[free > 0, 1], ((pay > 2) | (pay == 2) & (free >= 4))[free > 0])
     assert exact.optimal_reward_rate(task) == pytest.approx(2.7476, abs=5e-5)
