@@ -3,8 +3,8 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,12 +12,13 @@ import jax
 import numpy as np
 
 from jaxtd.checks import InputError
+from jaxtd.core.spaces import Space
 from jaxtd.engine import Setting
 from jaxtd.envs import ENVS
 from jaxtd.envs.base import Env
 from jaxtd.identity import fingerprint
 from jaxtd.learners import LEARNERS, Learner
-from jaxtd.study.describe import Description, Key, spell
+from jaxtd.study.describe import Description, Key, describe, spell
 from jaxtd.study.expand import Expansion
 from jaxtd.study.grids import Grid
 from jaxtd.study.limits import MAX_ENVS, MAX_SETTINGS, check_tables
@@ -44,6 +45,7 @@ class _Row(NamedTuple):
     name: str  # the label, or else the part's name
     table: int
     description: Description
+    settled: Any  # the part, with the defaults that depend on the tasks written out
 
 
 @contextmanager
@@ -87,8 +89,8 @@ class Design:
 
     @property
     def learners(self) -> list[Learner]:
-        """The learners."""
-        return [row.part for row in self._learners]
+        """The learners as they are identified, with the defaults that depend on the tasks written out."""
+        return [row.settled for row in self._learners]
 
     @property
     def table_bytes(self) -> int:
@@ -149,7 +151,18 @@ class Design:
 
     @cached_property
     def _learners(self) -> list[_Row]:
-        return _rows(self._tables["learner"], "learner", Learner)
+        return _rows(self._tables["learner"], "learner", Learner, self._settled)
+
+    def _settled(self, learner: Learner) -> Learner:
+        with suppress(Exception):  # Each setting is checked later, with a message that names its fault.
+            for space in self._spaces:
+                if (settled := learner.settled(space)) is not learner:
+                    return settled
+        return learner
+
+    @cached_property
+    def _spaces(self) -> list[Space]:
+        return [env.space for env in self.envs]
 
     def _pairs(self) -> Iterator[tuple[_Row, _Row]]:
         return ((env, learner) for env in self._envs for learner in self._learners)
@@ -171,7 +184,9 @@ def _tables(specs: Any, role: str, named: Mapping[str, Any]) -> dict[str, Expans
     return tables
 
 
-def _rows(tables: Mapping[str, Expansion], role: str, kind: type) -> list[_Row]:
+def _rows(
+    tables: Mapping[str, Expansion], role: str, kind: type, settle: Callable[[Any], Any] = lambda part: part
+) -> list[_Row]:
     """The tables' parts. One that comes up again under the same name is left out."""
     points = []
     for number, (place, table) in enumerate(tables.items()):
@@ -190,7 +205,10 @@ def _rows(tables: Mapping[str, Expansion], role: str, kind: type) -> list[_Row]:
         if role == "learner":  # It may set a default aside, as ε is beside a softmax policy.
             unset = [key for key in description if len(key) == 2 and getattr(part, key[1], 0) is None]
             description = {k: v for k, v in description.items() if k not in unset} if unset else description
-        built[index] = label, _Row(part, name, number, description)
+        if (settled := settle(part)) is not part:
+            changed = {key: value for key, value in vars(settled).items() if value is not vars(part)[key]}
+            description = description | describe(changed, (role,), {})
+        built[index] = label, _Row(part, name, number, description, settled)
         kinds_labelled[label].add(name)
         if role == "env":
             sizes.append(_bytes(part))

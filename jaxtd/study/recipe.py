@@ -74,6 +74,13 @@ def read_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     return {role: read(recipe[role]) for role in ("env", "learner", "metrics")}
 
 
+def _given_fields(part: Part) -> dict[str, Any]:
+    """Those off their defaults, and numbers that were given: to leave α out is not always to give 0.1."""
+    numbers = [spec for spec in dataclasses.fields(part) if type(getattr(part, spec.name)) is float]
+    given = {s.name: getattr(part, s.name) for s in numbers if getattr(part, s.name) is not s.default}
+    return changed_fields(part) | given
+
+
 class _Writer:
     def __init__(self) -> None:
         self._names, self._array_bytes = {id(value): name for name, value in _known().items()}, 0
@@ -100,7 +107,7 @@ class _Writer:
         if id(value) in self._names:
             return {"name": self._names[id(value)]}
         if id(type(value)) in self._names:
-            fields = changed_fields(value) if isinstance(value, Part) else vars(value)
+            fields = _given_fields(value) if isinstance(value, Part) else vars(value)
             return {"object": self._names[id(type(value))], "fields": self.write(fields)}
         if key == "factory" and is_built_in(value):
             import optax

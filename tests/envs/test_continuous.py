@@ -1,4 +1,6 @@
-"""The cart-pole and the acrobot against Gymnasium, and puddle world against its description."""
+"""The continuous tasks against Gymnasium or their descriptions, and control on them with the defaults."""
+
+import json
 
 import gymnasium
 import jax
@@ -7,7 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import jaxtd
 from jaxtd import Rng, envs
+from jaxtd.learners import SarsaLambda
+from jaxtd.study.design import Design
+from jaxtd.study.recipe import read_recipe, write_recipe
 
 TWINS = [(envs.cart_pole(), "CartPole-v1", 0.05), (envs.acrobot(), "Acrobot-v1", 0.1)]
 
@@ -81,3 +87,28 @@ def test_puddle_worlds_noise_and_starts():
     expected[-1, -1] = 0.5
     counts = np.histogram2d(*first.T, bins=10, range=[(0, 1)] * 2)[0]
     assert stats.chisquare(counts.ravel(), expected.ravel() / 99.5 * len(first)).pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    ("task", "least"), [("mountain_car", -250), ("puddle_world", -60), ("acrobot", -200), ("cart_pole", 150)]
+)
+def test_sarsa_lambda_learns_with_every_default(task, least):
+    # Acting at random earns under −2,000, −1,000, −490 and 30.
+    result = jaxtd.sweep(task, "sarsa_lambda", seeds=3, steps=40_000, record_every=10_000)
+    row = result.summary().iloc[0]
+    assert row["diverged"] == 0
+    assert row["episode_return_final_mean"] > least
+    assert result.dataset["episode_length_average"].attrs["better"] == ("higher" if least > 0 else "lower")
+
+
+def test_an_alpha_that_is_left_out_is_another_setting_than_one_given_only_where_it_is_split():
+    def design(task):
+        both = [SarsaLambda(), SarsaLambda(alpha=0.1)]
+        return jaxtd.Study(task, both, seeds=1, steps=1).definition.design
+
+    assert len(design("cliff_walking").settings) == 1
+    tiled = design("mountain_car")
+    assert tiled.columns["split_alpha"].tolist() == ["true", ""]
+    assert len(set(tiled.fingerprints)) == 2
+    saved = read_recipe(json.loads(json.dumps(write_recipe(tiled, []))))
+    assert Design(saved["env"], saved["learner"]).fingerprints == tiled.fingerprints
