@@ -37,7 +37,7 @@ OUTSIDE = {"right": "outside right upper", "below": "outside lower center", "abo
 PLACES = ("auto", *OUTSIDE, *(name for name in Legend.codes if name != "right"), None)
 WIDE = 4.5  # inches of axes that can spare a legend at their side
 AXES_SHARE = 0.775  # of the width of a cell of the figure, by matplotlib's default
-COMPACT: Style = {"handlelength": 1.7, "handletextpad": 0.4, "columnspacing": 0.9, "labelspacing": 0.25}
+COMPACT: Style = {"handletextpad": 0.4, "columnspacing": 0.9, "labelspacing": 0.25}
 
 
 class _Key(Artist):
@@ -184,10 +184,11 @@ def _in_rows(
     for note in notes:
         fits = lines and len(f"{lines[-1]}; {note}") <= across
         lines.append(f"{lines.pop()}; {note}" if fits else fit(note, across))
-    count = max(1, len(named))
+    dashed = any(handle.is_dashed() for handle, _ in named if isinstance(handle, Line2D))
+    make, count = partial(make, handlelength=2.8 if dashed else 1.7, **COMPACT), max(1, len(named))
     balanced = {math.ceil(count / rows) for rows in range(math.ceil(count / most_columns), count + 1)}
     for columns in sorted(balanced, reverse=True):
-        legend = _legend(partial(make, ncols=columns, **COMPACT), named, points, across - 6)
+        legend = _legend(partial(make, ncols=columns), named, points, across - 6)
         if columns == 1 or _inches(legend)[0] <= width:
             break
         legend.remove()

@@ -128,7 +128,7 @@ def test_powers_of_two_read_as_such(study):
 
 def test_every_built_in_learner_and_task_has_a_printed_name():
     assert set(LEARNERS) <= {*names.STATE_LEARNERS, *names.ACTION_LEARNERS}
-    assert set(ENVS) - {"gymnasium", "gymnax"} <= set(names.TASKS)
+    assert set(ENVS) - {"gymnasium", "gymnax", "npz"} <= set(names.TASKS)
     for learners in names.STATE_LEARNERS, names.ACTION_LEARNERS:
         assert len(set(map(plot.learner_colour, learners))) == len(learners)
 
