@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -131,7 +131,7 @@ class Column:
     def shown(self, position: Any) -> str:
         """A cell, for a message."""
         cell = self.cells.item(self.codes[position])
-        return "an empty cell" if pd.isna(cell) else f"{cell!r:.60}"
+        return "an empty cell or NaN" if pd.isna(cell) else f"{cell!r:.60}"
 
     def spelt_as(self, other: "Column") -> "Column":
         """The column with `8.0` read as `other`'s `8`: pandas saves integers so if some cells are empty."""
@@ -148,6 +148,17 @@ def numbered(*columns: Column) -> tuple[np.ndarray, np.ndarray]:
     codes = np.column_stack([part[column.codes] for part, column in zip(parts, columns, strict=True)])
     codes[codes >= 0], order = pd.factorize(codes[codes >= 0])
     return codes.T, labels[order]
+
+
+def near_twins(labels: np.ndarray) -> Iterator[str]:
+    """A note on the first two labels that differ only as a slip of the keyboard would make them."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str):
+            twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+            if twin != label:
+                yield f"{twin!r:.60} and {label!r:.60} are different labels; if not, spell them alike"
+                return
 
 
 def _hashable(cell: Any) -> Any:

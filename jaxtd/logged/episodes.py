@@ -79,11 +79,14 @@ class Episodes:
         return lengths
 
     def cut_at(self, limit: int) -> None:
-        """Take the episodes of `limit` rows as truncated, whatever their marks."""
+        """Take the episodes of `limit` rows as truncated, unless they reach a state that is plainly an end."""
         if (longest := self.lengths().max()) > limit:
             raise InputError(f"max_episode_steps is {limit:,}, but an episode has {longest:,} rows")
-        self.truncated |= self.lengths() == limit
-        self.terminated &= self.lengths() != limit
+        (state, successor), _ = numbered(self.columns["state"], self.columns["next_state"])
+        at_limit = self.lengths() == limit
+        ends = np.setdiff1d(successor[self.terminated & ~at_limit], np.append(state, -1))
+        self.truncated |= at_limit
+        self.terminated &= ~at_limit | np.isin(successor, ends)
 
     def end_where_never_left(self) -> Iterator[str]:
         """Terminate the rows that reach a state which no row leaves, and say which those are."""

@@ -29,6 +29,8 @@ def read_table(path: Path, encoding: str, named: Named) -> tuple[pd.DataFrame, s
             f"it is not {encoding} text; save it as CSV UTF-8, "
             "or name its encoding (--encoding cp1252, --encoding utf-16)"
         ) from error
+    if not text or text.isspace():
+        raise InputError("it is empty, with no header and no transitions")
     if "\0" in text:
         raise InputError(f"it is not {encoding} text, as it holds NUL bytes; save it as CSV UTF-8")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtd.checks import InputError
-from jaxtd.logged.cells import Column, numbered
+from jaxtd.logged.cells import Column, near_twins, numbered
 from jaxtd.logged.episodes import Episodes
 from jaxtd.logged.names import Named, find_columns, no_column, position, unknown_columns
 from jaxtd.logged.transitions import Transitions
@@ -75,6 +75,7 @@ def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None
     if reading.ratios is not None:
         ratios = columns["ratios"].numbers(reading.decimal, usual_decimal)
         columns["ratios"].require(ratios >= 0, "a ratio of at least 0")
+    notes += [*near_twins(states), *near_twins(labels)]
     target = np.where(target < 0, len(states), target)
     log = Transitions(source, rewards, target, episodes.terminated, np.cumsum(last) - last, **actions)
     return LabelledLog(log, states, labels, ratios, notes)
@@ -125,10 +126,10 @@ def _settle_ends(episodes: Episodes, reading: Reading, found: dict[str, list[int
     if "terminated" in reading.named and episodes.terminated[episodes.truncated].all():
         # A column of the user's that is true at every time-out is a `done`.
         episodes.terminated &= ~episodes.truncated
-    if reading.max_episode_steps is not None:
-        episodes.cut_at(reading.max_episode_steps)
     if not episodes.marked:
         notes += episodes.end_where_never_left()
+    if reading.max_episode_steps is not None:
+        episodes.cut_at(reading.max_episode_steps)
     if "next_state" in found:
         notes += episodes.forget_resets()
         successor = episodes.columns["next_state"]

@@ -114,6 +114,11 @@ def test_a_time_limit_that_done_hides_is_noticed_and_can_be_named(saved):
         fit(log, "batch_td", 0.5, max_episode_steps=9)
 
 
+def test_an_end_on_the_last_allowed_step_is_still_an_end(values):
+    text = "s,r,sp,done/B,0,Z,1/A,0,B,0/B,2,Z,1/A,0,A,0/A,0,B,1"
+    assert values(text, max_episode_steps=2) == pytest.approx({"A": 0.4, "B": 1})
+
+
 def test_shuffled_rows_serve_the_methods_that_take_each_by_itself(saved, values):
     text = "s,r,sp,done/A,0,B,0/A,0,B,0/B,1,C,1"
     with warnings.catch_warnings(action="error"):
@@ -154,6 +159,12 @@ def test_a_data_frame_may_hold_arrays():
 def test_features_serve_a_log_with_an_unknown_next_state(values):
     text = "s,r,terminal,timeout/A,7,0,1/A,0,0,0/B,1,1,0"
     assert values(text, "lstd", features={"A": [1, 0], "B": [1, 1]}) == pytest.approx(AB)
+
+
+@pytest.mark.parametrize("other", ["Big room", "big\xa0room", "big room."])
+def test_labels_that_look_alike_are_pointed_out(values, other):
+    with pytest.warns(LogWarning, match="different labels"):
+        assert len(values(f"s,r,done/big room,0,1/{other},1,1")) == 2
 
 
 def test_a_column_that_may_matter_is_pointed_out(values):
