@@ -79,7 +79,7 @@ class Episodes:
         return lengths
 
     def cut_at(self, limit: int) -> None:
-        """Take the episodes of `limit` rows as truncated, unless they reach a state that is plainly an end."""
+        """Take the episodes of `limit` rows as truncated, unless they reach what is plainly an end."""
         if (longest := self.lengths().max()) > limit:
             raise InputError(f"max_episode_steps is {limit:,}, but an episode has {longest:,} rows")
         (state, successor), _ = numbered(self.columns["state"], self.columns["next_state"])
