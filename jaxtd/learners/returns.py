@@ -8,18 +8,21 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import LARGEST_INT32, InputError
-from jaxtd.core.indexing import Store, when
+from jaxtd.core.indexing import Index, Store, when
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.kernels import inner_product, td_target
 from jaxtd.learners.base import make_owed_updates
+from jaxtd.learners.drift import Drift
 from jaxtd.learners.estimate import zeros_like
 from jaxtd.learners.temporal_difference import Credit, Sampled, TDLearner, TDState
 from jaxtd.learners.traces import require_plain_returns
-from jaxtd.learners.transition import Transition, blank_transition, like, read_by, required, without
+from jaxtd.learners.transition import Transition, blank_transition, like, read_by, without
 from jaxtd.learners.window import Ring, SlidingSum, Stretch
 from jaxtd.parts import Part, choice, integer, number
 from jaxtd.schedules import Clock
+
+FEW_WEIGHTS = 64  # A vector of this many for each step is less work than a `Drift`.
 
 
 class Unreserved(Part):
@@ -43,6 +46,7 @@ class History(NamedTuple):
     window: SlidingSum | None = None
     last_updated: Store | None = None  # for each state or pair, the episode of its last first visit
     arrivals: Ring | None = None  # `last`, for every step
+    drift: Drift | None = None
 
 
 State = TDState[History]
@@ -224,13 +228,12 @@ class LambdaReturns(Returns):
     """At the episode's end, each visit moves toward Gₜ = Rₜ₊₁ + γ ((1 − λ) bootstrap + λ Gₜ₊₁).
 
     Sequential updates change the weights under the later returns. With linear values and a sampled backup, a
-    return is c + zᵀw, and one backward pass finds every c and z. Otherwise each is worked out anew.
+    return is c + zᵀw: one backward pass finds every c and z, or a `Drift` follows many sparse weights.
+    Otherwise each return is worked out anew.
     """
 
     lam: float = number(0.9, 0, 1)
     update: str = choice("sequential", "summed")
-
-    touches_all_weights = True
 
     @property
     def summed(self) -> bool:
@@ -238,7 +241,11 @@ class LambdaReturns(Returns):
 
     def reserve(self, learner: TDLearner, state: Any, observation: Array, capacity: int) -> State:
         reserved = super().reserve(learner, state, observation, capacity)
-        return _with(reserved, arrivals=Ring.of(without(reserved.memory.last, "terminated"), capacity))
+        reserved = _with(reserved, arrivals=Ring.of(without(reserved.memory.last, "terminated"), capacity))
+        if not self._drifts(learner, state):
+            return reserved
+        active = _active(state, jnp.asarray(observation), learner.output(0))
+        return _with(reserved, drift=Drift.empty(state.estimate.weights.size, len(active), capacity))
 
     def learn(self, learner: TDLearner, state: State, t: Transition) -> State:
         state = super().learn(learner, state, t)
@@ -247,25 +254,56 @@ class LambdaReturns(Returns):
         arrival = without(history.last, "terminated")
         return _with(state, arrivals=history.arrivals.write(history.length - 1, arrival))
 
-    def _empty(self, learner: TDLearner, state: Any) -> Any:
-        nothing = jnp.zeros(())
-        return (nothing, zeros_like(state.estimate.weights)) if self._is_affine(learner, state) else nothing
+    def look_back(self, learner: TDLearner, state: State, index: Array) -> State:
+        state = super().look_back(learner, state, index)
+        history = state.memory
+        if history.drift is None:
+            return state
+        t, lam = self._arrival(state, index)
+        reached = _active(state, t.next_observation, learner.output(t.next_action))
+        share, decay = learner.discount(t) * (1 - lam), learner.gamma * self.lam
+        drift = history.drift.arrive(index + 1, history.length, reached, share, decay)
+        left = _active(state, *history.visits.at(index))
+        return _with(state, drift=drift.link(index, history.length, left, state.estimate.stored))
 
-    def _extend(self, learner: TDLearner, state: State, time: Array, later: Any) -> Any:
+    def catch_up(self, learner: TDLearner, state: State, index: Array, clock: Clock) -> State:
+        state = super().catch_up(learner, state, index, clock)
+        if (drift := state.memory.drift) is None:
+            return state
+        active = _active(state, *state.memory.visits.at(index))
+        return _with(state, drift=drift.book(index, active, state.estimate.stored, learner.gamma * self.lam))
+
+    def end_episode(self, learner: TDLearner, state: State) -> State:
+        length, state = _history(learner, state).length, super().end_episode(learner, state)
+        return _with(state, drift=state.memory.drift and state.memory.drift.after(length))
+
+    def _arrival(self, state: State, time: Array) -> tuple[Transition, Array]:
+        """Step `time`, and its λ: the last step's return is all bootstrap."""
         history = state.memory
         assert history.arrivals is not None
-        is_last, reward = time == history.length - 1, history.rewards.at(time)
+        is_last = time == history.length - 1
         t = history.arrivals.at(time)._replace(terminated=is_last & history.last.terminated)
-        lam, discount = jnp.where(is_last, 0.0, self.lam), learner.discount(t)
+        return t, jnp.where(is_last, 0.0, self.lam)
+
+    def _empty(self, learner: TDLearner, state: Any) -> Any:
+        nothing = jnp.zeros(())
+        return (
+            (nothing, zeros_like(state.estimate.weights))
+            if self._by_coefficients(learner, state)
+            else nothing
+        )
+
+    def _extend(self, learner: TDLearner, state: State, time: Array, later: Any) -> Any:
+        t, lam = self._arrival(state, time)
+        reward, discount = state.memory.rewards.at(time), learner.discount(t)
 
         def blend(reward: ArrayLike, bootstrap: Array, later: Array) -> Array:
             return td_target(reward, discount, (1 - lam) * bootstrap + lam * later)
 
-        if not self._is_affine(learner, state):
+        if not self._by_coefficients(learner, state):
             return blend(reward, learner.bootstrap(state, t), later)
-        output = (required(t, "next_action"),) if learner.per_action else ()
         constant, coefficients = later
-        gradient = state.estimate.gradient(t.next_observation, output)
+        gradient = state.estimate.gradient(t.next_observation, learner.output(t.next_action))
         return (
             reward + learner.gamma * lam * constant,
             jax.tree.map(lambda x, z: blend(0.0, x, z), gradient, coefficients),
@@ -275,7 +313,11 @@ class LambdaReturns(Returns):
         history = state.memory
         if self.summed:
             return history.tails.at(time)
-        if self._is_affine(learner, state):
+        if history.drift is not None:
+            active, decay = _active(state, *history.visits.at(time)), learner.gamma * self.lam
+            moved = history.drift.of_return(time, history.length, active, state.estimate.stored, decay)
+            return history.tails.at(time) + moved
+        if self._by_coefficients(learner, state):
             constant, coefficients = history.tails.at(time)
             return constant + inner_product(coefficients, state.estimate.weights)
 
@@ -284,9 +326,23 @@ class LambdaReturns(Returns):
 
         return jax.lax.fori_loop(0, history.length - time, extend, jnp.zeros(()))
 
+    def _by_coefficients(self, learner: TDLearner, state: Any) -> bool:
+        return self._is_affine(learner, state) and not self._drifts(learner, state)
+
+    def _drifts(self, learner: TDLearner, state: Any) -> bool:
+        estimate = state.estimate
+        many = estimate.representation.sparse and estimate.weights.size > FEW_WEIGHTS
+        return many and not learner.optimizer and self._is_affine(learner, state)
+
     def _is_affine(self, learner: TDLearner, state: Any) -> bool:
         is_sampled = type(learner.backup) is Sampled and not learner.customises("bootstrap")
         return is_sampled and state.estimate.representation.linear and not self.summed
+
+
+def _active(state: State, observation: Array, output: Index) -> list[Any]:
+    """Where a visit's sparse weights are stored."""
+    estimate = state.estimate
+    return estimate.representation.positions(estimate.context, estimate.weights.shape, observation, output)
 
 
 def _history(learner: TDLearner, state: TDState[Any]) -> History:

@@ -12,12 +12,20 @@ from reference_learners import Setup, episodes_of, lambda_return
 import jaxtd
 from jaxtd import envs, exact, learners, optimizer
 from jaxtd.schedules import Polynomial
-from jaxtd.values import MLP, Features, Network
+from jaxtd.values import MLP, Features, Network, Tiles
 
 CURVED = Network(
     initialize=lambda key: jax.random.normal(key, (5,)), forward=lambda w, s: jnp.tanh(w[s] + w[0] * w[1])
 )
 POOR_FEATURES = np.array([[1, 0], [1, 0.2], [0, 1], [0.5, 1], [1, 1]])
+
+
+class Padded(Tiles):
+    """Tiles, followed by many weights that are never used."""
+
+    def init(self, *arguments):
+        weights = super().init(*arguments)
+        return jnp.concatenate([weights, jnp.zeros((100, *weights.shape[1:]))])
 
 
 def assert_same_run(learner, other, only_at_ends=False):
@@ -38,6 +46,24 @@ def test_sequential_lambda_returns_of_a_network_use_the_weights_as_they_stand():
     shared = {"alpha": 0.1, "values": CURVED}
     assert_same_run(learners.LambdaReturn(lam=0, **shared), learners.TD0(**shared), only_at_ends=True)
     assert_same_run(learners.LambdaReturn(lam=1, **shared), learners.MonteCarlo(**shared))
+
+
+@pytest.mark.parametrize("per_action", [False, True])
+def test_sequential_lambda_returns_of_many_sparse_weights_are_those_of_their_dense_features(per_action):
+    tiles, policy = Tiles(tilings=3, tiles=2), learners.TaskPolicy(per_action=per_action)
+    agent = jaxtd.Agent.start(learners.TD0(values=tiles), task())
+    matrix = jax.vmap(agent.state.estimate.gradient)(np.arange(5))
+    for lam, gamma in (0.7, 0.9), (0, 1), (1, 1), (0.99, 1):
+        learner = learners.TD(policy=policy, credit=learners.LambdaReturns(lam=lam), gamma=gamma, alpha=0.1)
+        sparse = feed(learner.replace(values=Padded(tilings=3, tiles=2)), experience())[:, : matrix.shape[1]]
+        assert_allclose(
+            sparse, feed(learner.replace(values=Features(matrix=matrix)), experience()), atol=2e-5
+        )
+
+
+def test_sequential_lambda_returns_store_no_vector_for_each_step():
+    agent = jaxtd.Agent.start(learners.LambdaReturn(gamma=1), jaxtd.Space(num_states=10_000, num_actions=1))
+    assert sum(leaf.nbytes for leaf in jax.tree.leaves(agent.state)) < 1_000_000
 
 
 def test_expected_sarsa_with_a_greedy_target_is_q_learning():

@@ -1,0 +1,102 @@
+"""How sequential updates of sparse weights move an episode's later λ-returns, without a vector for each step.
+
+A return is linear in the weights. Each weight enters it at the weight's next visit, with a `share` that
+covers that visit and all after it. A changed weight is booked at its next visit, and a return has moved by
+the sum of the bookings ahead, discounted by γλ for each step to them. A Fenwick tree keeps those sums.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxtd.core.indexing import Store
+from jaxtd.learners.window import Ring
+
+
+class Link(NamedTuple):
+    """From one of a step's active weights to its next visit."""
+
+    time: Array  # 0 if there is none
+    share: Array
+    start: Array  # the weight when the episode ended
+
+
+class Drift(NamedTuple):
+    """The bookings of one episode. Visit t is where step t begins, and `decay` is γλ."""
+
+    origin: Array  # the steps of earlier episodes, which spares clearing `ahead`
+    ahead: (
+        Store  # in the backward pass, each weight's next visit, counted from the run's start, and its share
+    )
+    links: Ring  # for each step, a `Link` for each active weight
+    sums: Ring  # Node n has the bookings of visits n up to n + (n's lowest bit), discounted to n.
+
+    @classmethod
+    def empty(cls, weights: int, active: int, capacity: int) -> "Drift":
+        """Room for `capacity` steps, each with `active` of the `weights`."""
+        link = Link(jnp.int32(0), jnp.zeros(()), jnp.zeros(()))
+        ahead = Store((jnp.zeros(weights, jnp.uint32), jnp.zeros(weights)))
+        return cls(jnp.uint32(0), ahead, Ring.of([link] * active, capacity), Ring.of(link.share, capacity))
+
+    def arrive(self, time: Array, length: Array, active: list[Any], share: Array, decay: Array) -> "Drift":
+        """Going backward, take in visit `time`, whose value has this `share` in the return before it."""
+        drift, stamp = self, self.origin + time.astype(jnp.uint32)
+        for position in active:
+            later, rest = drift._next(position, length)
+            # Always `stamp`. But XLA copies an array unless the write to it depends on the read.
+            entry = jnp.where(later < 0, 0, stamp), share + _discounted(rest, decay, later - time)
+            drift = drift._replace(ahead=drift.ahead.set((position,), entry))
+        return drift._replace(sums=self.sums.write(time, 0.0))
+
+    def link(self, time: Array, length: Array, active: list[Any], weights: Store) -> "Drift":
+        """Going backward, note where the weights of visit `time` are next used."""
+        links = [Link(*self._next(position, length), weights.get(position)) for position in active]
+        return self._replace(links=self.links.write(time, links))
+
+    def of_return(self, time: Array, length: Array, active: list[Any], weights: Store, decay: Array) -> Array:
+        """Going forward, how far the return from `time` has moved."""
+        node, total, discount = time + 1, jnp.zeros(()), jnp.ones(())
+        for span, power in self._levels(decay):
+            taken = (node & span > 0) & (node <= length)
+            total += jnp.where(taken, discount * self.sums.at(node), 0.0)
+            node, discount = node + (node & span), jnp.where(taken, discount * power, discount)
+        for visit, moved in self._moved(time, active, weights):  # These are between bookings just now.
+            total += _discounted(moved, decay, visit - time - 1)
+        return total
+
+    def book(self, time: Array, active: list[Any], weights: Store, decay: Array) -> "Drift":
+        """Going forward, book the weights of visit `time`, once they have been updated."""
+        sums = self.sums
+        for node, amount in self._moved(time, active, weights):
+            for span, power in self._levels(decay):
+                taken = node & span > 0
+                sums = sums.write(node, sums.at(node) + jnp.where(taken, amount, 0.0))
+                node, amount = node - (node & span), jnp.where(taken, amount * power, amount)
+        return self._replace(sums=sums)
+
+    def after(self, length: Array) -> "Drift":
+        """Ready for the episode after one of this length."""
+        return self._replace(origin=self.origin + length.astype(jnp.uint32))
+
+    def _levels(self, decay: Array) -> Iterator[tuple[int, Array]]:
+        """Each number of visits that a node may cover, and the discount across them."""
+        for level in range(self.sums.capacity.bit_length()):
+            yield 1 << level, decay
+            decay = decay * decay
+
+    def _next(self, position: Array, length: Array) -> tuple[Array, Array]:
+        stamp, share = self.ahead.get(position)
+        time = (stamp - self.origin).astype(jnp.int32)
+        current = (time > 0) & (time <= length)
+        return jnp.where(current, time, 0), jnp.where(current, share, 0.0)
+
+    def _moved(self, time: Array, active: list[Any], weights: Store) -> list[tuple[Array, Array]]:
+        pairs = zip(active, self.links.at(time), strict=True)
+        return [(link.time, link.share * (weights.get(position) - link.start)) for position, link in pairs]
+
+
+def _discounted(amount: Array, decay: ArrayLike, steps: Array) -> Array:
+    return amount * jnp.power(decay, jnp.maximum(steps, 0))
