@@ -11,6 +11,7 @@ from benchmarks.timing import hardware
 SUITES = {
     "workloads": "workloads:measure",
     "accelerator": "accelerator:measure",
+    "h100": "h100:measure",
     "families": "families:measure",
     "shapes": "families:measure_shapes",
     "sizes": "scaling:measure_sizes",

@@ -12,6 +12,7 @@ import jaxtd
 from benchmarks.timing import in_turns, seconds
 from benchmarks.workloads import WORKLOADS
 from jaxtd import engine
+from jaxtd.engine.drivers import Masked
 
 CHECKED_SEEDS = 32
 FIRST_RUNS, GROWTH = 2**12, 4
@@ -63,9 +64,9 @@ def share_agreeing_with_cpu(study: jaxtd.Study) -> float:
     In control, one last bit can break a tie the other way, and that run then goes its own way.
     """
     name, averages = study.metrics[0].name, np.empty((2, len(study.settings), study.seeds))
-    for side, options in zip(averages, [{"plan": "wide"}, {"devices": jax.devices("cpu")}], strict=True):
+    for side, options in zip(averages, [{"driver": Masked()}, {"devices": jax.devices("cpu")}], strict=True):
         work = engine.prepare(study.settings, study.seed_values(), study.budget, study.metrics, **options)
-        for done in work.execute():
+        for done in filter(None, work.execute()):
             side[np.ix_(done.settings, done.seeds)] = done.metrics[name].average
     share = float(np.isclose(*averages, rtol=1e-3, equal_nan=True).mean())
     if share < 0.9:

@@ -57,11 +57,27 @@ class Store(NamedTuple):
         written = jax.tree.map(lambda a, e: _write(a, jnp.asarray(e, a.dtype), index), self.value, entry)
         return self._replace(value=written)
 
+    def change(self, entries: list[Index], change: Callable[[Any], Any]) -> "Store":
+        """A store with a change to each of some distinct entries."""
+        changed = [(entry, change(self.get(*entry))) for entry in entries]
+        return functools.reduce(lambda store, pair: store.set(*pair), changed, self)
+
     def overwrite(self, value: Any) -> "Store":
         """A store with a whole new value."""
         if self.writable is not None:
             value = select(self.writable, value, self.value)
         return self._replace(value=value)
+
+
+def rewritten(vector: Array, entries: list[Index], change: Callable[[Array], ArrayLike]) -> Array:
+    """A vector that the step passes over anyway, with a change to each of some distinct entries."""
+    if current_target() != "accelerator":
+        return Store(vector).change(entries, change).value
+    # One kernel can then make that pass and these changes, where a scatter is a launch of its own.
+    places = jnp.arange(len(vector))
+    return jnp.where(
+        functools.reduce(jnp.logical_or, [places == place for (place,) in entries]), change(vector), vector
+    )
 
 
 def when(condition: ArrayLike, change: Callable[[State], State], state: State) -> State:
@@ -94,6 +110,30 @@ def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
     return in_any_run(flags.any()), False
 
 
+@custom_vmap
+def in_any_lane(flag: Array, index: Array) -> Array:
+    """Under `vmap`, one flag for a batch that shares `index`, as the settings on one trajectory do."""
+    return flag
+
+
+@in_any_lane.def_vmap
+def _(size: int, batched: list[bool], flags: Array, index: Array) -> tuple[Array, bool]:
+    if batched[1]:
+        return flags if batched[0] else jnp.broadcast_to(flags, size), True
+    return in_any_lane(flags.any(), index), False
+
+
+@custom_vmap
+def own_turn(flag: Array) -> Array:
+    """`flag`, inside a loop that runs while it is `in_any_run`. Without a batch it is then a constant."""
+    return jnp.bool_(True)
+
+
+@own_turn.def_vmap
+def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return flags, True
+
+
 def _is_store(node: Any) -> bool:
     return isinstance(node, Store)
 
@@ -109,14 +149,15 @@ def compiling_for(target: Target) -> Iterator[None]:
 
 
 def _read(array: Array, index: Index, length: int) -> Array:
-    return _reader(length, _current_target())(array, index)
+    return _reader(length, current_target())(array, index)
 
 
 def _write(array: Array, entry: Array, index: Index) -> Array:
-    return _writer(_current_target())(array, entry, index)
+    return _writer(current_target())(array, entry, index)
 
 
-def _current_target() -> Target:
+def current_target() -> Target:
+    """What is being compiled for."""
     return _target.get() or ("cpu" if jax.default_backend() == "cpu" else "accelerator")
 
 

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxtd.core.indexing import Target, compiling_for
 from jaxtd.engine.simulation import Simulation
 from jaxtd.engine.streams import Streams
 from jaxtd.identity import tracing_as
+from jaxtd.learners.scaled_trace import ScaledTrace
 
 TYPICAL_EPISODE = 100
 
@@ -24,11 +26,12 @@ class Footprint(NamedTuple):
     shares_trajectory: bool
     sparse: bool  # A step touches only a few weights.
     often_alone: bool  # Its episodes end with owed updates, or its records are costly.
+    folds: bool  # It has a scaled trace, so a step now and then runs a loop whose length follows γ and λ.
 
 
 @functools.lru_cache(maxsize=256)
 def measure_run(
-    structure: Any, leaves: tuple[Any, ...], keep_weights: bool, identity: str | None
+    structure: Any, leaves: tuple[Any, ...], keep_weights: bool, identity: str | None, target: Target
 ) -> Footprint:
     """The footprint of a simulation with this structure, these leaves and the code that has this identity."""
     found: list[Footprint] = []
@@ -42,6 +45,7 @@ def measure_run(
         shared = {id(leaf) for leaf in jax.tree.leaves(simulation)}
         weights = _bytes(learner.weights(carry.state))
         measured = sum(math.prod(simulation.measured_shape(metric)) for metric in simulation.metrics)
+        folds = any(map(_is_scaled, jax.tree.leaves(carry.state, is_leaf=_is_scaled)))
         found.append(
             Footprint(
                 weight_bytes=weights,
@@ -49,14 +53,19 @@ def measure_run(
                 output_bytes=4 * (budget.records + 10) * measured + keep_weights * weights,
                 steps=budget.steps or budget.length * min(TYPICAL_EPISODE, simulation.episode_limit),
                 shares_trajectory=not learner.controls,
-                sparse=bool(learner.updates_sparsely(simulation.env.space)),
+                sparse=folds or bool(learner.updates_sparsely(simulation.env.space)),
                 often_alone=simulation.defers or not simulation.measures_quickly,
+                folds=folds,
             )
         )
 
-    with tracing_as(identity):
+    with tracing_as(identity), compiling_for(target):
         jax.eval_shape(trace, structure.unflatten(leaves))
     return found[0]
+
+
+def _is_scaled(node: Any) -> bool:
+    return isinstance(node, ScaledTrace)
 
 
 def _bytes(tree: Any) -> int:

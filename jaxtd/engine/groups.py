@@ -41,6 +41,9 @@ class Group:
         self.begun: dict[Any, Paused] = {}  # each block that is under way, until its results have been taken
         self._todo = todo[members.indices]
         self.runs = int(np.count_nonzero(self._todo))
+        first_capacity = capacity_for(min(FIRST_CAPACITY, int(members.steps_to_hold.max())))
+        if self.footprint(first_capacity).folds:
+            members.keep_apart("gamma", "lam")
         self._block_mates = members.block_mates()
         self._lock = threading.Lock()
         self._locks: dict[Any, threading.Lock] = {}
@@ -129,7 +132,13 @@ class Group:
     def footprint(self, capacity: int) -> Footprint:
         """What one run needs, with room for `capacity` steps."""
         members = self.members
-        run = measure_run(self._structure(capacity), members.shapes, self.job.keep_weights, members.identity)
+        run = measure_run(
+            self._structure(capacity),
+            members.shapes,
+            self.job.keep_weights,
+            members.identity,
+            self.job.target,
+        )
         own_task = members.table_bytes if "seed" in members.varies else 0
         return run._replace(state_bytes=run.state_bytes + own_task, output_bytes=run.output_bytes + own_task)
 

@@ -35,6 +35,9 @@ class Form(NamedTuple):
     lanes: tuple[int, ...]
     carry: Any  # its structure, with nothing left out
     sources: Sequence[int | None]  # for each leaf of the carry, the simulation's leaf that stands for it
+    generators: Sequence[
+        Any
+    ]  # for each leaf of the carry that is a random key, and so is carried as its bits
     carried_axes: Axes  # −1 for each leaf that is carried and has lanes
     blank: Carry  # the carry's shapes
     weights: Any  # the shapes of one lane's
@@ -58,6 +61,7 @@ class Form(NamedTuple):
             simulation, streams = structure.unflatten(leaves), Streams.of(jnp.uint32(0))
             start = simulation.start(streams)
             first, found["structure"] = jax.tree.flatten(start)
+            found["generators"] = [jax.random.key_impl(leaf) if _is_key(leaf) else None for leaf in first]
             found["shapes"], found["weights"] = _shapes((first, simulation.learner.weights(start.state)))
             own = {id(leaf): index for index, leaf in enumerate(leaves)}
 
@@ -80,6 +84,7 @@ class Form(NamedTuple):
             lanes=lanes,
             carry=found["structure"],
             sources=found["sources"],
+            generators=found["generators"],
             carried_axes=[-1 if has else None for source, _, has in columns if source is None],
             blank=found["structure"].unflatten(blank),
             weights=found["weights"],
@@ -123,7 +128,10 @@ class Trajectory:
 
         def in_one_lane(leaves: list[Array], carried: list[Array]) -> Any:
             rest = iter(carried)
-            whole = [next(rest) if source is None else leaves[source] for source in form.sources]
+            whole = [
+                _restored(next(rest), generator) if source is None else leaves[source]
+                for source, generator in zip(form.sources, form.generators, strict=True)
+            ]
             return read(form.simulation.unflatten(leaves), form.carry.unflatten(whole))
 
         mapped = jax.vmap(in_one_lane, (form.axes, form.carried_axes), axis) if form.lanes else in_one_lane
@@ -131,7 +139,7 @@ class Trajectory:
 
     def _carried(self, whole: Carry) -> list[Array]:
         pairs = zip(jax.tree.leaves(whole), self.form.sources, strict=True)
-        return [leaf for leaf, source in pairs if source is None]
+        return [_as_numbers(leaf) for leaf, source in pairs if source is None]
 
     def _carry(self, carried: list[Array]) -> Carry:
         return jax.tree.unflatten(jax.tree.structure(self.form.blank), carried)
@@ -149,8 +157,21 @@ def _every_move(simulation: Simulation, carry: Carry, streams: Streams) -> Carry
     return functools.reduce(functools.partial(select, carry.world.over), moved)
 
 
+def _is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key)
+
+
+def _as_numbers(leaf: Array) -> Array:
+    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+
+
+def _restored(leaf: Array, generator: Any) -> Array:
+    return leaf if generator is None else jax.random.wrap_key_data(leaf, impl=generator)
+
+
 def _shapes(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)), tree)
+    numbers = jax.tree.map(_as_numbers, tree)
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)), numbers)
 
 
 def _lanes_last(array: Array) -> Array:

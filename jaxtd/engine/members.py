@@ -96,6 +96,15 @@ class Members:
         """The size of the task's tables on a device."""
         return sum(table.nbytes for table in self._tables)
 
+    def keep_apart(self, *names: str) -> None:
+        """Let a block hold only one value of the learner's numbers that have these names."""
+        paths = [
+            path for path, _ in jax.tree.leaves_with_path((self.simulation.learner, tuple(self._metrics)))
+        ]
+        for index, path in enumerate(paths, len(self._columns) - len(paths)):
+            if self._columns[index].varies and getattr(path[-1], "name", None) in names:
+                self._columns[index] = self._columns[index]._replace(varies=False, splits=True)
+
     def block_mates(self) -> list[list[int]]:
         """The members, sorted into those that can share a block."""
         splitting = [column.values for column in self._columns if column.splits]

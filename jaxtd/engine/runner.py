@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxtd.core.indexing import Target
 from jaxtd.engine.batch import Output
 from jaxtd.engine.blocks import Block, Finished
 from jaxtd.engine.budget import Budget
@@ -36,6 +37,7 @@ class Job(NamedTuple):
     keep_curves: bool
     keep_weights: bool
     driver: Driver
+    target: Target
     workers: int
     memory: int  # for each worker
 

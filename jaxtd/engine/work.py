@@ -35,7 +35,7 @@ class Work:
     """Runs that are planned and not yet made. `prepare` builds it."""
 
     def __init__(self, job: Job, groups: list[Group], devices: list[Any]) -> None:
-        self._job, self._groups, self.devices = job, groups, devices
+        self._job, self.groups, self.devices = job, groups, devices
         self.runs = sum(group.runs for group in groups)
         self._runs_taken = 0
         self._busy = {group for group in groups if group.begun}
@@ -43,20 +43,20 @@ class Work:
     @property
     def compilations(self) -> int:
         """The distinct programs that it needs."""
-        return len({group.signature(group.layout) for group in self._groups})
+        return len({group.signature(group.layout) for group in self.groups})
 
     @property
     def compile_seconds(self) -> float:
         """The time so far during which something was compiling."""
         total = covered = 0.0
-        for began, ended in sorted(span for group in self._groups for span in group.compiling):
+        for began, ended in sorted(span for group in self.groups for span in group.compiling):
             total, covered = total + max(ended - max(began, covered), 0.0), max(covered, ended)
         return total
 
     @property
     def slow_paths(self) -> list[str]:
         """Which learners have missed the fastest path, and why."""
-        slow = ((learner_name(group.members.learners[0]), group.slow_because) for group in self._groups)
+        slow = ((learner_name(group.members.learners[0]), group.slow_because) for group in self.groups)
         return list(dict.fromkeys(f"{name} is on a slow path: {reason}" for name, reason in slow if reason))
 
     @property
@@ -79,14 +79,14 @@ class Work:
             )
             return tables + in_flight * run.state_bytes + shape.settings * shape.seeds * run.output_bytes
 
-        if not self._groups:
+        if not self.groups:
             return 0
-        _, runner = max(self._groups, key=guess).fitting(self.devices[0])
+        _, runner = max(self.groups, key=guess).fitting(self.devices[0])
         return runner.compiled.bytes_needed * max(1, self._job.workers // len(self.devices))
 
     def trial(self) -> float | None:
         """About the seconds that it would take, from a brief run of a few programs; `None` if unknown."""
-        tried = self._groups[:: max(1, -(-len(self._groups) // MOST_TRIALS))]
+        tried = self.groups[:: max(1, -(-len(self.groups) // MOST_TRIALS))]
         seconds = 0.0
         for group in tried:
             layout, runner = group.fitting(self.devices[0])
@@ -107,7 +107,7 @@ class Work:
         """Make the runs. It yields their results as they come, and `None` after a while without any."""
         on_host = any(
             "seed" in group.members.varies or any(m.concludes(group.members.env) for m in self._job.metrics)
-            for group in self._groups
+            for group in self.groups
         )
         # When each worker solves on the host, BLAS's own threads would only compete with the others.
         with threadpool_limits(1, "blas") if on_host else nullcontext():
@@ -138,7 +138,7 @@ class Work:
                         if done:
                             hand_over((group, *done))
 
-        pool, left = ThreadPoolExecutor(workers, "jaxtd"), {group: group.runs for group in self._groups}
+        pool, left = ThreadPoolExecutor(workers, "jaxtd"), {group: group.runs for group in self.groups}
         try:
             for device in itertools.islice(itertools.cycle(self.devices), workers):
                 pool.submit(work, device).add_done_callback(lambda done: done.exception() and hand_over(done))
@@ -162,7 +162,7 @@ class Work:
 
     def _blocks(self) -> Iterator[tuple[Group, Block]]:
         """By seed, so that the first seeds are soon complete and the groups' compilations overlap."""
-        streams = (zip(itertools.repeat(group), group.blocks()) for group in self._groups)
+        streams = (zip(itertools.repeat(group), group.blocks()) for group in self.groups)
         return heapq.merge(*streams, key=lambda pair: pair[1].seeds[0])
 
 
@@ -192,13 +192,15 @@ def prepare(
         memory = min(
             (device.memory_stats() or {}).get("bytes_limit") or available_memory() for device in devices
         )
+    driver = driver or driver_for(devices[0])
     job = Job(
         np.asarray(seeds, np.uint32),
         budget,
         tuple(metrics),
         keep_curves,
         keep_weights,
-        driver or driver_for(devices[0]),
+        driver,
+        driver.target(devices[0]),
         workers,
         int(MEMORY_SHARE * memory),
     )

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.core.indexing import Index, Store
+from jaxtd.core.indexing import Index, Store, rewritten
 from jaxtd.kernels import inner_product, replacing_trace
-from jaxtd.learners.estimate import Estimate, Gradient, added, changed_at, compensated_sum, scaled, zeros_like
+from jaxtd.learners.estimate import Estimate, Gradient, added, compensated_sum, held_in, scaled, zeros_like
 from jaxtd.schedules import Clock
 
 
@@ -43,9 +43,7 @@ class DenseTrace(Estimate):
         if self.shape is None:
             trace = replacing_trace(self.trace, self.gradient(observation, output), 1.0)
         else:
-            trace = self.trace
-            for entry in self._entries(observation, output):
-                trace = Store(trace).set(entry, 1.0).value
+            trace = rewritten(self.trace, self._entries(observation, output), lambda _: 1.0)
         return self.evolve(trace=trace)._count(observation, output)
 
     def trace_dot(self, observation: Array, output: Index = ()) -> Array:
@@ -86,14 +84,12 @@ class DenseTrace(Estimate):
     def _dot(self, vector: Any, observation: Array, output: Index) -> Array:
         if self.shape is None:
             return inner_product(vector, self.gradient(observation, output))
-        return self._sum(Store(vector), observation, output)
+        return self._sum(held_in(Store(vector)), observation, output)
 
     def _plus(self, vector: Any, *terms: Gradient) -> Any:
         for scale, observation, output in terms:
             if self.shape is None:
                 vector = added(vector, scaled(scale, self.gradient(observation, output)))
             else:
-                vector = changed_at(
-                    Store(vector), self._entries(observation, output), partial(jnp.add, scale)
-                ).value
+                vector = rewritten(vector, self._entries(observation, output), partial(jnp.add, scale))
         return vector

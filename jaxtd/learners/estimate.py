@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import reduce
-from operator import add
+from operator import add, methodcaller
 from typing import Any, NamedTuple, NoReturn, Self
 
 import jax
@@ -17,6 +17,9 @@ from jaxtd.learners.optimizers import Optimizer
 from jaxtd.parts import Part, field
 from jaxtd.schedules import Clock, counts_visits, current
 from jaxtd.values.base import Representation
+
+Read = Callable[[Store], Array]  # picks the same places out of any store that is like the weights
+Vector = Callable[[Read], Array]  # a vector like the weights, which may be made of several stores
 
 
 class Gradient(NamedTuple):
@@ -74,13 +77,13 @@ class Estimate(Part):
         """v̂(s), or q̂(s, ·)."""
         if self.shape is None:
             return self.representation.apply(self.context, self.stored.value, observation)
-        return self._sums(self.stored, observation)
+        return self._sums(self._weight, observation)
 
     def value(self, observation: Array, output: Index = ()) -> Array:
         """v̂(s), or q̂(s, a)."""
         if self.shape is None:
             return self.representation.value(self.context, self.stored.value, observation, output)
-        return self._sum(self.stored, observation, output)
+        return self._sum(self._weight, observation, output)
 
     def gradient(self, observation: Array, output: Index = ()) -> Any:
         """∇v̂(s) or ∇q̂(s, a), shaped like `weights`: the feature vector, where values are linear."""
@@ -99,7 +102,7 @@ class Estimate(Part):
         if self.visits is None:
             raise InputError("visits are counted only where one of the learner's schedules runs on them")
         active = len(self._entries(observation, (0,) * len(self.outputs)))
-        return self._sums(self.visits, observation).sum() / active
+        return self._sums(held_in(self.visits), observation).sum() / active
 
     def update(self, clock: Clock, error: ArrayLike, observation: Array, output: Index = ()) -> Self:
         """w ← w + α · error · ∇v̂. A sparse representation pays only for its active entries."""
@@ -189,14 +192,9 @@ class Estimate(Part):
         return self.evolve(stored=self.stored.overwrite(weights), remainder=self.remainder.overwrite(rest))
 
     def _add_at(self, entries: list[Index], increments: list[Array]) -> Self:
-        stored, remainder = self.stored, self.remainder
-        sums = [
-            self._add(stored.get(*entry), remainder and remainder.get(*entry), increment)
-            for entry, increment in zip(entries, increments, strict=True)
-        ]
-        for entry, (weight, rest) in zip(entries, sums, strict=True):
-            stored = stored if self.summed else stored.set(entry, weight)
-            remainder = remainder and remainder.set(entry, rest)
+        if self.summed and self.remainder:
+            return self.evolve(remainder=added_at(self.remainder, None, entries, increments)[0])
+        stored, remainder = added_at(self.stored, self.remainder, entries, increments)
         return self.evolve(stored=stored, remainder=remainder)
 
     def _add(self, weight: Array, rest: Any, increment: Array) -> tuple[Array, Any]:
@@ -208,22 +206,27 @@ class Estimate(Part):
         """Count an update of this state or pair, if a schedule needs that."""
         visits, by_state = self.visits, self.state_visits
         return self.evolve(
-            visits=visits and changed_at(visits, self._entries(observation, output), _one_more),
-            state_visits=by_state
-            and changed_at(by_state, [(self._place(observation, by_state),)], _one_more),
+            visits=visits and visits.change(self._entries(observation, output), _one_more),
+            state_visits=by_state and by_state.change([(self._place(observation, by_state),)], _one_more),
         )
 
-    def _sum(self, store: Store, observation: Array, output: Index) -> Array:
-        return reduce(add, [store.get(*entry).astype(float) for entry in self._entries(observation, output)])
+    def _weight(self, read: Read) -> Array:
+        """The sparse weights that `read` picks out."""
+        return read(self.stored)
 
-    def _sums(self, store: Store, observation: Array) -> Array:
+    def _sum(self, vector: Vector, observation: Array, output: Index) -> Array:
+        return reduce(add, [vector(at(entry)).astype(float) for entry in self._entries(observation, output)])
+
+    def _sums(self, vector: Vector, observation: Array) -> Array:
         """`_sum` for every output."""
         if not self.outputs:
-            return self._sum(store, observation, ())
+            return self._sum(vector, observation, ())
         if self.shape is None or self.shape[1:] != self.outputs:
-            return jnp.stack([self._sum(store, observation, (action,)) for action in range(*self.outputs)])
-        rows = [store.get_span(first, *self.outputs) for (first,) in self._entries(observation, (0,))]
-        return reduce(add, [row.astype(float) for row in rows])
+            return jnp.stack([self._sum(vector, observation, (action,)) for action in range(*self.outputs)])
+        spans = [
+            methodcaller("get_span", *first, *self.outputs) for first in self._entries(observation, (0,))
+        ]
+        return reduce(add, [vector(span).astype(float) for span in spans])
 
     def _entries(self, observation: Array, output: Index) -> list[Index]:
         assert self.shape is not None
@@ -242,6 +245,16 @@ class Estimate(Part):
         return flat if self.side is None else jax.lax.dynamic_slice_in_dim(flat, self.side * size, size)
 
 
+def at(entry: Index) -> Read:
+    """Reads one entry."""
+    return lambda store: store.get(*entry)
+
+
+def held_in(store: Store) -> Vector:
+    """The vector that is just `store`."""
+    return lambda read: read(store)
+
+
 def compensated_sum(total: Array, rest: Array | None, increment: Array) -> tuple[Array, Any]:
     """Kahan's sum: the new total, and the `rest` that it could not hold. With no rest, a plain sum."""
     if rest is None:
@@ -251,11 +264,17 @@ def compensated_sum(total: Array, rest: Array | None, increment: Array) -> tuple
     return new, _lost(total, owed, new)
 
 
-def changed_at(store: Store, entries: list[Index], change: Callable[[Array], Array]) -> Store:
-    """`store`, with a change to each of some distinct entries."""
-    for entry, old in [(entry, store.get(*entry)) for entry in entries]:
-        store = store.set(entry, change(old))
-    return store
+def added_at(
+    store: Store, remainder: Store | None, entries: list[Index], increments: list[Array]
+) -> tuple[Store, Store | None]:
+    """`compensated_sum` at each of some distinct entries."""
+    sums = [
+        compensated_sum(store.get(*entry), remainder and remainder.get(*entry), increment)
+        for entry, increment in zip(entries, increments, strict=True)
+    ]
+    for entry, (total, rest) in zip(entries, sums, strict=True):
+        store, remainder = store.set(entry, total), remainder and remainder.set(entry, rest)
+    return store, remainder
 
 
 def scaled(factor: ArrayLike, tree: Any) -> Any:

@@ -15,6 +15,7 @@ from jaxtd.learners.base import Controller, Learner, overrides
 from jaxtd.learners.dense_trace import DenseTrace
 from jaxtd.learners.estimate import Estimate, zeros_like
 from jaxtd.learners.optimizers import OPTIMIZERS, Optimizer
+from jaxtd.learners.scaled_trace import ScaledTrace
 from jaxtd.learners.transition import Transition, required
 from jaxtd.parts import Part, nested, number
 from jaxtd.schedules import Clock, counts_visits, scheduled
@@ -259,7 +260,9 @@ class TDLearner(Learner[Any]):
             summed=self.summed,
             compensated=self._compensated,
         )
-        return DenseTrace.of(estimate, second) if trace or second else estimate
+        if not (trace or second):
+            return estimate
+        return (ScaledTrace if ScaledTrace.suits(estimate) else DenseTrace).of(estimate, second)
 
     def init(self, space: Space, rng: Rng) -> Any:
         return self.backup.init(self, space, rng)

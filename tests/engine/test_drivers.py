@@ -59,7 +59,7 @@ def test_runs_that_step_together_are_the_runs_made_alone(env, grid, budget, requ
     alone = simulate(env, grid, range(45), **budget)
     request.getfixturevalue("together")
     work = prepared(env, grid, range(45), **budget)
-    assert work._groups[0].layout.shape.width == 8
+    assert work.groups[0].layout.shape.width == 8
     for name, values in gathered(work).items():
         np.testing.assert_array_equal(values, alone[name], err_msg=name)
     assert work.slow_paths == []
@@ -75,6 +75,24 @@ class PlainTD(jaxtd.Learner):
 
     def predict(self, v, observation):
         return v[observation]
+
+
+class KeyedTD(learners.TD0):
+    def init(self, space, rng):
+        return super().init(space, rng)._replace(memory=rng.key)
+
+    def learn(self, state, t, rng):
+        key, noise = jax.random.split(state.memory)
+        return (
+            super()
+            .learn(state, t._replace(reward=t.reward + jax.random.normal(noise)), rng)
+            ._replace(memory=key)
+        )
+
+
+def test_a_state_may_hold_a_random_key(together):
+    swept = simulate(WALK, [KeyedTD()], range(16), **EPISODES)["weights"]
+    np.testing.assert_allclose(swept[0, 3], jaxtd.run(WALK, KeyedTD(), 3, **EPISODES).weights, atol=1e-6)
 
 
 class MedianTD(PlainTD):
@@ -98,7 +116,7 @@ def test_a_slow_path_says_so_and_why(learner, reason, together):
 def test_no_built_in_learner_needs_the_runtime_to_step_alone_or_together(name, together):
     learner = learners.LEARNERS[name]()
     env = envs.tic_tac_toe() if name == "afterstate_learning" else envs.random_mdp(states=5, actions=2)
-    (group,) = prepared(env, [learner], range(20), ["episode_return"], steps=50, max_episode_steps=8)._groups
+    (group,) = prepared(env, [learner], range(20), ["episode_return"], steps=50, max_episode_steps=8).groups
     layout = group.layout._replace(shape=group.layout.shape._replace(width=8))
     function, shapes = program.block_function(group.signature(layout), "native")
     assert native.obstacle(jax.jit(function).lower(*shapes), together=True) is None
@@ -106,7 +124,7 @@ def test_no_built_in_learner_needs_the_runtime_to_step_alone_or_together(name, t
 
 @pytest.mark.parametrize("kind", [learners.QLearning, learners.NStepSarsa, learners.TDActionValues])
 def test_a_gpu_gets_a_program_whose_steps_never_touch_a_whole_table(kind):
-    (group,) = prepared(WINDY, with_alphas(kind), range(11), ["episode_return"], Masked(), episodes=5)._groups
+    (group,) = prepared(WINDY, with_alphas(kind), range(11), ["episode_return"], Masked(), episodes=5).groups
     function, shapes = program.block_function(group.signature(group.layout), target="accelerator")
     module = jax.export.export(jax.jit(function), platforms=["cuda"])(*shapes).mlir_module()
     loop = module[module.index("stablehlo.while") : module.rindex("stablehlo.scatter")]
@@ -120,7 +138,7 @@ def test_a_gpu_gets_a_program_whose_steps_never_touch_a_whole_table(kind):
 @pytest.mark.parametrize("cards", [3, 4, 8])
 @pytest.mark.parametrize(("settings", "seeds"), [(10, 1000), (1000, 2), (7, 3_000_001)])
 def test_cards_get_even_shares(cards, settings, seeds):
-    run = Footprint(600, 700, 400, 4000, shares_trajectory=False, sparse=True, often_alone=False)
+    run = Footprint(600, 700, 400, 4000, shares_trajectory=False, sparse=True, often_alone=False, folds=False)
     shape = Masked().shape(run, settings, seeds, cards, 50 << 30)
     blocks = -(-settings // shape.settings) * -(-seeds // shape.seeds)
     assert shape.rows <= masked.MAX_RUNS

@@ -49,7 +49,7 @@ def test_episodes_that_outgrow_their_room_are_run_again(monkeypatch):
     monkeypatch.setattr(groups, "FIRST_CAPACITY", 16)
     work = prepared(WALK, grid, range(40), episodes=5)
     np.testing.assert_array_equal(gathered(work)["weights"], roomy["weights"])
-    assert work._groups[0].layout.capacity > 16
+    assert work.groups[0].layout.capacity > 16
 
 
 def test_an_endless_episode_is_cut_and_counted():
@@ -102,7 +102,7 @@ def test_work_that_is_paused_again_and_again_ends_as_if_it_never_was(driver, wid
     paused, shares = [], []
     for _ in range(3):
         work = prepared(*arguments, paused, steps=700, max_episode_steps=60)
-        (group,) = work._groups
+        (group,) = work.groups
         next(group.run(next(group.blocks()), work.devices[0]))
         paused = [block._replace(state=jax.device_get(block.state)) for block in group.begun.values()]
         shares.append(paused[0].share_done)

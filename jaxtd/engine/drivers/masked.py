@@ -1,12 +1,13 @@
 """The driver for GPUs and for `vmap`: every run makes the same moves, and ignores those not meant for it."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxtd.core.indexing import Store, in_any_run, when
+from jaxtd.core.indexing import Store, current_target, in_any_run, when
 from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
 from jaxtd.engine.drivers.base import Driver, Status, evenly
 from jaxtd.engine.footprint import Footprint
@@ -18,8 +19,12 @@ from jaxtd.engine.streams import Streams
 CHUNK = 64
 # Steps between boundaries, where closing an episode or taking a record costs much more than a step.
 STRIDE = 8
+# On a GPU a loop's counter and the copies of its carry are launches too, which this many steps then share.
+UNROLL = 8
 MAX_RUNS = 1 << 20
 COPIES = 5  # of a block's state and output: given, in the loop, returned, and widened for the reduction
+
+T = TypeVar("T")
 
 
 class Running(NamedTuple):
@@ -33,6 +38,27 @@ class Running(NamedTuple):
     def of(cls, carry: Carry, form: Form, simulation: Simulation) -> "Running":
         """A run without records."""
         return cls(carry, jnp.int32(0), Store(blank_records(form, simulation, simulation.budget.records + 1)))
+
+
+class Pace(NamedTuple):
+    """How a simulation's steps are grouped."""
+
+    # Runs measure at every boundary and wait for nothing. Otherwise they wait for each other at each record.
+    freely: bool
+    stride: int  # steps between boundaries
+    chunk: int  # steps between looks at whether every run is done
+
+    @classmethod
+    def of(cls, simulation: Simulation) -> "Pace":
+        """The pace that suits a simulation."""
+        budget = simulation.budget
+        freely = simulation.measures_quickly and budget.unit == "episode" and budget.interval == 1
+        costly = simulation.defers or (
+            freely and not all(metric.of_episodes for metric in simulation.metrics)
+        )
+        return cls(
+            freely, STRIDE if costly else 1, CHUNK if budget.episodes else evenly(budget.interval, CHUNK)
+        )
 
 
 class Masked(Driver):
@@ -87,13 +113,8 @@ def _output(trajectory: Trajectory, running: Running) -> tuple[tuple[Array, ...]
 
 def _advance(trajectory: Trajectory, streams: Streams, running: Running, steps: Array | None) -> Running:
     """The run after about `steps` more steps, or at its end."""
-    simulation, budget = trajectory.simulation, trajectory.simulation.budget
-    # Either runs wait for each other at each record, which is then measured once, or they measure at every
-    # boundary and wait for nothing.
-    freely = simulation.measures_quickly and budget.unit == "episode" and budget.interval == 1
-    measures_little = not freely or all(metric.of_episodes for metric in simulation.metrics)
-    stride = 1 if measures_little and not simulation.defers else STRIDE
-    chunk = CHUNK if budget.episodes else evenly(budget.interval, CHUNK)
+    simulation = trajectory.simulation
+    freely, stride, chunk = Pace.of(simulation)
 
     def record(running: Running) -> Running:
         carry, due = running.carry, simulation.is_due(running.carry.world)
@@ -112,7 +133,7 @@ def _advance(trajectory: Trajectory, streams: Streams, running: Running, steps: 
 
     def run_chunk(state: tuple[Running, Any]) -> tuple[Running, Any]:
         running, steps = state
-        running = lax.fori_loop(0, -(-chunk // stride), to_boundary, running)
+        running = _repeat(-(-chunk // stride), to_boundary, running, UNROLL // stride)
         if not freely:
             running = lax.while_loop(all_are_due, record, running)
         return running, None if steps is None else steps - chunk
@@ -128,14 +149,19 @@ def _run_to_boundary(trajectory: Trajectory, streams: Streams, running: Running,
     """Up to `stride` steps, and as much of closing the episode if that is over."""
     simulation, (carry, passed, _) = trajectory.simulation, running
 
+    # Fused across unrolled steps, a trace's arithmetic is repeated for each later step, and rings are copied.
+    is_plain = simulation.learner.updates_sparsely(simulation.env.space) and not simulation.defers
+    fenced = current_target() == "accelerator" and not is_plain
+
     def advance(_: Any, carry: Carry) -> Carry:
+        carry = lax.optimization_barrier(carry) if fenced else carry
         world = carry.world
         stopped = simulation.is_finished(world) | world.over | simulation.is_due(world)
         return _move_if(
             ~stopped, trajectory, Simulation.advance, carry, streams.at(world.clock.step, world.clock.laps)
         )
 
-    carry = advance(0, carry) if stride == 1 else lax.fori_loop(0, stride, advance, carry)
+    carry = _repeat(stride, advance, carry)
     closing = over = carry.world.over
     if simulation.defers:
         owed = trajectory.read(Simulation.backlog, carry, axis=None)
@@ -150,13 +176,17 @@ def _run_to_boundary(trajectory: Trajectory, streams: Streams, running: Running,
             go = over & (owed <= passed) & (passed < 2 * owed)
             return _move_if(go, trajectory, Simulation.catch_up, carry, passed - owed), passed + go
 
-        carry, passed = lax.fori_loop(
-            0, stride, catch_up, lax.fori_loop(0, stride, look_back, (carry, passed))
-        )
+        carry, passed = _repeat(stride, catch_up, _repeat(stride, look_back, (carry, passed)))
         closing = over & (passed == 2 * owed)
         passed = jnp.where(closing, 0, passed)
     carry = _move_if(closing, trajectory, Simulation.next_episode, carry, streams)
     return running._replace(carry=carry, passed=passed)
+
+
+def _repeat(times: int, move: Callable[[Any, T], T], value: T, unroll: int = UNROLL) -> T:
+    if times == 1:
+        return move(0, value)
+    return lax.fori_loop(0, times, move, value, unroll=unroll if current_target() == "accelerator" else 1)
 
 
 def _move_if(condition: Array, trajectory: Trajectory, move: Move, carry: Carry, *shared: Any) -> Carry:

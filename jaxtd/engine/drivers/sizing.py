@@ -38,7 +38,7 @@ def block_shape(run: Footprint, settings: int, seeds: int, workers: int, memory:
 
 def _gains_together(run: Footprint) -> bool:
     limit = MOST_COPIED_BYTES if run.often_alone else MOST_SLOT_BYTES
-    return run.state_bytes <= limit and (run.sparse or run.weight_bytes <= MOST_DENSE_BYTES)
+    return not run.folds and run.state_bytes <= limit and (run.sparse or run.weight_bytes <= MOST_DENSE_BYTES)
 
 
 def _filling(runs: int, settings: int, seeds: int, width: int) -> Shape:
