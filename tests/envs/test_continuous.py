@@ -54,7 +54,7 @@ def test_every_step_is_gymnasiums(env, name, spread):
     assert env.default_time_limit == gymnasium.spec(name).max_episode_steps
 
     first = starts(env, 2000)
-    assert stats.kstest(first.ravel(), "uniform", (-spread, 2 * spread)).pvalue > 0.01
+    assert stats.kstest(first.ravel(), stats.uniform(-spread, 2 * spread).cdf).pvalue > 0.01
     assert_allclose(np.corrcoef(first.T), np.eye(4), atol=0.08)
 
 
@@ -79,7 +79,7 @@ def test_puddle_worlds_moves_costs_and_goal():
 def test_puddle_worlds_noise_and_starts():
     env = envs.puddle_world()
     noise = steps(env, np.full((5000, 2), 0.2), np.zeros(5000)).state - [0.2, 0.25]
-    assert all(stats.kstest(axis, "norm", (0, 0.01)).pvalue > 0.01 for axis in noise.T)
+    assert all(stats.kstest(axis, stats.norm(0, 0.01).cdf).pvalue > 0.01 for axis in noise.T)
     assert abs(np.corrcoef(noise.T)[0, 1]) < 0.05
     first = starts(env, 200_000)
     assert first.sum(axis=1).max() < 1.9
@@ -93,7 +93,7 @@ def test_puddle_worlds_noise_and_starts():
     ("task", "least"), [("mountain_car", -250), ("puddle_world", -60), ("acrobot", -200), ("cart_pole", 150)]
 )
 def test_sarsa_lambda_learns_with_every_default(task, least):
-    # Acting at random earns under −2,000, −1,000, −490 and 30.
+    # Acting at random earns about −20,000, −4,000, −500 and 30.
     result = jaxtd.sweep(task, "sarsa_lambda", seeds=3, steps=40_000, record_every=10_000)
     row = result.summary().iloc[0]
     assert row["diverged"] == 0
