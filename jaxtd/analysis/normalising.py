@@ -14,7 +14,7 @@ from jaxtd.checks import InputError, check_choice
 Normalise = str | Where | Callable[[np.ndarray, dict[str, Any]], np.ndarray]
 
 
-class Scale(NamedTuple):
+class Normaliser(NamedTuple):
     """A map from a task's scores to normalised ones."""
 
     apply: Callable[[np.ndarray], np.ndarray]
@@ -30,27 +30,29 @@ class Scale(NamedTuple):
         return scores._replace(runs=runs, better=self.better, known_variance=known)
 
 
-def fit_scale(normalise: Normalise, scores: Scores, table: pd.DataFrame, task: dict[str, Any]) -> Scale:
+def fit_scale(normalise: Normalise, scores: Scores, table: pd.DataFrame, task: dict[str, Any]) -> Normaliser:
     """The scale that `normalise` names, set by the `scores` of the settings in `table` on one `task`."""
     if callable(normalise):
-        return Scale(lambda runs: np.asarray(normalise(runs, task), float), "Normalised {}", scores.better)
+        return Normaliser(
+            lambda runs: np.asarray(normalise(runs, task), float), "Normalised {}", scores.better
+        )
     if isinstance(normalise, Mapping):
         return _ratio(normalise, scores, table, task)
     if check_choice("normalise", normalise, ["percentile", "range", "none"]) == "none":
-        return Scale(np.asarray, "{}", scores.better, 1.0)
+        return Normaliser(np.asarray, "{}", scores.better, 1.0)
     if normalise == "percentile":
         losses = np.where(scores.diverged | np.isnan(scores.runs), np.inf, scores.sign * scores.runs)
         beaten = partial(_share_beaten, np.sort(losses, axis=None), scores.sign)
-        return Scale(beaten, "Share of the task's runs beaten, by {}", "higher")
+        return Normaliser(beaten, "Share of the task's runs beaten, by {}", "higher")
     means = scores.centres()[scores.sound()]
     if len(np.unique(means)) < 2:
         raise InputError(f'the scores on {describe(task) or "this task"} have no range; use "percentile"')
     best, worst = np.sort(means)[[0, -1]][:: scores.sign]
     label = "{}, from the task's worst setting (0) to its best (1)"
-    return Scale(lambda runs: (runs - worst) / (best - worst), label, "higher", 1 / (best - worst))
+    return Normaliser(lambda runs: (runs - worst) / (best - worst), label, "higher", 1 / (best - worst))
 
 
-def _ratio(reference: Where, scores: Scores, table: pd.DataFrame, task: dict[str, Any]) -> Scale:
+def _ratio(reference: Where, scores: Scores, table: pd.DataFrame, task: dict[str, Any]) -> Normaliser:
     settings = matching(table, reference)
     losses = scores.take(settings).losses()
     best = int(settings[np.argmin(losses)])
@@ -62,7 +64,7 @@ def _ratio(reference: Where, scores: Scores, table: pd.DataFrame, task: dict[str
         )
     better = "lower" if scores.sign * unit > 0 else "higher"
     name = ", ".join(str(v) if key == "learner" else f"{key}={v}" for key, v in reference.items())
-    return Scale(lambda runs: runs / unit, "{} relative to " + name, better, 1 / unit, best)
+    return Normaliser(lambda runs: runs / unit, "{} relative to " + name, better, 1 / unit, best)
 
 
 def _share_beaten(ordered_losses: np.ndarray, sign: int, runs: np.ndarray) -> np.ndarray:

@@ -137,7 +137,8 @@ class Sample(NamedTuple):
         if self.aggregate == "mean":
             runs = self.by_seed
             gap, sem = mean_and_sem(runs[others], lambda block: _deficits(sign * block, sign * runs[best]))
-            unseen = self.unseen[others] + self.unseen[best]
+            # As with the cap, a rival's own wildness must not earn it a tie.
+            unseen = self.unseen[best] + np.minimum(self.unseen[others], runs[best].var(dtype=float))
         else:
             gap, unseen = sign * (self.centres()[others] - self.centres()[best]), np.zeros(len(others))
             sem = np.array([np.std(self._bootstrap(row, best, confidence)[1]) for row in others])

@@ -161,6 +161,7 @@ def read_scores(
         average = np.isfinite(run_scores(dataset, metric, "average")).all(axis=1)
         final = average if average.all() else np.isfinite(run_scores(dataset, metric, "final")).all(axis=1)
         statistic = "final" if np.sum(final & ~average) > 0.5 * np.sum(final | average) else "average"
+    runs = run_scores(dataset, metric, statistic)
     mean, sem = (dataset[f"{metric}_curve_{part}"].values for part in ("mean", "sem"))
     return Scores(
         metric=metric,
@@ -168,9 +169,9 @@ def read_scores(
         aggregate=aggregate,
         label=dataset[f"{metric}_average"].attrs["long_name"],
         better=direction(dataset, metric),
-        runs=run_scores(dataset, metric, statistic),
+        runs=runs,
         diverged=diverged_runs(dataset),
-        known_variance=known_variance(dataset, metric, statistic),
+        known_variance=known_variance(dataset, metric, statistic, runs),
         random=runs_differ(mean, sem).any(axis=1),
         tiebreak=_tiebreak(dataset, metric),
     )

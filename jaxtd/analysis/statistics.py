@@ -9,12 +9,13 @@ import xarray as xr
 
 from jaxtd.analysis.samples import blocks, mean_and_sem
 from jaxtd.analysis.slices import curve_seeds, is_whole, kept_curves, record_spans, time_name
-from jaxtd.analysis.tails import least_variance, neighbourhoods
+from jaxtd.analysis.tails import burst_factor, least_variance, neighbourhoods
 from jaxtd.checks import InputError, suggest
 
 Statistic = str | Callable[[np.ndarray], float]
 _SHARE = re.compile(r"(first|last) ?([1-9]|10)0 ?%")
 _LONGEST_TAIL = 3  # The score of more tenths than this has too few neighbours to learn from.
+_ENOUGH_FOR_BURSTS = 1000  # seeds
 
 
 def statistic_name(statistic: Statistic) -> str:
@@ -45,9 +46,8 @@ def run_scores(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.nda
 
     # An episode metric has no record before an episode has ended, and a run's average skips those.
     skips = ~np.isnan(dataset[f"{metric}_average"].values)
-    first, last = _tenths(name)
+    (first, last), span = _tenths(name), _span(dataset, name)
     unbroken = (starts[1:] == ends[:-1]).all()
-    span = (10 * starts[0] + np.array([first, last]) * (ends[-1] - starts[0])) / budget
     if f"{metric}_tenths" in dataset and unbroken and not (span % 1).any():
         weights = np.diff(np.clip(np.arange(11), *span))
         return _weighted_mean(dataset[f"{metric}_tenths"].values, weights, skips)
@@ -61,9 +61,9 @@ def run_scores(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.nda
     return _weighted_mean(kept_curves(dataset, metric, purpose, advice).values, weights, skips)
 
 
-def known_variance(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.ndarray:
-    """For each setting, the variance that the end of its runs shows a heavy-tailed score to have, or 0."""
-    seeds, none = dataset.sizes["seed"], np.zeros(dataset.sizes["setting"])
+def known_variance(dataset: xr.Dataset, metric: str, statistic: Statistic, runs: np.ndarray) -> np.ndarray:
+    """For each setting, the variance that its other records show the scores `runs` to have at least, or 0."""
+    seeds, known = dataset.sizes["seed"], np.zeros(dataset.sizes["setting"])
     if statistic == "final":
         records = dataset.sizes[time_name(dataset)]
         start, stop = neighbourhoods(records, np.array([records - 1]))
@@ -73,14 +73,23 @@ def known_variance(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np
             seeds = curve_seeds(dataset)
             variances = seeds * dataset[f"{metric}_curve_sem"].values[:, start[0] :] ** 2
         return least_variance(variances, seeds, start - start, stop - start)[:, 0]
-    if callable(statistic) or f"{metric}_tenths" not in dataset or not is_whole(dataset):
-        return none
-    first, last = _tenths(statistic)
-    if last < 10 or last - first > _LONGEST_TAIL:
-        return none
-    start, stop = neighbourhoods(10, np.array([9]))
-    variances = _variances(dataset[f"{metric}_tenths"].values[..., start[0] :])
-    return least_variance(variances, seeds, start - start, stop - start)[:, 0] / (last - first)
+    if callable(statistic) or f"{metric}_tenths" not in dataset or seeds < 2:
+        return known
+    tenths, (first, last) = dataset[f"{metric}_tenths"].values, _span(dataset, statistic)
+    if last > _LONGEST_TAIL and seeds < _ENOUGH_FOR_BURSTS:
+        factors = [burst_factor(tenths[rows].astype(float)) for rows in blocks(len(tenths), 10 * seeds)]
+        known = np.nan_to_num(np.concatenate(factors) * seeds * mean_and_sem(runs)[1] ** 2)
+    if last == 10 and last - first <= _LONGEST_TAIL:
+        start, stop = neighbourhoods(10, np.array([9]))
+        of_a_tenth = least_variance(_variances(tenths[..., start[0] :]), seeds, start - start, stop - start)
+        known = np.fmax(known, of_a_tenth[:, 0] / max(last - first, 1))
+    return known
+
+
+def _span(dataset: xr.Dataset, statistic: str) -> np.ndarray:
+    """Where a mean starts and stops, in tenths of the whole budget."""
+    starts, ends, budget = record_spans(dataset)
+    return (10 * starts[0] + np.array(_tenths(statistic)) * (ends[-1] - starts[0])) / budget
 
 
 def _tenths(statistic: str) -> tuple[int, int]:

@@ -31,7 +31,7 @@ class Yardstick(NamedTuple):
     gaps: Any = None  # v*(s) − q*(s, a)
 
 
-class Outcome(NamedTuple):
+class PolicyOutcome(NamedTuple):
     """What following a policy from the start comes to."""
 
     value: Any
@@ -88,7 +88,7 @@ class GreedyValue(Metric):
         """The γ under which the policy is judged."""
         return learner.gamma
 
-    def score(self, outcome: Outcome, optimum: Any) -> Array:
+    def score(self, outcome: PolicyOutcome, optimum: Any) -> Array:
         """The record, inside a run."""
         return outcome.value
 
@@ -123,7 +123,7 @@ class GreedyRegret(GreedyValue):
         gaps = on_host(_gaps, env.target_policy.shape, env, learner.gamma)
         return yardstick._replace(optimum=optimum, gaps=gaps)
 
-    def score(self, outcome: Outcome, optimum: Any) -> Array:
+    def score(self, outcome: PolicyOutcome, optimum: Any) -> Array:
         # Near γ = 1 the two values are large and close, and float32 would lose their difference.
         return jnp.where(outcome.terminates, outcome.shortfall, optimum - outcome.value)
 
@@ -142,7 +142,7 @@ class GreedyTerminates(GreedyValue):
     def discount(self, learner: Any) -> Any:
         return 1.0
 
-    def score(self, outcome: Outcome, optimum: Any) -> Array:
+    def score(self, outcome: PolicyOutcome, optimum: Any) -> Array:
         return outcome.terminates
 
     def score_on_host(self, env: FiniteMDP, learner: Any, values: Any, terminates: Any) -> np.ndarray:
@@ -187,7 +187,7 @@ def dense_model(mdp: FiniteMDP) -> Array:
 
 def policy_outcome(
     mdp: FiniteMDP, model: Array, policy: Array, stopping: ArrayLike, gaps: Array | None = None
-) -> Outcome:
+) -> PolicyOutcome:
     """`exact.policy_outcome` inside a run, given the `dense_model`. Discounting counts as ending."""
     step = jnp.sum(policy[:, :, None] * model, axis=1)
     gamma = 1 - jnp.asarray(stopping, float)
@@ -205,7 +205,7 @@ def _gaps(mdp: FiniteMDP, gamma: float) -> np.ndarray:
     return np.where(np.isfinite(q), q.max(axis=1, keepdims=True) - q, 0.0)
 
 
-def _eliminate(start: Array, moves: Array, ending: Array, reward: Array, gap: Array) -> Outcome:
+def _eliminate(start: Array, moves: Array, ending: Array, reward: Array, gap: Array) -> PolicyOutcome:
     """Remove the states one by one, rerouting what entered each, until only the start's row is left.
 
     A state's chance of leaving is a sum, never one minus its chance of staying (Grassmann, Taksar and
@@ -230,4 +230,4 @@ def _eliminate(start: Array, moves: Array, ending: Array, reward: Array, gap: Ar
 
     final = lax.fori_loop(0, size, remove, table)[size]
     endless = jnp.where(final[losing] > 0, -jnp.inf, 0.0) + jnp.where(final[gaining] > 0, jnp.inf, 0.0)
-    return Outcome(final[earned] + endless, final[trapped] == 0, final[missed])
+    return PolicyOutcome(final[earned] + endless, final[trapped] == 0, final[missed])

@@ -8,19 +8,31 @@ from synthetic_results import grid, results
 import jaxtd
 from jaxtd import analysis
 
+GROUPS = 400
+NEARLY_95 = 0.95 - 3 * np.sqrt(0.95 * 0.05 / GROUPS)
+
 
 @pytest.fixture(scope="module")
 def cliff():
     """Returns [seed, episode] of SARSA, whose last episode is a fall about one time in thirty."""
     learner = jaxtd.learners.Sarsa(alpha=0.5)
-    result = jaxtd.sweep("cliff_walking", learner, seeds=2400, episodes=200, keep="curves")
+    result = jaxtd.sweep("cliff_walking", learner, seeds=1200, episodes=200, keep="curves")
     return result.dataset["episode_return_curve"].values[0]
 
 
-def in_groups(curves, seeds, table=None):
+@pytest.fixture(scope="module")
+def stuck_now_and_then():
+    """The same under a budget in steps, where a long episode counts for each of its steps."""
+    learner = jaxtd.learners.Sarsa(alpha=0.5, gamma=0.99)
+    budget = {"steps": 20_000, "record_every": 2000, "metrics": "episode_return"}
+    result = jaxtd.sweep("cliff_walking", learner, seeds=900, keep="curves", **budget)
+    return result.dataset["episode_return_curve"].values[0]
+
+
+def in_groups(curves, seeds):
     """Results in which each setting is another sample of the same runs."""
-    groups = curves.reshape(-1, seeds, curves.shape[1])
-    return results([table or grid(n=range(len(groups)))], groups, better="higher")
+    picks = np.random.default_rng(0).integers(len(curves), size=(GROUPS, seeds))
+    return results([grid(n=range(GROUPS))], curves[picks], better="higher")
 
 
 def covers(interval, truth):
@@ -30,16 +42,21 @@ def covers(interval, truth):
 @pytest.mark.parametrize("seeds", [10, 30])
 def test_intervals_and_bands_cover_the_cliffs_returns(cliff, seeds):
     dataset, curve = in_groups(cliff, seeds), cliff.mean(axis=0, dtype=float)
-    least = 0.95 - 3 * np.sqrt(0.95 * 0.05 * seeds / len(cliff))
     students = stats.ttest_1samp(dataset["rmse_final"].values, 0, axis=1).confidence_interval()
     assert covers(students, curve[-1]) < 0.9
-    for statistic, truth in ("final", curve[-1]), ("last 10%", curve[-20:].mean()):
-        assert covers(analysis.confidence_interval(dataset, statistic=statistic), truth) > least
-    # Nothing outside a whole run can tell of its rare long episodes. The manual gives this figure.
-    assert covers(analysis.confidence_interval(dataset), curve.mean()) > least - 0.95 + 0.91
+    for statistic, truth in ("final", curve[-1]), ("last 10%", curve[-20:].mean()), ("average", curve.mean()):
+        assert covers(analysis.confidence_interval(dataset, statistic=statistic), truth) > NEARLY_95
     assert covers(analysis.confidence_band(dataset), curve) > 0.94
     _, low, high = analysis.confidence_interval(dataset, statistic="final")
     assert np.median(high - low) < 6 * cliff[:, -1].std() / np.sqrt(seeds)
+
+
+@pytest.mark.parametrize("seeds", [10, 30])
+def test_intervals_allow_for_an_agent_that_is_stuck_now_and_then(seeds, stuck_now_and_then):
+    dataset = in_groups(stuck_now_and_then, seeds)
+    truth = stuck_now_and_then.mean(dtype=float)
+    students = stats.ttest_1samp(dataset["rmse_average"].values, 0, axis=1).confidence_interval()
+    assert covers(students, truth) < 0.9 < NEARLY_95 < covers(analysis.confidence_interval(dataset), truth)
 
 
 def test_comparisons_ties_and_held_out_scores_allow_for_falls_that_were_not_seen(cliff):
@@ -47,7 +64,7 @@ def test_comparisons_ties_and_held_out_scores_allow_for_falls_that_were_not_seen
     truth, trials = cliff[:, -1].mean(dtype=float), 60
     steady = np.random.default_rng(0).normal(truth + 0.1, 0.1, (trials, 20, cliff.shape[1]))
     curves = np.stack([cliff[: 20 * trials].reshape(steady.shape), steady], axis=1)
-    dataset = in_groups(curves.reshape(-1, cliff.shape[1]), 20, grid(trial=range(trials), kind=["a", "b"]))
+    dataset = results([grid(trial=range(trials), kind=["a", "b"])], np.vstack(curves), better="higher")
     bests = analysis.best_settings(dataset, statistic="final", by="trial")
     assert np.mean([best.settings[1] in [best.setting, *best.ties] for best in bests]) > 0.9
     held_out = [covers(best.held_out, truth + 0.1 * (best.held_out_setting % 2)) for best in bests]
