@@ -80,7 +80,7 @@ class Sample(NamedTuple):
     runs: np.ndarray  # [row, task, seed]
     aggregate: str
     unseen: np.ndarray  # [row]: variance that the seeds' scores are known to have, and do not show
-    random: np.ndarray  # [row]: whether the runs differ at all, at any time
+    random: np.ndarray  # [row]: whether the runs can differ, by an amount that nothing else tells
 
     @classmethod
     def pooled(cls, samples: Sequence["Sample"]) -> "Sample":
@@ -155,7 +155,7 @@ class Sample(NamedTuple):
 
     def _undecided(self) -> np.ndarray:
         """The rows whose runs agree by luck, with nothing to say how far the others would lie."""
-        return nearly_unanimous(self.by_seed) & self.random & (self.unseen == 0)
+        return nearly_unanimous(self.by_seed) & self.random
 
     def _bootstrap(self, row: int, less: int | None, confidence: float) -> tuple[tuple[float, float], Any]:
         """Bounds on a row's aggregate, or on its lead over another row, and the resampled values."""

@@ -94,8 +94,9 @@ class Scores(NamedTuple):
     def sample(self) -> Sample:
         """The runs, ready for intervals and tests."""
         shown = self.runs.shape[1] * mean_and_sem(self.runs)[1] ** 2
+        may_mislead = self.random & ((self.known_variance == 0) | (self.aggregate != "mean"))
         return Sample(
-            self.runs[:, None], self.aggregate, np.fmax(self.known_variance - shown, 0), self.random
+            self.runs[:, None], self.aggregate, np.fmax(self.known_variance - shown, 0), may_mislead
         )
 
     def interval(self, confidence: float) -> Interval:
