@@ -1,6 +1,7 @@
 """Repeating summed increments until the values stop changing, in far fewer sweeps than one at a time."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from jaxtd.checks import InputError
 TOLERANCE = 1e-13
 _SWEEPS = 20  # in a round; their directions are all kept, and more would overflow the caches
 _PATIENCE = 25  # rounds in which the increments must halve
+_COARSE, _FINE = {"drop_tol": 1e-4, "fill_factor": 10}, {"drop_tol": 1e-12, "fill_factor": 40}
 
 Linear = Callable[[np.ndarray], np.ndarray]
 
@@ -21,7 +23,12 @@ def solve(rewards: np.ndarray, discounted: np.ndarray | sparse.csr_array) -> np.
     """The values v = rewards + discounted v."""
     if isinstance(discounted, np.ndarray):
         return np.linalg.solve(np.eye(len(rewards)) - discounted, rewards)
-    return settle(rewards, lambda v: v - discounted @ v, approximate_inverses(discounted))
+    solution = partial(settle, rewards, lambda v: v - discounted @ v)
+    try:
+        return solution(approximate_inverses(discounted))
+    except InputError:
+        # Sweeps stall only where the states are badly connected, so a factorisation is worth its risk.
+        return solution(iter([_factorised(_matrix(discounted, 0), _FINE)]))
 
 
 # BLAS's threads wait for each other at every small product, for long if the cores are busy.
@@ -68,13 +75,21 @@ def approximate_inverses(discounted: np.ndarray | sparse.csr_array) -> Iterator[
 
     One that would fill in is left out: its time grows with the cube of the states, even if it is incomplete.
     """
-    for least in 0.5, 0.1, 0:
-        kept = sparse.csc_array(discounted * (discounted > least))
-        matrix = sparse.eye_array(kept.shape[0], format="csc") - kept
+    for least, accuracy in (0.5, _COARSE), (0.1, _COARSE), (0, _FINE):
+        matrix = _matrix(discounted, least)
         # Above a half, each state has one successor, and nothing fills in.
-        if kept.nnz and (least == 0.5 or _is_narrow(matrix)):
-            # The matrix is diagonally dominant. Pivoting is not needed, and could leave a factor singular.
-            yield spilu(matrix, drop_tol=1e-4, fill_factor=10, diag_pivot_thresh=0).solve
+        if (discounted > least).sum() and (least == 0.5 or _is_narrow(matrix)):
+            yield _factorised(matrix, accuracy)
+
+
+def _matrix(discounted: np.ndarray | sparse.csr_array, least: float) -> sparse.csc_array:
+    kept = sparse.csc_array(discounted * (discounted > least))
+    return sparse.eye_array(kept.shape[0], format="csc") - kept
+
+
+def _factorised(matrix: sparse.csc_array, accuracy: dict[str, float]) -> Linear:
+    # The matrix is diagonally dominant. Pivoting is not needed, and could leave a factor singular.
+    return spilu(matrix, diag_pivot_thresh=0, **accuracy).solve
 
 
 def _is_narrow(matrix: sparse.csc_array) -> bool:

@@ -146,6 +146,15 @@ def test_a_long_random_walk_settles(method):
     assert_allclose(method(log, 1)[1:], there[1:] * (5001 - there[1:]), rtol=1e-7)
 
 
+def test_a_large_room_with_one_way_out_settles():
+    row, column = np.divmod(np.arange(100 * 100), 100)
+    moves = [(0, 1), (1, 0), (0, -1), (-1, 0)]
+    after = np.array([100 * np.clip(row + i, 0, 99) + np.clip(column + j, 0, 99) for i, j in moves])
+    ends, rows = after == 9999, np.arange(after.size)
+    v = batch_td(Transitions(rows % 10_000, np.ones(after.size), after.ravel(), ends.ravel(), rows), 1)
+    assert_allclose(v - np.where(ends, 0, v[after]).mean(axis=0), 1, atol=1e-6)
+
+
 def test_only_what_does_not_fill_in_is_factorised():
     def factorisations(successors):
         rows = np.repeat(np.arange(5000), 3)
