@@ -37,7 +37,7 @@ class RMSE(Metric):
             )
 
     def is_quick(self, env: Env) -> bool:
-        return len(self.require_finite(env).start) <= _FEW_STATES
+        return _states(env) <= _FEW_STATES
 
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
         return _exact_values(env, learner, per_action=False)
@@ -135,10 +135,10 @@ class Values(Metric):
         self.require_finite(env)
 
     def is_quick(self, env: Env) -> bool:
-        return len(self.require_finite(env).start) <= _FEW_STATES
+        return _states(env) <= _FEW_STATES
 
     def shape(self, env: Env) -> tuple[int, ...]:
-        return self.require_finite(env).start.shape
+        return (_states(env),)
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
         values, env = snapshot.all_values(), snapshot.env
@@ -184,6 +184,10 @@ def _errors(snapshot: Snapshot, values: Array, truth: Array, weights: Array | No
     if not snapshot.learner.differential:
         return errors
     return errors - (errors.mean() if weights is None else jnp.sum(weights * errors) / weights.sum())
+
+
+def _states(env: Any) -> int:
+    return env.space.num_states
 
 
 def _legal(env: FiniteMDP) -> Array:

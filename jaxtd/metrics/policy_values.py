@@ -61,7 +61,7 @@ class GreedyValue(Metric):
             learner.require_probabilities()
 
     def shape(self, env: FiniteMDP) -> tuple[int, ...]:
-        states, actions = env.target_policy.shape
+        states, actions = env.target_policy.shape[-2:]
         return () if states <= MAX_DENSE_STATES and actions <= _MAX_DENSE_ACTIONS else (states, actions)
 
     def reference(self, env: FiniteMDP, learner: Any) -> Yardstick:

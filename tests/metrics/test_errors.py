@@ -196,3 +196,10 @@ def test_errors_are_weighted_by_the_visits_that_an_episode_limit_allows():
         visits, here = visits + here, here @ moves
     expected = np.sqrt(visits @ exact.state_values(walk) ** 2 / visits.sum())
     assert_allclose(run.records["value_error"], expected, rtol=1e-5)
+
+
+def test_each_run_on_a_family_has_the_errors_of_its_own_task():
+    family, settings = envs.random_mrp(seed="run"), jaxtd.grid("td0", alpha=0, gamma=[0.5, 0.9])
+    errors = jaxtd.sweep(family, settings, seeds=2, steps=1, metrics="errors").dataset["errors_final"]
+    expected = [[-exact.state_values(family.draw(seed), gamma) for seed in (0, 1)] for gamma in (0.5, 0.9)]
+    assert_allclose(errors, expected, rtol=1e-5)
