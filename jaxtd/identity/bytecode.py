@@ -13,6 +13,7 @@ from jaxtd.identity.fields import ARRAYS, PLAIN, array_digest, digest
 
 # Their code changes with their versions, which results record, and not with a study.
 _LIBRARIES = {"jaxtd", "jax", "jaxlib", "numpy", "scipy", "pandas", "optax", "flax", "equinox", "gymnax"}
+_BOOKKEEPING = {"logging", "threading", "_io", "tqdm"}  # Their objects' state is no part of a result.
 _BY_POSITION = {*dis.haslocal, *dis.hasfree, *dis.hasjrel, *dis.hasjabs}
 
 
@@ -74,6 +75,8 @@ def _children(value: Any, names: frozenset[str]) -> Any:
         name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ()) if name[:2] != "__"
     }
     attributes = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    if type(value).__module__.partition(".")[0] in _BOOKKEEPING:
+        return (type(value),)
     return type(value), getattr(value, "__name__", None), attributes or _shown(value)
 
 

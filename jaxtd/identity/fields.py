@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -23,6 +24,8 @@ def digest(*pieces: Any) -> str:
 
 def array_digest(value: Any) -> str:
     """A digest of an array's type, shape and every entry."""
+    if isinstance(value, jax.core.Tracer):  # A function has closed over it, and it may be anything.
+        return uuid.uuid4().hex
     is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
     array = np.asarray(jax.random.key_data(value) if is_key else value)
     contents = ascii(array.tolist()).encode() if array.dtype == object else array.tobytes()

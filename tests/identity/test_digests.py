@@ -14,6 +14,7 @@ from jaxtd.learners import LEARNERS, OPTIMIZERS, TD0, TDLambda
 from jaxtd.metrics import METRICS
 from jaxtd.study import Study
 from jaxtd.study.own_code import identify_code
+from jaxtd.values import FeatureFunction
 
 SOURCE = """
 import pathlib, types
@@ -151,6 +152,17 @@ def test_a_digest_is_the_same_in_every_process_and_version_of_jax():
         return jax.lax.scan(lambda total, _: (jax.nn.relu(total * first), None), x + second, length=3)[0]
 
     assert program_digest(jax.make_jaxpr(program)(np.zeros(2), 0.0)) == "0473e44f600e2e8038715a5a"
+
+
+def test_a_function_may_close_over_a_traced_value():
+    def digest(scale):
+        learner = TD0(values=FeatureFunction(function=lambda state: scale * state[None]))
+        found.append(code_digest(random_walk(), learner, []))
+
+    found = []
+    for _ in range(2):
+        jax.eval_shape(lambda scale: digest(scale), 1.0)
+    assert len(set(found)) == 2
 
 
 def test_built_in_parts_need_no_tracing():

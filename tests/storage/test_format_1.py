@@ -100,6 +100,8 @@ CORRIDOR = finite_mdp(
         ("random_walk", "td0", {"steps": 9}, None),
         ("random_walk", grid("td0", alpha=1e-4), {}, "step sizes below"),
         ("random_walk", grid("td0", alpha=[0, 2**-10]), {}, None),
+        ("random_walk", grid("gtd", alpha=0.01, eta=0.01), {}, "step sizes below"),
+        ("tic_tac_toe", grid("afterstate_learning", epsilon="1/n"), {}, "afterstate learning"),
         ("random_walk", "lstd", {}, "lstd"),
         ("random_walk", "td0", {"metrics": "value_error", "max_episode_steps": 9}, "limit on episodes"),
         ("random_walk", "td0", {"metrics": "value_error"}, None),
@@ -111,6 +113,13 @@ CORRIDOR = finite_mdp(
 def test_runs_are_refused_just_where_their_numbers_were_corrected(env, learner, run, corrected):
     then = as_released(env, learner, **run)
     assert [corrected in text for text in differences(then, then, [])] == [True] * bool(corrected)
+
+
+def test_new_default_metrics_are_refused_with_the_line_that_keeps_the_old():
+    env, old = grid("gridworld", gamma=0.9), ["episode_length", "episode_return"]
+    (cause,) = differences(as_released(env, "sarsa"), as_released(env, "sarsa", metrics=old), [])
+    assert "corrected the default metrics" in cause
+    assert f"metrics = {json.dumps(old)}" in cause
 
 
 def test_users_own_parts_cannot_be_verified():

@@ -129,6 +129,20 @@ def test_a_finished_run_is_saved_while_the_next_is_still_running(tmp_path, monke
     assert len(shards) == 1
 
 
+def test_saves_that_take_long_are_further_apart(tmp_path, monkeypatch):
+    clock = iter([0, 10, 12, 59, 61])  # made; a save of two seconds; asked twice
+    monkeypatch.setattr(checkpoints, "monotonic", lambda: next(clock))
+    saver = checkpoints.Checkpoints(tmp_path, None, None)
+    saver.save((), None)
+    assert [saver.are_due, saver.are_due] == [False, True]
+
+
+def test_a_slow_path_is_never_silent(monkeypatch):
+    monkeypatch.setattr("jaxtd.engine.Work.slow_paths", ["td0 is on a slow path: it sorts"])
+    with pytest.warns(UserWarning, match="td0 is on a slow path"):
+        assert str(study().run().throughput).endswith("td0 is on a slow path: it sorts.")
+
+
 def test_checkpoints_of_format_1_open_and_resume(tmp_path, whole):
     shutil.copytree(Path(__file__).parents[1] / "data" / "checkpoints_format_1", tmp_path / "checkpoints")
     partial = load_result(tmp_path).dataset
