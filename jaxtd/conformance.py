@@ -58,6 +58,9 @@ class _Watcher(Learner):
     def learn(self, state: Any, transition: Transition, rng: Rng) -> Any:
         return state
 
+    def predict(self, state: Any, observation: Array) -> Array:
+        return jnp.zeros(())
+
 
 def _small_task() -> Env:
     random = np.random.default_rng(0)

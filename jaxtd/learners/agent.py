@@ -1,6 +1,8 @@
 """A learner outside the engine: fed by hand, or inside the user's own loop."""
 
 import contextlib
+import reprlib
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -57,18 +59,11 @@ class Agent(Part):
             raise InputError("a Space has no discount; give the learner a gamma, or pass the environment")
         learner = learner.evolve(gamma=task.default_gamma) if learner.gamma is None else learner
         learner.check(space)
-        if (
-            isinstance(seed, Rng)
-            or jnp.ndim(seed)
-            or jnp.issubdtype(jnp.result_type(seed), jax.dtypes.prng_key)
-        ):
-            rng = Rng.of(seed)
-        else:
-            rng = Rng.from_seed(seed if is_traced(seed) else check_integer("seed", seed, 0, 2**32 - 1))
         capacity = check_integer("capacity", capacity, 1)
         if learner.defers and not is_traced(span := learner.span):
             capacity = min(capacity, int(np.max(span)))
         capacity = 1 << (capacity - 1).bit_length()
+        rng = _rng_of(seed)
         state = _start(learner, space, rng.fold_in(0), capacity)
         if weights is not None:
             if not hasattr(state, "estimate"):
@@ -103,15 +98,19 @@ class Agent(Part):
         return agent
 
     def predict(self, observation: ArrayLike) -> Array:
-        """The observation's value, or its action values [A]."""
-        return self.learner.predict(self.state, self._observation(observation))
+        """The observation's value, or its action values [A]; or those of each along a first axis."""
+        predict, observation = partial(self.learner.predict, self.state), self._observation(observation)
+        several = observation.ndim > self.space.blank_observation().ndim
+        return (jax.vmap(predict) if several else predict)(observation)
 
     def act(self, observation: ArrayLike, key: Array | Rng, legal: ArrayLike | None = None) -> Array:
         """A controller's action, drawn with a `jax.random` key."""
         if not isinstance(self.learner, Controller) or not self.learner.controls:
             raise InputError(f"{type(self.learner).__name__} only predicts; `env.follow` draws its actions")
+        if jnp.ndim(observation := self._observation(observation)) > self.space.blank_observation().ndim:
+            raise InputError("act takes one observation; use jax.vmap for several")
         mask = None if legal is None else jnp.asarray(legal, bool)
-        return self.learner.act(self.state, self._observation(observation), mask, self.clock, Rng.of(key))
+        return self.learner.act(self.state, observation, mask, self.clock, Rng.of(key))
 
     @property
     def weights(self) -> Any:
@@ -119,7 +118,7 @@ class Agent(Part):
         return self.learner.weights(self.state)
 
     def _observation(self, observation: ArrayLike) -> Array:
-        return _checked("observation", observation, self.space.blank_observation(), self.space)
+        return jnp.asarray(_checked("observation", observation, self.space.blank_observation(), self.space))
 
 
 def absorb(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> Any:
@@ -141,6 +140,13 @@ class _Given(Transition):
         if value is None and name in _FIELDS and name not in MASKS:
             raise InputError(f"the learner reads the field `{name}`, which is missing; pass {name}=...")
         return value
+
+
+def _rng_of(seed: Any) -> Rng:
+    is_key = isinstance(seed, Array) and (seed.ndim or jnp.issubdtype(seed.dtype, jax.dtypes.prng_key))
+    if is_key or isinstance(seed, Rng):
+        return Rng.of(seed)
+    return Rng.from_seed(seed if is_traced(seed) else check_integer("seed", seed, 0, 2**32 - 1))
 
 
 def _begin(learner: Learner[Any], space: Space, rng: Rng, capacity: int) -> Any:
@@ -205,13 +211,15 @@ def _checked(name: str, value: Any, blank: Array, space: Space) -> Any:
         array = np.array(None)
     if array.dtype.kind not in "biuf" or blank.shape not in (array.shape, array.shape[1:]):
         raise InputError(
-            f"{name} must be numbers of shape {blank.shape}, or that for each step, not {value!r}"
+            f"{name} must be numbers of shape {blank.shape}, or that for each step, not {reprlib.repr(value)}"
         )
     if numbers is np and blank.dtype.kind in "ib":
         count: Any = space.num_actions if "action" in name else space.num_states
         last = 1 if blank.dtype.kind == "b" else count - 1
         if not ((array >= 0) & (array <= last) & (array % 1 == 0)).all():
-            raise InputError(f"{name} must be whole numbers from 0 to {last}, not {value!r}")
+            raise InputError(f"{name} must be whole numbers from 0 to {last}, not {reprlib.repr(value)}")
+    if numbers is np and not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite, not {reprlib.repr(value)}")
     return array.astype(blank.dtype)
 
 

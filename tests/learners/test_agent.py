@@ -31,6 +31,7 @@ def test_plain_numbers_bring_the_owed_updates():
             observation=state, reward=state + 1, next_observation=state + 1, terminated=state == 2
         )
     assert agent.weights.tolist() == [2.75, 3.5, 3]
+    assert agent.predict([2, 0]).tolist() == [3, 2.75]
     assert agent.clock[:2] == (3, 1)
 
 
@@ -47,6 +48,7 @@ def test_plain_numbers_bring_the_owed_updates():
         ("td0", {"next_state": 1}, "unknown field 'next_state'"),
         ("td0", {"observation": 3}, "observation must be whole numbers from 0 to 2"),
         ("td0", {"next_observation": 3}, "next_observation must be whole numbers from 0 to 2"),
+        ("td0", {"reward": np.nan}, "reward must be finite"),
         ("td0", {"reward": "high"}, "reward must be numbers"),
         ("td0", {"reward": [1, 2], "observation": [0, 1, 2]}, "the same number of steps"),
         ("mc", {"reward": [1] * 5}, "outgrew the room for 4 steps"),
