@@ -6,6 +6,7 @@ from .core.spaces import Space
 from .engine import Replay, Run, replay, run
 from .envs import check_env, finite_mdp
 from .envs.base import Env, Outcome
+from .experiments.reproducing import reproduce
 from .learners import Agent, Controller, Learner, Transition, optimizer
 from .logged import fit
 from .metrics import Metric
@@ -45,6 +46,7 @@ __all__ = [
     "optimizer",
     "plot",
     "replay",
+    "reproduce",
     "run",
     "schedules",
     "sweep",

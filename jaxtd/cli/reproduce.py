@@ -1,4 +1,4 @@
-"""Run a published experiment, and check our values against the published or exact ones."""
+"""Run an experiment of the gallery, and check our values against the published or exact ones."""
 
 import argparse
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jaxtd.checks import InputError, check_choice
 from jaxtd.cli.cache import use_compilation_cache
+from jaxtd.cli.plot import add_format_option, chosen_formats
 from jaxtd.experiments import EXPERIMENTS
 
 _ALL = "all"
@@ -16,8 +17,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", metavar="NAME", help=f"{_ALL}, or one of: {', '.join(EXPERIMENTS)}")
     add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder for figures and data")
-    add("--quick", action="store_true", help="use fewer runs, with tolerances that widen to match")
+    add("--quick", action="store_true", help="use fewer runs and settings")
     add("--no-progress", action="store_true", help="show no progress bar")
+    add_format_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -55,19 +57,13 @@ def _reproduce_all(arguments: argparse.Namespace) -> int:
 
 def _reproduce(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
     """Run, save and print one experiment; say whether all its checks hold."""
-    from jaxtd.experiments.folder import claimed
-    from jaxtd.experiments.report import Report
-    from jaxtd.experiments.verdicts import verdict_table
+    from jaxtd.experiments.reproducing import reproduce
 
     use_compilation_cache()
-    experiment = EXPERIMENTS[name]
-    report = Report(folder, quick=arguments.quick, progress=not arguments.no_progress)
-    with claimed(folder, name, arguments.quick):
-        print(f"{name}: {experiment.summary}", flush=True)
-        experiment(report)
-        figures = report.save(folder)
-    held = sum(check.holds for check in report.checks)
-    print(verdict_table(report.checks))
-    print(f"{held} of {len(report.checks)} checks hold.", flush=True)
-    print(f"Data are in {folder}, with {', '.join(path.name for path in figures)}", file=sys.stderr)
-    return held == len(report.checks)
+    print(f"{name}: {EXPERIMENTS[name].summary}", flush=True)
+    formats, progress = chosen_formats(arguments), not arguments.no_progress
+    report = reproduce(name, folder, quick=arguments.quick, formats=formats, progress=progress)
+    print(report, flush=True)
+    figures = ", ".join(f"{figure}.{suffix}" for figure in report.figures for suffix in formats)
+    print(f"Data are in {folder}, with {figures}", file=sys.stderr)
+    return report.holds

@@ -1,4 +1,4 @@
-"""Published experiments, each a short recipe on the public API whose results are checked.
+"""The gallery's experiments, each a short recipe on the public API whose results are checked.
 
 A recipe takes a `Report`, and adds its studies, figures, tables and checks to it.
 """
@@ -29,15 +29,26 @@ EXPERIMENTS = {
         "averages:contextual_bandit", "Sample averages and a constant α, with drift"
     ),
     "driving-home": Experiment("worked_examples:driving_home", "MC and TD errors on one trip (Example 6.1)"),
+    "td-error-sum": Experiment(
+        "identities:td_error_sum", "The MC error is a sum of TD errors (Exercise 6.8)"
+    ),
     "random-walk": Experiment("short_walk:random_walk", "TD(0) and MC on the five-state walk (Example 6.2)"),
     "batch": Experiment("short_walk:batch", "Batch TD(0) and batch MC (Figure 6.2)"),
     "you-are-the-predictor": Experiment(
         "worked_examples:you_are_the_predictor", "TD and MC differ (Example 6.4)"
     ),
     "decaying-step-size": Experiment("convergence:decaying_step_size", "Convergence as α decays"),
+    "bias-variance": Experiment(
+        "bias_variance:bias_variance", "What bootstrapping trades, worked out exactly"
+    ),
+    "continuing": Experiment("continuing:continuing", "TD on a task that never ends"),
     "off-policy-td": Experiment("convergence:off_policy_td", "TD(0) with importance ratios (Exercise 6.7)"),
     "n-step": Experiment("long_walk:n_step", "n-step TD on the 19-state walk (Figure 7.2)"),
+    "lambda-weights": Experiment("identities:lambda_weights", "The λ-return's weights (Figure 12.2)"),
     "lambda-return": Experiment("long_walk:lambda_return", "The offline λ-return, beside n (Figure 12.3)"),
+    "forward-backward": Experiment(
+        "identities:forward_backward", "The forward view equals the backward view"
+    ),
     "td-lambda": Experiment("long_walk:td_lambda", "TD(λ) on the 19-state walk (Figure 12.6)"),
     "true-online": Experiment(
         "long_walk:true_online", "True online TD(λ) on the 19-state walk (Figure 12.8)"
@@ -50,6 +61,7 @@ EXPERIMENTS = {
     "maximization-bias": Experiment("action_values:maximization_bias", "Double learning (Figure 6.5)"),
     "n-step-credit": Experiment("action_values:n_step_credit", "What one episode teaches SARSA (Figure 7.4)"),
     "afterstates": Experiment("action_values:afterstates", "Afterstate values in tic-tac-toe (Section 6.8)"),
+    "access-control": Experiment("continuing:access_control", "The most reward a step (Example 10.2)"),
     # Function approximation
     "aliasing": Experiment("linear_prediction:aliasing", "The limits of TD and MC when states look alike"),
     "aggregation": Experiment("linear_prediction:aggregation", "State aggregation (Figures 9.1 and 9.2)"),
@@ -57,4 +69,6 @@ EXPERIMENTS = {
     "mountain-car": Experiment("car:mountain_car", "Tile-coded SARSA (Figures 10.4 and 12.10)"),
     "baird": Experiment("off_policy:baird", "Off-policy TD diverges, TDC does not (Figures 11.2 and 11.5)"),
     "collision": Experiment("off_policy:collision", "Seven off-policy methods (Ghiassian and Sutton 2021)"),
+    "tdrc": Experiment("gradient_study:tdrc", "Gradient TD on five problems (Ghiassian and others 2020)"),
+    "random-mrps": Experiment("trace_study:random_mrps", "Three kinds of trace (van Seijen and others 2016)"),
 }

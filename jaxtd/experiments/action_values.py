@@ -7,8 +7,10 @@ import numpy as np
 from jax import Array, lax
 from matplotlib.ticker import PercentFormatter
 
-from jaxtd import envs, exact, grid, learners, plot, run
+from jaxtd import Metric, analysis, envs, exact, grid, learners, plot, run
+from jaxtd.experiments import rules
 from jaxtd.experiments.marks import mark_levels
+from jaxtd.experiments.policies import draw_values
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.verdicts import Mean
 from jaxtd.metrics import Snapshot
@@ -48,6 +50,16 @@ class GameValue(GreedyValue):
         return jnp.sum(game.start * lax.fori_loop(0, 5, back_up, jnp.zeros_like(game.start)))
 
 
+class LeftValue(Metric):
+    """The estimated value of going left from A."""
+
+    name = "left_value"
+    label = "Estimated value of going left"
+
+    def measure(self, snapshot: Snapshot, reference: Any) -> Array:
+        return snapshot.all_values()[0, 0]
+
+
 def maximization_bias(report: Report) -> None:
     """Figure 6.5 and Exercise 6.13: the maximum of noisy estimates makes a losing action look good."""
     result = report.sweep(
@@ -56,20 +68,34 @@ def maximization_bias(report: Report) -> None:
         [grid(name, label=label, alpha=0.1) for label, (name, _) in GOING_LEFT.items()],
         seeds=report.size(10_000, quick=2000),
         episodes=300,
-        metrics="first_action_0",
+        metrics=["first_action_0", LeftValue()],
+        # The double learners' coin is hidden, and the shares below tell them apart.
+        rules={"Q-learning": rules.q_learning, "Expected SARSA": rules.expected_sarsa},
     )
 
-    ax = report.figure("maximization_bias", "Maximization bias, α = 0.1 and ε = 0.1").add_subplot()
-    plot.learning_curves(result.dataset, max_points=300, ax=ax).set(ylim=(0, 1), ylabel="Runs that go left")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    mark_levels(ax, [0.05], "the least that ε allows")
+    figure = report.figure("maximization_bias", "Maximization bias, α = 0.1 and ε = 0.1", (12, 4.5))
+    choices, estimates = figure.subplots(1, 2)
+    plot.learning_curves(result, "first_action_0", max_points=300, ax=choices)
+    choices.set(ylim=(0, 1), ylabel="Runs that go left")
+    choices.yaxis.set_major_formatter(PercentFormatter(1))
+    mark_levels(choices, [0.05], "the least that ε allows")
+    plot.learning_curves(result, "left_value", max_points=300, ax=estimates).set_ylim(-0.11, 0.11)
+    mark_levels(estimates, [-0.1], "the true value", "--")
+    plot.share_legend(figure)
+
+    single, double = (
+        Mean.on_curve(result.select(learner=label).dataset, "left_value", episode=21)
+        for label in ("Q-learning", "Double Q-learning")
+    )
+    report.above("Q-learning: value of going left in episode 21", single, 0, source="going right")
+    report.below("Double Q-learning: the same, against a tenth of that", double, single.value / 10)
 
     for label, (_, percentages) in GOING_LEFT.items():
         for episode, percent in zip(EPISODES, percentages, strict=True):
             share = Mean.on_curve(result.select(learner=label).dataset, "first_action_0", episode=episode)
             rounding = 0.005 if isinstance(percent, int) else 0.0005
             quantity = f"{label}: share going left in episode {episode}"
-            report.simulated(quantity, share, percent / 100, error=rounding, runs=10_000)
+            report.simulated(quantity, share, percent / 100, error=rounding, runs=10_000, scale=0.5)
 
 
 def n_step_credit(report: Report) -> None:
@@ -85,21 +111,25 @@ def n_step_credit(report: Report) -> None:
 
     waits = np.arange(len(PATH))[::-1]  # steps before the one that pays
     methods = {
-        "One-step SARSA": (learners.Sarsa(alpha=1.0), waits < 1),
-        "10-step SARSA": (learners.NStepSarsa(alpha=1.0, n=10), waits < 10),
-        f"SARSA(λ), λ = {lam}": (learners.SarsaLambda(alpha=1.0, lam=lam), lam**waits),
+        "One-step SARSA": (learners.Sarsa(alpha=1.0), rules.one_step, waits < 1),
+        "10-step SARSA": (learners.NStepSarsa(alpha=1.0, n=10), rules.n_step, waits < 10),
+        f"SARSA(λ), λ = {lam}": (
+            learners.SarsaLambda(alpha=1.0, lam=lam),
+            rules.accumulating_trace,
+            lam**waits,
+        ),
     }
     table: dict[str, Any] = {"row": cells[:-1, 0], "column": cells[:-1, 1], "move": list(PATH)}
     figure = report.figure("n_step_credit", "Action values raised by one episode, α = 1", (13, 3.8))
-    for ax, (title, (learner, credit)) in zip(figure.subplots(1, 3), methods.items(), strict=True):
+    for ax, (title, (learner, rule, credit)) in zip(figure.subplots(1, 3), methods.items(), strict=True):
         q = np.asarray(run(corridor, learner, episodes=1).weights)
         table[title] = q[states, actions]
 
-        plot.value_map(field.on_grid(q.max(axis=1)), label="Action value", ax=ax).set_title(title)
-        ax.plot(*cells[:, ::-1].T, ":", color="white", linewidth=1)
         plot.policy_arrows(field.on_grid(q) > 0, field.arrows, ax=ax)
-        ax.text(*cells[-1, ::-1], "G", ha="center", va="center", weight="bold")
+        seen = np.isin(np.arange(len(q)), states)
+        draw_values(ax, field, q.max(axis=1), title, "Action value", seen).images[0].set_clim(0, 1)
 
+        report.follows(title, [learner], rule)
         report.exact(f"{title}: pairs raised", np.count_nonzero(q), int(np.count_nonzero(credit)), error=0)
         report.exact(f"{title}: largest gap from the credit due", abs(table[title] - credit).max(), 0)
     report.table("values", table)
@@ -123,9 +153,11 @@ def afterstates(report: Report) -> None:
             episodes=episodes,
             record_every=episodes // report.size(10, quick=4),
             metrics=GameValue(),
+            rules=dict.fromkeys(methods, rules.q_learning),
         )
-        best = result.summary().groupby("learner", sort=False)["greedy_value_mean"].idxmax()
-        winners = result.dataset.isel(setting=best.to_numpy())
+        winners = result.dataset.isel(
+            setting=[best.setting for best in analysis.best_settings(result.dataset)]
+        )
 
         plot.learning_curves(winners, ax=ax).set_title(f"Against a {opponent} opponent")
         ax.set_ylim(top=optimum + 0.02)

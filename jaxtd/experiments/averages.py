@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxtd import Metric, envs, exact, grid, learners, plot, replay
 from jaxtd.envs.generated import DriftingBandit
+from jaxtd.experiments import rules
 from jaxtd.experiments.report import Report
 from jaxtd.metrics import Snapshot
 
@@ -26,7 +27,7 @@ BLACKJACK_VALUES = {
 
 def blackjack(report: Report) -> None:
     """Figure 5.1."""
-    game, averaging = envs.blackjack(threshold=20), grid("mc", alpha="1/n")
+    game, averaging = envs.blackjack(threshold=20), grid("mc", label="MC", alpha="1/n")
     states = pd.DataFrame(game.labels, columns=["total", "dealer", "usable_ace", "natural"])
     states["exact"] = exact.state_values(game)
     states["exact_sticking_from_17"] = exact.state_values(envs.blackjack(threshold=17))
@@ -35,7 +36,9 @@ def blackjack(report: Report) -> None:
     panels = figure.subplots(2, 2, subplot_kw={"projection": "3d"})
     for episodes, column in zip((10_000, 500_000), panels.T, strict=True):
         study = {"seeds": report.size(100, quick=16), "episodes": episodes, "record_every": episodes // 20}
-        result = report.sweep(f"after_{episodes}", game, averaging, keep="weights", **study)
+        result = report.sweep(
+            f"after_{episodes}", game, averaging, keep="weights", rules={"MC": rules.every_visit_mc}, **study
+        )
         learned[episodes] = result.dataset["weights"].values[0]
         one_run = states[f"after_{episodes}"] = learned[episodes][0]
         hard, soft = _surfaces(one_run, exact.state_distribution(game))
@@ -48,7 +51,7 @@ def blackjack(report: Report) -> None:
         (state,) = np.flatnonzero((game.labels == (total, card, usable, False)).all(axis=1))
         hand = f"{'soft' if usable else 'hard'} {total} against {'an ace' if card == 1 else card}"
         report.exact(f"{hand}: our solver", states["exact"][state], value, error=5e-5)
-        report.exact(f"{hand}: 500,000 episodes", learned[500_000][:, state], value, error=5e-5)
+        report.exact(f"{hand}: 500,000 episodes", learned[500_000][:, state], value, error=5e-5, scale=1)
 
 
 def _surfaces(values: np.ndarray, visits: np.ndarray) -> np.ndarray:
@@ -85,11 +88,12 @@ def contextual_bandit(report: Report) -> None:
     result = report.sweep(
         "study",
         grid(DriftingBandit(means=means, noise=1.0), drift=[0.0, drift]),
-        grid("mc_action_values", alpha=["1/n", alpha]),
+        grid("mc_action_values", label="MC", alpha=["1/n", alpha]),
         seeds=report.size(1000, quick=50),
         episodes=3000,
         record_every=20,
         metrics=TrackingError(),
+        rules={"MC": rules.every_visit_mc},
     )
 
     figure = report.figure("contextual_bandit", "A bandit with 4 contexts and 3 actions", (12, 4))
@@ -100,6 +104,8 @@ def contextual_bandit(report: Report) -> None:
         )
         # Each update keeps (1 − α)² of the squared error and adds α²; drift adds its square every episode.
         steady = (alpha**2 + means.size * step**2) / (alpha * (2 - alpha))
-        report.exact(f"{title.lower()}: steady squared error at α = {alpha}", constant, steady)
+        report.exact(
+            f"{title.lower()}: steady squared error at α = {alpha}", constant, steady, scale=3 * steady
+        )
         compare = report.above if step else report.below
         compare(f"{title.lower()}: 1/n against α = {alpha}", averaged, constant)

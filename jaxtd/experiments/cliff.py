@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxtd import envs, exact, grid, plot
+from jaxtd.experiments import rules
 from jaxtd.experiments.marks import mark_levels, mark_points
 from jaxtd.experiments.policies import draw_policy, greedy_path, greedy_values
 from jaxtd.experiments.report import Report
@@ -10,6 +11,11 @@ from jaxtd.experiments.settings import labels_only
 from jaxtd.schedules import Polynomial
 
 METHODS = {"SARSA": "sarsa", "Q-learning": "q_learning", "Expected SARSA": "expected_sarsa"}
+RULES: dict[str, rules.Rule] = {
+    "SARSA": rules.one_step,
+    "Q-learning": rules.q_learning,
+    "Expected SARSA": rules.expected_sarsa,
+}
 READ_AT = [0.1, 0.3, 0.5, 0.7, 0.9, 1.0]
 INTERIM = {
     "SARSA": [-139.3, -83.4, -71.3, -68.9, -68.8, -72.2],
@@ -43,6 +49,7 @@ def cliff(report: Report) -> None:
         episodes=500,
         metrics="episode_return",
         keep=["curves", "weights"],
+        rules={label: RULES[label] for label in levels},
     ).dataset
 
     figure = report.figure("cliff", "Cliff walking, α = 0.5 and ε = 0.1", (12, 4.5))
@@ -91,9 +98,11 @@ def _decaying_epsilon(report: Report, optimum: float, safest: float) -> None:
     late = dataset["episode_return_curve"][..., -1000:].mean("episode")
     for label, returns in zip(list(epsilons)[1:], late[1:], strict=True):
         report.above(f"{label}: late return, against the best at 0.1", returns, safest, source="exact")
-    constant, _, decayed = (np.median(greedy_values(task, runs)) for runs in dataset["weights"].values)
-    report.below("ε = 0.1: median value of the greedy policy", constant, optimum - 1, source="a detour")
-    report.exact("the faster decay: median value of the greedy policy", decayed, optimum)
+    constant, decayed = (greedy_values(task, runs) for runs in dataset["weights"].values[[0, -1]])
+    report.below(
+        "ε = 0.1: share of greedy policies that are optimal", constant > optimum - 1, 0.5, source="half"
+    )
+    report.exact("the faster decay: median value of the greedy policy", np.median(decayed), optimum)
 
 
 def cliff_step_size(report: Report) -> None:
@@ -101,7 +110,7 @@ def cliff_step_size(report: Report) -> None:
     task, alphas = envs.cliff_walking(), report.size(list(np.arange(2, 21) / 20), quick=READ_AT)
     learners = [grid(name, label=label, alpha=alphas) for label, name in METHODS.items()]
     seeds, metrics = report.size(50_000, quick=1000), "episode_return"
-    interim = report.sweep("interim", task, learners, seeds=seeds, episodes=100, metrics=metrics)
+    interim = report.sweep("interim", task, learners, seeds=seeds, episodes=100, metrics=metrics, rules=RULES)
     seeds = report.size(10, quick=5)
     asymptotic = report.sweep("asymptotic", task, learners, seeds=seeds, episodes=100_000, metrics=metrics)
 

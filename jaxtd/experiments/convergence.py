@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxtd import envs, exact, grid, plot
+from jaxtd.experiments import rules
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.settings import labels_only
 from jaxtd.plot.axes import label_axes
@@ -15,9 +16,9 @@ DECAY = Polynomial(power=0.7, per="visit")
 # TD is unbiased only in the limit. A finite run may be off by this share of the largest value.
 REMAINING_BIAS = 0.01
 ROOM = """
-    S S S G
-    S # S S
-    S S S S
+    SSSG
+    S#SS
+    SSSS
 """
 
 
@@ -40,10 +41,11 @@ def decaying_step_size(report: Report) -> None:
             grid(name, label=label, initial_value=0.5, **options)
             for label, (name, options, _) in methods.items()
         ],
-        seeds=report.size(200, quick=24),
+        seeds=report.size(200, quick=50),
         episodes=episodes,
         record_every=100,
         keep=["curves", "weights"],
+        rules={"TD, α = 0.1": rules.one_step, "first-visit MC, α = 1/n": rules.first_visit_mc},
     )
 
     ax = report.figure("decaying_step_size", "Step sizes on the five-state random walk").add_subplot()
@@ -57,7 +59,9 @@ def decaying_step_size(report: Report) -> None:
         if power is None:
             report.below(f"{label}: last error, against a tenth of the way", last, earlier)
             continue
-        report.exact(f"{label}: tenfold time cuts log₁₀ error by", np.log10(earlier / last), power / 2)
+        report.exact(
+            f"{label}: tenfold time cuts log₁₀ error by", np.log10(earlier / last), power / 2, scale=2
+        )
         if power:
             report.exact(f"{label}: value of A", runs["weights"][:, 0], truth[0])
             report.below(f"{label}: last error", last, REMAINING_BIAS * truth.max(), source="1% of values")
@@ -71,8 +75,20 @@ def off_policy_td(report: Report) -> None:
 
     study = {"seeds": report.size(200, quick=24), "steps": 200_000, "keep": "weights"}
     alpha = DECAY.replace(start=0.25, scale=100)  # Ratios reach 3.4, and α times a ratio should stay below 1.
-    corrected = report.sweep("with_ratios", task, grid("off_policy_td0", alpha=alpha), **study).dataset
-    plain = report.sweep("without_ratios", room, grid("td0", alpha=alpha), **study).dataset
+    corrected = report.sweep(
+        "with_ratios",
+        task,
+        grid("off_policy_td0", label="Off-policy TD(0)", alpha=alpha),
+        rules={"Off-policy TD(0)": rules.off_policy_td0},
+        **study,
+    ).dataset
+    plain = report.sweep(
+        "without_ratios",
+        room,
+        grid("td0", label="TD(0)", alpha=alpha),
+        rules={"TD(0)": rules.one_step},
+        **study,
+    ).dataset
     learned, uncorrected = corrected["weights"].values[0], plain["weights"].values[0]
 
     figure = report.figure("off_policy_td", "TD(0) on the steps of a uniformly random policy", (12, 4.2))

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxtd import envs, exact, grid, plot, values
+from jaxtd.experiments import rules
 from jaxtd.experiments.marks import mark_book_minima, mark_levels, mark_points
 from jaxtd.experiments.report import Report
-from jaxtd.experiments.settings import labels_only, lowest_runs
+from jaxtd.experiments.settings import best_scores, labels_only, scores
 from jaxtd.plot.axes import label_axes
 from jaxtd.plot.legends import COLOURS
 from jaxtd.schedules import Polynomial
@@ -41,6 +42,7 @@ def aliasing(report: Report) -> None:
         record_every=5,
         metrics="value_error",
         keep="weights",
+        rules={"MC": rules.every_visit_mc, "TD(0.5)": rules.accumulating_trace},
     ).dataset
     limits, learned = np.array([limit for *_, limit in methods.values()]), dataset["weights"].values
 
@@ -58,7 +60,7 @@ def aliasing(report: Report) -> None:
 
     for label, runs, limit in zip(methods, learned, limits, strict=True):
         for weight, name in enumerate(["the start that wins", "the start that loses", "the shared state"]):
-            report.exact(f"{label}: value of {name}", runs[:, weight], limit[weight])
+            report.exact(f"{label}: value of {name}", runs[:, weight], limit[weight], scale=1)
     mc, _, td = dataset["value_error_final"]
     report.below("final √VE of MC, against TD(0)", mc, td)
 
@@ -89,6 +91,7 @@ def _limits(report: Report, ax: Axes) -> None:
         record_every=episodes // 100,
         metrics="value_error",
         keep="weights",
+        rules={"gradient MC": rules.every_visit_mc, "semi-gradient TD(0)": rules.one_step},
     ).dataset
 
     table = {"state": np.arange(1, 1001), "true value": exact.state_values(walk)}
@@ -101,7 +104,7 @@ def _limits(report: Report, ax: Axes) -> None:
             f"{label}: √VE at its limit", exact.value_error(walk, features, limit), error, error=5e-5
         )
         for group in 0, 4, 9:
-            report.exact(f"{label}: value of group {group + 1}", runs[:, group], limit[group])
+            report.exact(f"{label}: value of group {group + 1}", runs[:, group], limit[group], scale=1)
     ax.set_title(f"10 groups, after {episodes:,} episodes")
     ax.legend(frameon=False)
     label_axes(ax, "State", "Value")
@@ -114,17 +117,24 @@ def _n_step(report: Report, ax: Axes) -> None:
     result = report.sweep(
         "n_step",
         envs.thousand_state_walk(),
-        grid("n_step_td", n=2 ** np.arange(10), alpha=alphas, values=values.Aggregation(groups=20)),
+        grid(
+            "n_step_td",
+            label="n-step TD",
+            n=2 ** np.arange(10),
+            alpha=alphas,
+            values=values.Aggregation(groups=20),
+        ),
         seeds=report.size(500, quick=100),
         episodes=10,
+        rules={"n-step TD": rules.n_step},
     )
 
     plot.sensitivity(result.dataset, "alpha", ax=ax)
     ax.set(title="n-step TD on 20 groups", ylabel="RMS error over the first 10 episodes", ylim=(0.25, 0.55))
     mark_book_minima(ax, [alpha], [error])
 
-    ours = lowest_runs(result.dataset["rmse_average"])
-    theirs = result.select(n=n, alpha=alpha).dataset["rmse_average"]
+    ours = best_scores(result, "rmse")
+    theirs = scores(result, "rmse_average", n=n, alpha=alpha)
     report.published(
         f"error at the book's best, n = {n} and α = {alpha}", theirs, error, error=0.002, runs=100
     )
@@ -141,7 +151,8 @@ def bases(report: Report) -> None:
     fourier = [Curve(f"Fourier, order {n}", values.Fourier(order=n), 5e-5, 0.06) for n in orders]
     polynomials = [Curve(f"polynomial, order {n}", values.Polynomials(order=n), 1e-4, 0.125) for n in orders]
     errors = _gradient_mc(report, left, "bases", fourier + polynomials, reading_error=0.01)
-    report.below("mean √VE of Fourier, against polynomials", errors[: len(orders)], errors[len(orders) :])
+    by_basis = errors.reshape(2, len(orders), -1).mean(axis=1)
+    report.below("mean √VE of Fourier, against polynomials", by_basis[0], by_basis[1])
 
     tilings = [
         Curve("one tiling", values.Tiles(tilings=1, tiles=5), 1e-4, 0.117),
@@ -162,6 +173,7 @@ def _gradient_mc(
         seeds=report.size(30, quick=8),
         episodes=5000,
         record_every=25,
+        rules={curves[0].label: rules.every_visit_mc},
         metrics="value_error",
     ).dataset
 
@@ -170,5 +182,5 @@ def _gradient_mc(
 
     for runs, curve in zip(dataset["value_error_final"], curves, strict=True):
         quantity = f"{curve.label}: √VE after 5,000 episodes"
-        report.published(quantity, runs, curve.last_error, error=reading_error, runs=30)
+        report.published(quantity, runs, curve.last_error, error=reading_error, runs=30, scale=0.25)
     return dataset["value_error_average"].values

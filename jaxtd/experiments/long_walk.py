@@ -3,22 +3,19 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxtd import Result, envs, grid, plot
+from jaxtd.experiments import rules
 from jaxtd.experiments.marks import mark_book_minima
 from jaxtd.experiments.report import Report
-from jaxtd.experiments.settings import lowest_rows
-from jaxtd.plot.axes import caption
-from jaxtd.plot.grids import OUTLINE
-from jaxtd.plot.legends import Style
+from jaxtd.experiments.settings import best_scores, scores
+from jaxtd.plot.names import caption
 
 BOOK_RUNS = 100
 READING_ERROR = 0.002
 NS = [2**power for power in range(10)]
 LAMBDAS = [0.0, 0.4, 0.8, 0.9, 0.95, 0.975, 0.99, 1.0]
-BELOW_RIGHT: Style = {"xytext": (3, -15), "textcoords": "offset points", "size": 8, "path_effects": OUTLINE}
 
 
 class Curves(NamedTuple):
@@ -26,6 +23,7 @@ class Curves(NamedTuple):
 
     learner: str
     title: str
+    rule: rules.Rule
     parameter: str
     levels: list[int] | list[float]
     errors: list[float]
@@ -37,6 +35,7 @@ class Curves(NamedTuple):
 N_STEP = Curves(
     "n_step_td",
     "n-step TD",
+    rules.n_step,
     "n",
     NS,
     errors=[0.347, 0.281, 0.267, 0.279, 0.312, 0.361, 0.413, 0.459, np.nan, 0.491],
@@ -46,6 +45,7 @@ N_STEP = Curves(
 LAMBDA_RETURN = Curves(
     "lambda_return",
     "Offline λ-return",
+    rules.offline_lambda_return,
     "lam",
     LAMBDAS,
     errors=[0.347, 0.276, 0.262, 0.285, 0.324, 0.368, 0.422, 0.491],
@@ -54,6 +54,7 @@ LAMBDA_RETURN = Curves(
 TD_LAMBDA = Curves(
     "td_lambda",
     "TD(λ)",
+    rules.accumulating_trace,
     "lam",
     LAMBDAS,
     errors=[0.347, 0.277, 0.265, 0.292, 0.332, 0.378, 0.433, 0.503],
@@ -63,6 +64,7 @@ TD_LAMBDA = Curves(
 TRUE_ONLINE = Curves(
     "true_online_td_lambda",
     "True online TD(λ)",
+    rules.online_lambda_return,
     "lam",
     LAMBDAS,
     errors=[0.347, 0.276, 0.259, 0.280, 0.316, 0.360, 0.415, 0.491],
@@ -89,14 +91,14 @@ def lambda_return(report: Report) -> None:
     """Figure 12.3, with n beside λ."""
     by_lam, by_n = _reproduce(report, LAMBDA_RETURN), _sweep(report, N_STEP)
 
-    figure = report.figure("n_beside_lambda", "n is roughly 1 / (1 − λ)", (15, 4.5))
+    figure = report.figure("n_beside_lambda", "n is roughly 1 / (1 − λ)", (13, 4.5))
     for ax, result, curves in zip(
         figure.subplots(1, 2), (by_n, by_lam), (N_STEP, LAMBDA_RETURN), strict=True
     ):
         _draw(ax, result, curves).set_title(curves.title)
 
-    gap = _errors(by_lam, lam=0.0, alpha=0.82) - _errors(by_n, n=1, alpha=0.82)
-    report.exact("λ = 0 against n = 1: largest gap in any run", abs(gap).max(), 0.0)
+    gap = scores(by_lam, "rmse_average", lam=0.0, alpha=0.82) - scores(by_n, "rmse_average", n=1, alpha=0.82)
+    report.exact("λ = 0 against n = 1: largest gap in any run", abs(gap.values).max(), 0.0)
 
 
 def _reproduce(report: Report, curves: Curves) -> Result:
@@ -105,20 +107,23 @@ def _reproduce(report: Report, curves: Curves) -> Result:
     figure = report.figure(curves.learner, f"{curves.title} on the 19-state random walk")
     _draw(figure.add_subplot(), result, curves)
 
-    minima = lowest_rows(result.summary(), "rmse_mean", by=[curves.parameter])
-    report.table("minima", minima.assign(published_error=curves.errors, published_alpha=curves.alphas))
+    minima = [best_scores(result, "rmse", **{curves.parameter: level}) for level in curves.levels]
+    ours = {"alpha": [float(runs["alpha"]) for runs in minima], "error": np.mean(minima, axis=1)}
+    published = {"published_alpha": curves.alphas, "published_error": curves.errors}
+    report.table("minima", {curves.parameter: curves.levels} | ours | published)
 
-    for level, error, alpha, best in zip(
-        curves.levels, curves.errors, curves.alphas, minima["alpha"], strict=True
-    ):
+    for level, error, alpha, best in zip(curves.levels, curves.errors, curves.alphas, minima, strict=True):
         where = {curves.parameter: level}
         if np.isfinite(error):
-            for whose, at in ("the book's", alpha), ("our", best):
-                quantity = f"{caption(where)}: error at {whose} best α, {at:.2g}"
-                runs = _errors(result, alpha=at, **where)
+            for whose, runs in (
+                ("the book's", scores(result, "rmse_average", alpha=alpha, **where)),
+                ("our", best),
+            ):
+                quantity = f"{caption(where)}: error at {whose} best α, {runs['alpha']:.2g}"
                 report.published(quantity, runs, error, error=READING_ERROR, runs=BOOK_RUNS)
-    lowest = minima["rmse_mean"].to_numpy()
-    report.below("the best curve beats both extremes", lowest[1:-1].min(), lowest[[0, -1]].min())
+    for extreme in 0, -1:
+        names = [caption({curves.parameter: curves.levels[level]}) for level in (2, extreme)]
+        report.below(f"{names[0]} against {names[1]}, each at its best α", minima[2], minima[extreme])
     return result
 
 
@@ -126,11 +131,22 @@ def _sweep(report: Report, curves: Curves) -> Result:
     walk = envs.random_walk(states=19, left_reward=-1.0)
     learners = [
         grid(
-            curves.learner, label=None, alpha=_step_sizes(alpha, curves.reach), **{curves.parameter: [level]}
+            curves.learner,
+            label=curves.title,
+            alpha=_step_sizes(alpha, curves.reach),
+            **{curves.parameter: [level]},
         )
         for level, alpha in zip(curves.levels, curves.alphas, strict=True)
     ]
-    return report.sweep(curves.learner, walk, learners, seeds=report.size(1000, quick=100), episodes=10)
+    return report.sweep(
+        curves.learner,
+        walk,
+        learners,
+        seeds=report.size(1000, quick=200),
+        episodes=10,
+        rules={curves.title: curves.rule},
+        may_diverge=np.isfinite(curves.reach),
+    )
 
 
 def _step_sizes(best: float, reach: float) -> np.ndarray:
@@ -139,20 +155,12 @@ def _step_sizes(best: float, reach: float) -> np.ndarray:
     return np.unique(np.r_[near, whole, best].round(6))
 
 
-def _errors(result: Result, **where: float) -> xr.DataArray:
-    """Each run's error at one setting, averaged over its episodes."""
-    return result.select(**where).dataset["rmse_average"].squeeze("setting", drop=True)
-
-
 def _draw(ax: Axes, result: Result, curves: Curves) -> Axes:
-    plot.sensitivity(result.dataset, "alpha", ax=ax)
+    plot.sensitivity(result, "alpha", colours=plot.horizon_colour, legend="right", ax=ax)
     legend: Any = ax.get_legend()
     for line in [*ax.lines, *legend.get_lines()]:
         if line.get_linestyle() != "None":
             line.set(marker="none", linewidth=1.8)
     mark_book_minima(ax, curves.alphas, curves.errors)
-    for level, error, alpha in zip(curves.levels, curves.errors, curves.alphas, strict=True):
-        if np.isfinite(error):
-            ax.annotate(caption({curves.parameter: level}), (alpha, error), **BELOW_RIGHT)
     ax.set(xlim=(0, 1), xlabel="Step size α", ylim=(0.24, 0.55), ylabel="RMS error, first 10 episodes")
     return ax

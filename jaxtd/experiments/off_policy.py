@@ -2,23 +2,24 @@
 
 import numpy as np
 
-from jaxtd import envs, exact, grid, learners, plot, replay, values
+from jaxtd import analysis, envs, exact, grid, learners, plot, replay, values
+from jaxtd.experiments import rules
 from jaxtd.experiments.marks import mark_points
 from jaxtd.experiments.report import Report
-from jaxtd.experiments.settings import lowest_rows
+from jaxtd.experiments.settings import best_scores, scores
 from jaxtd.plot.axes import label_axes
 from jaxtd.plot.legends import COLOURS
 
 LAMBDAS = [0.0, 0.1, 0.2, 0.3, 0.5, 0.75, 0.875, 0.9, 0.9375, 0.96875, 0.984375, 1.0]
 # Ghiassian and Sutton's (2021) best errors at λ = 0 and λ = 1. Four methods lie within 0.005 of one pair.
-COLLISION = {
-    "Off-policy TD": ("off_policy_td_lambda", 0.325, 0.105),
-    "GTD": ("gtd", 0.325, 0.105),
-    "GTD2": ("gtd2", 0.325, 0.105),
-    "TDRC": ("tdrc", 0.325, 0.105),
-    "Emphatic TD": ("emphatic_td", 0.125, 0.10),
-    "Tree Backup": ("tree_backup", 0.33, 0.165),
-    "V-trace": ("vtrace", 0.33, 0.165),
+COLLISION: dict[str, tuple[str, rules.Rule, float, float]] = {
+    "Off-policy TD": ("off_policy_td_lambda", rules.off_policy_td, 0.325, 0.105),
+    "GTD": ("gtd", rules.gtd, 0.325, 0.105),
+    "GTD2": ("gtd2", rules.gtd2, 0.325, 0.105),
+    "TDRC": ("tdrc", rules.tdrc, 0.325, 0.105),
+    "Emphatic TD": ("emphatic_td", rules.emphatic_td, 0.125, 0.10),
+    "Tree Backup": ("tree_backup", rules.tree_backup, 0.33, 0.165),
+    "V-trace": ("vtrace", rules.vtrace, 0.33, 0.165),
 }
 TWO_STEP_SIZES = {"gtd", "gtd2", "tdrc"}
 TOLERANCE = 0.02
@@ -35,14 +36,17 @@ def baird(report: Report) -> None:
         "TDC, one run": np.vstack([start, replay(task, tdc, steps=steps).weights]),
         "Expected TDC": exact.expected_tdc(task, features, start, 0.005, 0.05, steps, off_policy=True),
     }
-    dataset = report.sweep(
+    result = report.sweep(
         "study",
         task,
         [grid(td, label="Off-policy TD"), grid(tdc, label="TDC")],
         seeds=report.size(1000, quick=100),
         steps=10 * steps,
         metrics=["projected_bellman_error", "value_error"],
-    ).dataset
+        rules={"Off-policy TD": rules.off_policy_td0, "TDC": rules.gtd},
+        may_diverge=True,
+    )
+    dataset = result.dataset
 
     figure = report.figure("baird", "Baird's counterexample", (13, 6))
     names = list(histories)
@@ -63,8 +67,8 @@ def baird(report: Report) -> None:
     report.exact("semi-gradient DP: w₈ after 1,000 sweeps", histories[names[1]][-1, 7], 335.001, error=5e-4)
     report.exact("expected TDC: w₈ after 1,000 sweeps", histories[names[3]][-1, 7], -2.338, error=5e-4)
     first = exact.projected_bellman_error(task, features, start, off_policy=True)
-    diverging, settling = dataset["projected_bellman_error_final"]
-    report.above("off-policy TD: least last √PBE", diverging.min(), 100 * first, source="100 × start")
+    report.exact("off-policy TD: share of runs that diverged", dataset["diverged"][0].mean(), 1, error=0)
+    settling = scores(result, "projected_bellman_error_final", learner="TDC").values
     report.below("TDC: greatest last √PBE", settling.max(), first / 100, source="start / 100")
 
 
@@ -90,23 +94,29 @@ def collision(report: Report) -> None:
         seeds=50,
         steps=20_000,
         metrics="value_error",
+        rules={label: rule for label, (_, rule, *_) in COLLISION.items()},
+        may_diverge=True,
     )
-    summary = result.summary()
-    best = lowest_rows(summary, "value_error_mean", by=["learner", "lam"])
-    report.table("best", best)
+    report.table("best", analysis.best_table(result, by=["lam"]))
 
     figure = report.figure("collision", "The Collision task", (14, 4.5))
     left, right = figure.subplots(1, 2)
     plot.best_per(result.dataset, "lam", ax=left).set(ylim=(0.05, 0.4), ylabel="√VE, averaged over the run")
-    paper = np.array([errors for _, *errors in COLLISION.values()])
+    paper = np.array([errors for _, _, *errors in COLLISION.values()])
     mark_points(left, [0, 1] * len(paper), paper.ravel(), "read from the paper")
-    tuned = lowest_rows(summary[summary["lam"] == 0], "value_error_mean", by=["learner", "alpha"])
-    one_step = result.dataset.isel(setting=tuned.index.to_numpy()).assign_attrs(parameters='["alpha"]')
-    plot.sensitivity(one_step, "alpha", ax=right)
+    plot.best_per(result.dataset, "alpha", where={"lam": 0}, ax=right)
     right.set(title="λ = 0, at the best η", ylim=(0.05, 0.8), ylabel="")
     right.set_xscale("log", base=2)
 
-    for label, (_, *errors) in COLLISION.items():
-        for lam, error in zip((0, 1), errors, strict=True):
-            ours = best.set_index(["learner", "lam"])["value_error_mean"][label, lam]
-            report.published(f"{label}, λ = {lam}: best error", ours, error, error=TOLERANCE)
+    best = {
+        (label, lam): best_scores(result, "value_error", learner=label, lam=lam)
+        for label in COLLISION
+        for lam in (0, 1)
+    }
+    for label, (_, _, *errors) in COLLISION.items():
+        for lam, error in enumerate(errors):
+            report.published(
+                f"{label}, λ = {lam}: best error", best[label, lam].mean(), error, error=TOLERANCE
+            )
+    report.below("λ = 0: Emphatic TD against off-policy TD", best["Emphatic TD", 0], best["Off-policy TD", 0])
+    report.above("λ = 1: V-trace against off-policy TD", best["V-trace", 1], best["Off-policy TD", 1])

@@ -2,9 +2,12 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
 
 from jaxtd import exact, plot
 from jaxtd.envs.grids import Gridworld
+from jaxtd.plot.grids import OUTLINE
 
 
 def greedy_values(task: Gridworld, runs: np.ndarray) -> np.ndarray:
@@ -22,10 +25,25 @@ def greedy_path(task: Gridworld, q: np.ndarray) -> np.ndarray:
 
 
 def draw_policy(ax: Axes, task: Gridworld, q: np.ndarray, title: str) -> Axes:
-    """Colour each cell by its best action value, with arrows for the greedy actions."""
-    plot.value_map(task.on_grid(q.max(axis=1)), label="Best action value", ax=ax)
-    plot.policy_arrows(task.on_grid(exact.epsilon_greedy_policy(task, q)) > 0, task.arrows, ax=ax)
+    """Colour each cell by its best action value, with arrows for the greedy actions. Values began at 0."""
+    updated = q.any(axis=1)
+    greedy = exact.epsilon_greedy_policy(task, q) * updated[:, None]
+    plot.policy_arrows(task.on_grid(greedy) > 0, task.arrows, ax=ax)
+    return draw_values(ax, task, q.max(axis=1), title, "Best action value", updated)
+
+
+def draw_values(
+    ax: Axes, task: Gridworld, values: np.ndarray, title: str, label: str, seen: ArrayLike = True
+) -> Axes:
+    """Colour the `seen` cells by their values and leave the rest grey; mark walls, cliff, start and goal."""
+    plot.value_map(task.on_grid(np.where(seen, values, np.nan)), label=label, ax=ax)
+    for row, column in np.argwhere(np.isin(task.symbols, ["#", "C"])):
+        ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, color="0.3", zorder=2))
+    if len(cliff := np.argwhere(task.symbols == "C")):
+        ax.text(*cliff.mean(axis=0)[::-1], "The cliff: −100", color="white", ha="center", va="center")
     for row, column in np.argwhere(task.symbols == "G"):
-        ax.text(column, row, "G", ha="center", va="center", weight="bold")
+        ax.text(column, row, "G", ha="center", va="center", weight="bold", path_effects=OUTLINE, zorder=5)
+    for row, column in np.argwhere(task.symbols == "S"):
+        ax.text(column - 0.42, row + 0.42, "S", size="small", weight="bold", path_effects=OUTLINE, zorder=5)
     ax.set(title=title, xlabel="", ylabel="", xticks=[], yticks=[])
     return ax

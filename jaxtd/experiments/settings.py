@@ -1,19 +1,24 @@
 """Picking and naming the settings of a recipe's study."""
 
-import numpy as np
-import pandas as pd
+from typing import Any
+
 import xarray as xr
 
-
-def lowest_rows(summary: pd.DataFrame, column: str, by: list[str]) -> pd.DataFrame:
-    """The row with the least `column` in each group. A setting that diverged counts as infinite."""
-    ranked = summary.fillna({column: np.inf})
-    return ranked.loc[ranked.groupby(by, sort=False)[column].idxmin()]
+from jaxtd import Result, analysis
 
 
-def lowest_runs(scores: xr.DataArray) -> xr.DataArray:
-    """Of `scores` [setting, seed], those of the setting with the least mean."""
-    return scores[scores.mean("seed").argmin("setting")]
+def scores(result: Result, variable: str, **where: Any) -> xr.DataArray:
+    """Each run's `variable` at one setting. A run that diverged is NaN, which fails any check."""
+    runs = result.select(**where).dataset.squeeze("setting")
+    return runs[variable].where(runs["diverged"] == 0)
+
+
+def best_scores(result: Result, metric: str, aggregate: str = "mean", **where: Any) -> xr.DataArray:
+    """Each run's average `metric` at the best of one learner's settings; NaN if none is sound."""
+    dataset = result.select(**where).dataset
+    (best,) = analysis.best_settings(dataset, metric, statistic="average", aggregate=aggregate)
+    runs = dataset.isel(setting=best.setting or 0)
+    return runs[f"{metric}_average"].where(runs["diverged"] == 0)
 
 
 def labels_only(dataset: xr.Dataset) -> xr.Dataset:

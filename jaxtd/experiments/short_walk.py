@@ -1,8 +1,10 @@
 """TD(0) and Monte Carlo on the five-state random walk."""
 
 import numpy as np
+from matplotlib import colormaps
 
 from jaxtd import Result, envs, exact, grid, learners, logged, plot, replay
+from jaxtd.experiments import rules
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.verdicts import Mean
 from jaxtd.plot.axes import label_axes
@@ -32,33 +34,48 @@ def random_walk(report: Report) -> None:
     truth = exact.state_values(walk)
     report.exact("true values: largest gap from i/6", abs(truth - np.arange(1, 6) / 6).max(), 0.0)
 
-    one = replay(walk, learners.TD0(alpha=0.1, initial_value=0.5), seed=0, episodes=100)
+    # This seed's first episode ends on the left, as the book's does.
+    one = replay(walk, learners.TD0(alpha=0.1, initial_value=0.5), seed=1, episodes=100)
     after = np.vstack([np.full(5, 0.5), one.weights[one.transitions.terminated]])
     shown = {f"after {episodes}": after[episodes] for episodes in (0, 1, 10, 100)}
     report.table("one_run", {"state": STATES, "true": truth, **shown})
-    moved = abs(after[1] - after[0])
-    report.exact("the first episode moves an end state by", moved[[0, -1]].max(), 0.05)
+    moved = after[1] - after[0]
+    report.exact("the first episode moves A by", moved[0], -0.05)
     report.exact("states that the first episode moves", np.count_nonzero(moved), 1, error=0)
 
     both = grid(["td0", "mc"], alpha=WIDE_ALPHAS, initial_value=0.5)
-    result = report.sweep("study", walk, both, seeds=report.size(10_000, quick=500), episodes=100)
+    result = report.sweep(
+        "study",
+        walk,
+        both,
+        seeds=report.size(10_000, quick=1000),
+        episodes=100,
+        rules={"td0": rules.one_step, "mc": rules.every_visit_mc},
+    )
     for (learner, alpha), errors in ONLINE_ERRORS.items():
         setting = result.select(learner=learner, alpha=alpha).dataset
         for episode, error in zip(EPISODES, errors, strict=True):
             ours = Mean.on_curve(setting, "rmse", episode=episode)
             report.simulated(f"{learner}, α = {alpha}: error at episode {episode}", ours, error, **SIMULATED)
 
-    left, right = report.figure("random_walk", "The five-state random walk", (12, 4.5)).subplots(1, 2)
-    for (label, values), colour in zip(shown.items(), COLOURS, strict=False):
+    left, right = report.figure("random_walk", "The five-state random walk", (13, 4.2)).subplots(1, 2)
+    for (label, values), colour in zip(
+        shown.items(), colormaps["Blues"]([0.3, 0.55, 0.75, 1.0]), strict=True
+    ):
         left.plot(STATES, values, "o-", color=colour, label=label)
     left.plot(STATES, truth, "o--", color="black", label="true values")
-    left.legend(loc="upper left", frameon=False, title="Episodes of one TD run, α = 0.1")
+    arrow = {"arrowstyle": "->", "shrinkB": 5}
+    left.annotate(
+        "the first episode\nmoves only A", (0, after[1, 0]), (0, 0.57), arrowprops=arrow, size="small"
+    )
+    left.legend(loc="lower right", frameon=False, ncols=2)
+    left.set(title="One TD(0) run, α = 0.1, by episodes", ylim=(0, 1))
     label_axes(left, "State", "Estimated value")
     dataset = result.dataset
     in_book = [
         alpha in BOOK_ALPHAS[name] for name, alpha in result.summary()[["learner", "alpha"]].to_numpy()
     ]
-    plot.learning_curves(dataset.isel(setting=in_book), ax=right).set_ylim(0, 0.25)
+    plot.learning_curves(dataset.isel(setting=in_book), legend="right", ax=right).set_ylim(0, 0.25)
 
     _compare_step_sizes(report, result)
 
@@ -87,7 +104,7 @@ def _compare_step_sizes(report: Report, result: Result) -> None:
 
 def batch(report: Report) -> None:
     """Figure 6.2."""
-    walk, runs, episodes = envs.random_walk(), report.size(500, quick=40), np.arange(1, 101)
+    walk, runs, episodes = envs.random_walk(), report.size(500, quick=80), np.arange(1, 101)
     truth = exact.state_values(walk)
 
     # Episodes are independent, so each hundred of one long stream are a run.
@@ -109,16 +126,19 @@ def batch(report: Report) -> None:
         ax.fill_between(episodes, mean - 2 * sem, mean + 2 * sem, color=colour, alpha=BAND_OPACITY, lw=0)
         for episode, error in zip(EPISODES, BATCH_ERRORS[name], strict=True):
             ours = errors[name][:, episode - 1]
-            report.simulated(f"batch {name}: error at episode {episode}", ours, error, **SIMULATED)
+            report.simulated(f"batch {name}: error at episode {episode}", ours, error, scale=0.4, **SIMULATED)
     ax.set(xlim=(0, 100), ylim=(0, 0.25))
     ax.legend(frameon=False, title=f"{runs} runs, ± 2 standard errors")
     label_axes(ax, "Episode", "RMS error over visited states")
     report.table("errors", columns)
-    report.below("TD against MC, averaged over the episodes", errors["TD"].mean(), errors["MC"].mean())
+    report.below(
+        "TD against MC, averaged over the episodes", errors["TD"].mean(axis=1), errors["MC"].mean(axis=1)
+    )
 
     first = log[so_far[0][-1]]
-    gap = logged.batch_td(first, 1.0) - logged.certainty_equivalence(first, 1.0)
-    report.exact("batch TD: largest gap from certainty equivalence", abs(gap).max(), 0.0)
+    v = logged.batch_td(first, 1.0)
+    td_errors = first.reward + np.where(first.terminated, 0, v[first.next_state]) - v[first.state]
+    report.exact("batch TD: largest sum of a state's TD errors", abs(first.total(td_errors)).max(), 0.0)
     returns = first.reward[first.last][first.episode]  # Only an episode's last step pays.
     gap = logged.batch_mc(first, 1.0) - first.total(returns) / first.total()
     report.exact("batch MC: largest gap from the mean return", abs(gap).max(), 0.0)

@@ -11,6 +11,10 @@ from scipy.special import ndtr, stdtrit
 
 # A right value misses by chance once in 16,000 checks, so a few hundred can be made together.
 STANDARD_ERRORS = 4
+# Chance excuses no more than this share of a reference, or runs that explode would excuse themselves.
+MOST_CHANCE = 0.1
+# One method beats another only by more than this many standard errors of their paired difference.
+CLEAR_LEAD = 2
 ROUNDING = 1e-5  # of a few float32 operations on numbers near 1
 
 
@@ -27,7 +31,7 @@ class Mean(NamedTuple):
         if isinstance(values, cls):
             return values
         runs = np.asarray(values, float).ravel()
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             sem = runs.std(ddof=1) / math.sqrt(runs.size) if runs.size > 1 else 0.0
             return cls(float(runs.mean()), float(sem), runs.size)
 
@@ -50,7 +54,7 @@ Measured = ArrayLike | Mean
 
 
 class Check(NamedTuple):
-    """A claim that `ours` is `<` or `>` a `reference`, or `=` to it within `tolerance`."""
+    """A claim that `ours` is `=` a `reference` within `tolerance`, or `<` or `>` it by more than that."""
 
     quantity: str
     ours: float
@@ -61,16 +65,40 @@ class Check(NamedTuple):
 
     @property
     def holds(self) -> bool:
-        """Whether the claim is true. With a NaN it never is."""
+        """Whether the claim is true. With a number that is not finite, it never is."""
         gap = self.ours - self.reference
-        if self.relation == "=":
-            return math.isfinite(gap) and abs(gap) <= self.tolerance
-        return gap > 0 if self.relation == ">" else gap < 0
+        claims = {"=": abs(gap) <= self.tolerance, ">": gap > self.tolerance, "<": -gap > self.tolerance}
+        return math.isfinite(gap) and claims[self.relation]
 
     @property
     def verdict(self) -> str:
         """The word that is printed."""
         return "ok" if self.holds else "FAILED"
+
+
+def near(
+    quantity: str,
+    ours: Measured,
+    reference: float,
+    source: str,
+    error: float,
+    runs: float,
+    scale: float | None,
+) -> Check:
+    """That our mean is within `error`, plus a bounded margin of chance, of a `reference` from `runs` runs."""
+    mean, most = Mean.of(ours), MOST_CHANCE * (scale or abs(reference) or 1.0)
+    return Check(quantity, mean.value, "=", float(reference), source, error + min(most, mean.margin(runs)))
+
+
+def ordered(quantity: str, ours: Measured, relation: str, bound: Measured, source: str) -> Check:
+    """That our mean is clearly `<` or `>` another. Two arrays of runs are paired, seed by seed."""
+    first, second = Mean.of(ours), Mean.of(bound)
+    if isinstance(ours, Mean) or isinstance(bound, Mean):
+        sem = math.hypot(first.sem, second.sem)
+    else:
+        with np.errstate(invalid="ignore"):
+            sem = Mean.of(np.ravel(ours) - np.ravel(bound)).sem
+    return Check(quantity, first.value, relation, second.value, source, CLEAR_LEAD * sem)
 
 
 def verdict_table(checks: list[Check]) -> str:
@@ -82,7 +110,7 @@ def verdict_table(checks: list[Check]) -> str:
             "ours": f"{check.ours:.4g}",
             "": check.relation,
             "reference": f"{check.reference:.4g}",
-            "tolerance": f"{check.tolerance:.2g}" if check.relation == "=" else "",
+            "tolerance": f"{check.tolerance:.2g}" if check.tolerance or check.relation == "=" else "",
             "source": check.source,
             "verdict": check.verdict,
         }

@@ -1,12 +1,15 @@
 """The windy gridworld: Example 6.5 and Exercises 6.9 and 6.10."""
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from jaxtd import envs, exact, grid, plot
+from jaxtd.experiments import rules
 from jaxtd.experiments.policies import draw_policy, greedy_path, greedy_values
 from jaxtd.experiments.report import Report
 from jaxtd.schedules import Polynomial
 
+WIND = [0, 0, 0, 1, 1, 1, 2, 2, 1, 0]
 # Moves, stochastic wind, and the fewest steps to the goal on average.
 VARIANTS = {
     "four moves": (4, False, 15),
@@ -27,23 +30,30 @@ def _sarsa_and_monte_carlo(report: Report) -> None:
     dataset = report.sweep(
         "first_steps",
         task,
-        [grid("sarsa", label="SARSA", alpha=0.5), grid("mc_control", label="MC control", alpha=0.5)],
+        [grid("sarsa", label="SARSA", alpha=0.5), grid("mc_control", label="Monte Carlo control", alpha=0.5)],
         seeds=report.size(1000, quick=100),
         steps=8000,
         metrics="episodes_completed",
         keep="weights",
+        rules={"SARSA": rules.one_step, "Monte Carlo control": rules.every_visit_mc},
     ).dataset
     sarsa, monte_carlo = dataset["episodes_completed_final"]
     mc_weights = dataset["weights"].values[1]
 
     left, right = report.figure("windy", "The windy gridworld, α = 0.5", (12, 4)).subplots(1, 2)
     plot.learning_curves(dataset, ax=left)
-    draw_policy(right, task, mc_weights[0], "MC control's greedy policy, in one run")
+    _show_wind(draw_policy(right, task, mc_weights[0], "MC control's greedy policy, in one run"))
 
     report.simulated("SARSA: episodes in 8,000 steps", sarsa, 160, error=5)
     report.below("MC control: episodes, against a tenth of SARSA's", monte_carlo, sarsa / 10)
     looping = np.isinf(greedy_values(task, mc_weights))
     report.above("MC control: share of greedy policies that never end", looping, 0.5, source="most")
+
+
+def _show_wind(ax: Axes) -> None:
+    ax.set(
+        xticks=range(len(WIND)), xticklabels=[f"↑{cells}" if cells else "0" for cells in WIND], xlabel="Wind"
+    )
 
 
 def _variants(report: Report) -> None:
@@ -61,6 +71,7 @@ def _variants(report: Report) -> None:
         draw_policy(ax, task, weights[0], f"{name.capitalize()}: {steps[0]:.4g} steps")
         if not gusts:
             plot.grid_path(greedy_path(task, weights[0]), ax=ax)
+        _show_wind(ax)
 
         report.exact(f"{name}: fewest steps", -task.start @ exact.optimal_values(task), fewest, error=5e-5)
         if gusts:

@@ -5,17 +5,20 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from jaxtd import envs, exact, fit, kernels, learners, plot, replay
+from jaxtd import envs, exact, fit, kernels, learners, replay
+from jaxtd.experiments import rules
+from jaxtd.experiments.policies import draw_values
 from jaxtd.experiments.report import Report
 from jaxtd.plot.axes import label_axes
 from jaxtd.plot.legends import COLOURS
 
 PLACES = ["leaving\noffice", "reach\ncar", "exit\nhighway", "secondary\nroad", "home\nstreet", "arrive\nhome"]
+TO_GO, MINUTES = [30.0, 35, 15, 10, 3, 0], [5.0, 15, 10, 10, 3]  # predicted at each, and taken to the next
 
 
 def driving_home(report: Report) -> None:
     """Example 6.1 and Figure 6.1."""
-    to_go, minutes = jnp.array([30.0, 35, 15, 10, 3, 0]), jnp.array([5.0, 15, 10, 10, 3])
+    to_go, minutes = jnp.array(TO_GO), jnp.array(MINUTES)
     discounts = jnp.ones(5)
     errors = {
         "MC": np.asarray(kernels.discounted_returns(minutes, discounts, 0.0) - to_go[:-1]),
@@ -75,8 +78,10 @@ def trace_credit(report: Report) -> None:
     layout = "\n".join(map("".join, symbols))
     field = envs.gridworld(layout, "right down", step_reward=0, goal_reward=1, blocked="illegal", gamma=gamma)
 
-    one_step = replay(field, learners.TD0(alpha=alpha), seed=0, episodes=1)
-    traced = replay(field, learners.TDLambda(alpha=alpha, lam=lam), seed=0, episodes=1)
+    td0, td_lambda = learners.TD0(alpha=alpha), learners.TDLambda(alpha=alpha, lam=lam)
+    report.follows("TD(0)", [td0], rules.one_step)
+    report.follows("TD(λ)", [td_lambda], rules.accumulating_trace)
+    one_step, traced = (replay(field, learner, seed=0, episodes=1) for learner in (td0, td_lambda))
     path = traced.transitions.observation  # The same seed gives both learners the same episode.
     truth = exact.state_values(field)
     values = {"True values": truth, "TD(0)": one_step.run.weights, f"TD(λ), λ = {lam}": traced.run.weights}
@@ -86,11 +91,8 @@ def trace_credit(report: Report) -> None:
         "trace_credit", f"Values after one episode, γ = {gamma} and α = {alpha:g}", (13, 4.2)
     )
     for ax, (title, value) in zip(figure.subplots(1, 3), values.items(), strict=True):
-        plot.value_map(field.on_grid(value), ax=ax).set_title(title)
-        ax.images[0].set_clim(0, 1)
-        ax.text(8, 8, "+1", ha="center", va="center")
-        if value is not truth:
-            ax.plot(*field.cells[path, ::-1].T, ":", color="white", linewidth=1)
+        seen = value is truth or np.isin(np.arange(len(truth)), path)
+        draw_values(ax, field, np.asarray(value), title, "Value", seen).images[0].set_clim(0, 1)
 
     waits = 15 - field.cells.sum(axis=1)  # steps before the one that pays
     report.exact("true values: largest gap from γ^k", abs(truth - gamma**waits).max(), 0.0)

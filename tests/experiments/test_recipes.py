@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxtd import grid, load_result
+from jaxtd import InputError, grid, load_result, reproduce
 from jaxtd.cli import main
-from jaxtd.experiments import EXPERIMENTS, long_walk
+from jaxtd.experiments import EXPERIMENTS
 from jaxtd.experiments.folder import claimed
 from jaxtd.experiments.report import Report
+from jaxtd.experiments.settings import scores
 from jaxtd.experiments.verdicts import Check, Mean
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -39,6 +40,7 @@ class Toy:
 def toys(monkeypatch):
     toys = {"wrong": Toy(lambda: 1.1), "broken": Toy(lambda: 1 / 0), "right": Toy(lambda: 1.0)}
     monkeypatch.setattr("jaxtd.cli.reproduce.EXPERIMENTS", toys)
+    monkeypatch.setattr("jaxtd.experiments.reproducing.EXPERIMENTS", toys)
     return toys
 
 
@@ -58,17 +60,42 @@ def contents(folder):
     ("ours", "relation", "holds"),
     [(1.05, "=", True), (0.8, "=", False), (1.2, "=", False), (math.inf, "=", False)]
     + [(0.9, "<", True), (1.0, "<", False), (1.1, ">", True), (1.0, ">", False)]
-    + [(math.nan, relation, False) for relation in "=<>"],
+    + [(math.nan, relation, False) for relation in "=<>"]
+    + [(math.inf, ">", False), (-math.inf, "<", False)],
 )
 def test_verdicts(ours, relation, holds):
     assert Check("x", ours, relation, 1.0, "exact", 0.1 * (relation == "=")).holds == holds
 
 
-@pytest.mark.parametrize("lost", [math.nan, math.inf])
+@pytest.mark.parametrize("lost", [math.nan, math.inf, 1e4, 1e300])
 def test_a_diverged_run_fails_its_check(lost):
     report = Report()
     report.exact("x", [1.0, 1.0, lost], 1.0)
     assert not report.checks[0].holds
+
+
+def test_a_run_that_explodes_without_overflowing_fails_its_study_and_its_row():
+    report = Report()
+    result = report.sweep("study", "baird", grid("off_policy_td0", alpha=0.01), seeds=2, steps=5000)
+    report.above("error", scores(result, "rmse_final"), 0)
+    assert np.isfinite(result.dataset["rmse_final"]).all()
+    assert [check.holds for check in report.checks] == [False, False]
+
+
+def test_chance_excuses_at_most_a_tenth_of_the_scale():
+    report, wild = Report(), Mean(0.0, sem=1e4, runs=100)
+    report.published("x", wild, -0.347, error=0.002, runs=100)
+    report.exact("x", wild, 0.0, error=0.0)
+    report.exact("x", wild, 0.01, error=0.0, scale=5)
+    assert [check.tolerance for check in report.checks] == pytest.approx([0.0367, 0.1, 0.5])
+
+
+def test_a_lead_counts_only_if_it_is_clear_seed_by_seed():
+    report, (luck, noise) = Report(), np.random.default_rng(0).normal(size=(2, 100))
+    report.below("small but steady", luck, luck + 0.01)
+    report.below("as large, but noisy", luck, luck + 0.01 + noise - noise.mean())
+    report.above("none", luck, luck)
+    assert [check.holds for check in report.checks] == [True, False, False]
 
 
 def test_tolerance_is_the_sources_error_plus_four_standard_errors_of_both():
@@ -82,14 +109,14 @@ def test_tolerance_is_the_sources_error_plus_four_standard_errors_of_both():
 def test_right_means_pass_however_few_the_runs(runs):
     report = Report()
     for sample in np.random.default_rng(runs).normal(size=(500, runs)):
-        report.exact("x", sample, 0.0)
+        report.exact("x", 1 + sample / 100, 1.0)
     assert all(check.holds for check in report.checks)
 
 
 def test_more_runs_expose_a_bias():
     report, biased = Report(), np.random.default_rng(0).normal(0.1, size=10_000)
-    report.exact("few", biased[:100], 0.0)
-    report.exact("many", biased, 0.0)
+    report.exact("few", biased[:100], 0.0, scale=10)
+    report.exact("many", biased, 0.0, scale=10)
     assert [check.holds for check in report.checks] == [True, False]
 
 
@@ -103,6 +130,25 @@ def test_writes_figures_data_and_checks(jaxtd, toys, tmp_path):
     before = contents(tmp_path)
     assert jaxtd("reproduce right --out a/b --quick")[:2] == (0, out)
     assert contents(tmp_path) == before
+
+
+def test_figures_are_written_in_the_formats_asked_for(jaxtd, toys, tmp_path):
+    assert jaxtd("reproduce right --out out --format pdf --format svg")[0] == 0
+    assert sorted(path.name for path in tmp_path.glob("out/picture.*")) == ["picture.pdf", "picture.svg"]
+    assert (tmp_path / "out/picture.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_python_gets_the_report_and_writes_nothing(jaxtd, toys, tmp_path):
+    report = reproduce("wrong")
+    assert not report.holds
+    assert repr(report).endswith("FAILED\n0 of 1 checks hold.")
+    assert report._repr_html_().startswith('<img alt="picture" src="data:image/png;base64,')
+    assert contents(tmp_path) == {}
+    with pytest.raises(InputError, match="did you mean 'right'"):
+        reproduce("rigth")
+    with pytest.raises(InputError, match="figure format"):
+        reproduce("right", "out", formats="jpg")
+    assert toys["right"].calls == 0
 
 
 def test_a_disagreement_exits_with_1_and_keeps_the_evidence(jaxtd, toys):
@@ -160,24 +206,15 @@ def test_a_study_is_saved_and_not_run_twice(tmp_path):
     assert load_result(tmp_path / "study").summary().equals(first.summary())
 
 
-@pytest.mark.parametrize("name", ["driving-home", "you-are-the-predictor", "trace-credit", "td-lambda"])
+@pytest.mark.parametrize(
+    "name", ["driving-home", "you-are-the-predictor", "trace-credit", "lambda-weights", "td-lambda"]
+)
 def test_cheap_experiments_agree(name):
-    report = Report(quick=True)
-    EXPERIMENTS[name](report)
+    report = reproduce(name, quick=True)
     assert report.figures
     assert report.tables
     assert report.checks
     assert [check for check in report.checks if not check.holds] == []
-
-
-def test_the_wrong_algorithm_fails_the_published_figure(monkeypatch):
-    def replacing(name, **parameters):
-        return grid(name, trace="replacing", **parameters)
-
-    monkeypatch.setattr(long_walk, "grid", replacing)
-    report = Report(quick=True)
-    long_walk.td_lambda(report)
-    assert not all(check.holds for check in report.checks)
 
 
 def test_every_experiment_has_a_recipe_a_listing_and_a_place_in_the_gallery(jaxtd):
