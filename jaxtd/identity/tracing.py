@@ -103,7 +103,9 @@ def _use_env(call: _Calls, env: Any) -> None:
     for fact in "default_gamma", "default_time_limit", "continuing":
         call(fact)
     if (space := call("space")) is not None:
-        call.notes.append((space.num_actions, space.num_states, space.num_afterstates))
+        call.notes += [
+            (name, size) for name, size in sorted(vars(space).items()) if isinstance(size, int) and size
+        ]
     state, rng = _unknown("state", call("reset", _rng())), _rng("later")
     call("step", state, _unknown("action", 0), rng)
     call("restart", state, rng)

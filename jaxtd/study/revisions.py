@@ -3,12 +3,14 @@
 A release that changes the numbers of some setting raises `REVISION` and adds a row that finds that setting.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxtd import exact
+from jaxtd.checks import LARGEST_INT32
 from jaxtd.engine import Budget
 from jaxtd.engine.settings import with_gamma
 from jaxtd.learners import GTD, GTD2, LSTD, TDRC
@@ -27,7 +29,6 @@ class Case(NamedTuple):
     learner: Any  # with its γ
     metrics: Sequence[Metric]
     budget: Budget
-    solved: dict[Any, bool]  # what earlier cases found, by task and γ
 
     def records(self, *names: str) -> bool:
         """Whether any of these metrics is recorded."""
@@ -58,20 +59,30 @@ def _explores_afterstates_by_visits(case: Case) -> bool:
 
 
 def _has_limited_visits(case: Case) -> bool:
-    limit = case.budget.max_episode_steps or case.env.default_time_limit
-    return bool(limit) and case.records("value_error", "projected_bellman_error")
+    """Revision 0 weighted states as if no episode were ever cut."""
+    if not case.records("value_error", "projected_bellman_error"):
+        return False
+    task = task_of(case.env)
+    return _limit_matters(task, case.learner.off_policy, case.budget.episode_limit(task))
 
 
 def _has_distant_rewards(case: Case) -> bool:
     """Revision 0 took values below 1e-9 of the largest for ties."""
-    gamma, key = case.learner.gamma, (id(case.env), case.learner.gamma)
     uses_optimum = case.records(*_REGRETS) or (case.records("q_rmse") and case.learner.controls)
-    if not uses_optimum or gamma == 1:
-        return False
-    if key not in case.solved:
-        sizes = np.abs(exact.optimal_values(task_of(case.env), gamma))
-        case.solved[key] = bool(np.any((sizes > 0) & (sizes < 1e-9 * sizes.max())))
-    return case.solved[key]
+    return uses_optimum and case.learner.gamma < 1 and _has_tiny_values(task_of(case.env), case.learner.gamma)
+
+
+@functools.lru_cache(maxsize=16)
+def _limit_matters(task: Any, off_policy: bool, limit: int) -> bool:
+    policy = task.behaviour_policy if off_policy else task.target_policy
+    limited, unlimited = (exact.state_distribution(task, policy, steps) for steps in (limit, LARGEST_INT32))
+    return bool(np.abs(limited - unlimited).sum() > 1e-6)
+
+
+@functools.lru_cache(maxsize=16)
+def _has_tiny_values(task: Any, gamma: float) -> bool:
+    sizes = np.abs(exact.optimal_values(task, gamma))
+    return bool(np.any((sizes > 0) & (sizes < 1e-9 * sizes.max())))
 
 
 _REGRETS = "greedy_regret", "epsilon_greedy_regret"
@@ -101,10 +112,9 @@ def corrected_since(
 ) -> dict[int, str]:
     """For each of `settings` whose numbers have changed since `revision`, what was corrected."""
     later = [correction for correction in CORRECTIONS if correction.revision > revision]
-    solved: dict[Any, bool] = {}
     corrected = {}
     for row, setting in enumerate(settings if later else ()):
-        case = Case(setting.env, with_gamma(setting), metrics, budget, solved)
+        case = Case(setting.env, with_gamma(setting), metrics, budget)
         if what := [correction.what for correction in later if correction.affects(case)]:
             corrected[row] = " and ".join(what)
     return corrected
