@@ -122,6 +122,10 @@ def test_each_kind_of_stop_keeps_its_work_and_two_hosts_finish_it(home, start, t
         before, left = left, left_to_run(home, tmp_path)
         assert 0 < left < before
 
+    # A block that is under way goes to one host whole.
+    block = max(
+        (2 * len(np.load(path)["seeds"]) for path in tmp_path.glob("checkpoints/paused-*")), default=0
+    )
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -130,7 +134,7 @@ def test_each_kind_of_stop_keeps_its_work_and_two_hosts_finish_it(home, start, t
     first, second = map(outcome, hosts)
     assert (first[0], second[0]) == (0, 0), (first[2], second[2])
     assert "rmse" not in second[1]
-    assert abs(int(re.search(r"Process 0 of 2: (\d+) runs", first[1])[1]) - left / 2) <= 2
+    assert abs(int(re.search(r"Process 0 of 2: (\d+) runs", first[1])[1]) - left / 2) <= 2 + block / 2
     assert_same_summary(home, tmp_path)
 
 
@@ -162,7 +166,7 @@ def test_an_interruption_does_not_wait_for_a_block_in_progress(start, tmp_path):
 def test_a_full_disk_is_reported_and_loses_nothing(home, start, tmp_path):
     # Shards fit under this limit, and results.nc does not.
     status, _, err = outcome(
-        start(tmp_path, fault="resource.setrlimit(resource.RLIMIT_FSIZE, (25_000, 25_000))")
+        start(tmp_path, fault="resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))")
     )
     assert status == 1
     assert re.search(r"File too large.*results\.nc.*the same command continues", err)
