@@ -149,13 +149,11 @@ def _rng_of(seed: Any) -> Rng:
     return Rng.from_seed(seed if is_traced(seed) else check_integer("seed", seed, 0, 2**32 - 1))
 
 
-def _begin(learner: Learner[Any], space: Space, rng: Rng, capacity: int) -> Any:
+@partial(jax.jit, static_argnums=3)
+def _start(learner: Learner[Any], space: Space, rng: Rng, capacity: int) -> Any:
     state = learner.init(space, rng)
     state = learner.reserve(state, space.blank_observation(), capacity) if learner.defers else state
     return _typed_like(state, state)
-
-
-_start = jax.jit(_begin, static_argnums=3)
 
 
 @jax.jit

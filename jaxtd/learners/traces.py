@@ -1,5 +1,6 @@
 """Credit by the backward view, which passes each TD error along an eligibility trace."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -166,7 +167,8 @@ def _switches(values: Representation, space: Space, outputs: tuple[int, ...]) ->
     return bool(np.isin(features, (0, 1)).all() or (features == 0).mean() > _LEAST_SHARE_OFF)
 
 
-def _probe(values: Representation, space: Space, outputs: tuple[int, ...]) -> Array:
+@partial(jax.jit, static_argnums=2)
+def _some_features(values: Representation, space: Space, outputs: tuple[int, ...]) -> Array:
     rng = Rng.from_seed(0)
     if space.num_states is None:
         shares = np.random.default_rng(0).random((_PROBES, space.dimensions))
@@ -180,6 +182,3 @@ def _probe(values: Representation, space: Space, outputs: tuple[int, ...]) -> Ar
         observations
     )
     return jnp.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(gradients)])
-
-
-_some_features = jax.jit(_probe, static_argnums=2)
