@@ -59,8 +59,10 @@ class Store(NamedTuple):
 
     def change(self, entries: list[Index], change: Callable[[Any], Any]) -> "Store":
         """A store with a change to each of some distinct entries."""
-        changed = [(entry, change(self.get(*entry))) for entry in entries]
-        return functools.reduce(lambda store, pair: store.set(*pair), changed, self)
+        # XLA copies the array unless each read comes before the next write, by feeding it.
+        return functools.reduce(
+            lambda store, entry: store.set(entry, change(store.get(*entry))), entries, self
+        )
 
     def overwrite(self, value: Any) -> "Store":
         """A store with a whole new value."""
@@ -97,41 +99,6 @@ def when(condition: ArrayLike, change: Callable[[State], State], state: State) -
 
     changed = change(jax.tree.map(guard, state, is_leaf=_is_store))
     return jax.tree.map(merge, state, changed, is_leaf=_is_store)
-
-
-@custom_vmap
-def in_any_run(flag: Array) -> Array:
-    """Under `vmap`, one flag for the batch. With one for each run, a loop copies its carry every time."""
-    return flag
-
-
-@in_any_run.def_vmap
-def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return in_any_run(flags.any()), False
-
-
-@custom_vmap
-def in_any_lane(flag: Array, index: Array) -> Array:
-    """Under `vmap`, one flag for a batch that shares `index`, as the settings on one trajectory do."""
-    return flag
-
-
-@in_any_lane.def_vmap
-def _(size: int, batched: list[bool], flags: Array, index: Array) -> tuple[Array, bool]:
-    if batched[1]:
-        return flags if batched[0] else jnp.broadcast_to(flags, size), True
-    return in_any_lane(flags.any(), index), False
-
-
-@custom_vmap
-def own_turn(flag: Array) -> Array:
-    """`flag`, inside a loop that runs while it is `in_any_run`. Without a batch it is then a constant."""
-    return jnp.bool_(True)
-
-
-@own_turn.def_vmap
-def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return flags, True
 
 
 def _is_store(node: Any) -> bool:

@@ -50,7 +50,8 @@ class Batch(NamedTuple):
     @property
     def simulation(self) -> Simulation:
         """A simulation for what all trajectories have in common."""
-        return self.form.simulation.unflatten(self.leaves)
+        pairs = zip(self.leaves, self.varies, strict=True)
+        return self.form.simulation.unflatten([leaf[0] if by == "seed" else leaf for leaf, by in pairs])
 
     @property
     def wanted(self) -> Array:

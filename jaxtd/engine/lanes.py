@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.custom_batching import custom_vmap
 from jax.experimental.layout import Layout, with_layout_constraint
 
 from jaxtd.core.indexing import select
+from jaxtd.core.loops import batched_results
 from jaxtd.engine.simulation import Carry, Simulation
 from jaxtd.engine.streams import Streams
 
@@ -48,16 +48,7 @@ class Form(NamedTuple):
         lanes = next(((leaf.shape[-1],) for leaf, axis in zip(leaves, axes, strict=True) if axis), ())
         found: dict[str, Any] = {}
 
-        @custom_vmap
-        def report(lane: Array, carried: list[Array]) -> Array:
-            return lane
-
-        @report.def_vmap
-        def _(size: int, batched: list[Any], lane: Array, carried: list[Array]) -> tuple[Array, bool]:
-            found["laned"] = batched[1]
-            return lane, True
-
-        def trace(lane: Array, leaves: list[Array]) -> Array:
+        def trace(leaves: list[Array]) -> list[Array]:
             simulation, streams = structure.unflatten(leaves), Streams.of(jnp.uint32(0))
             start = simulation.start(streams)
             first, found["structure"] = jax.tree.flatten(start)
@@ -72,10 +63,12 @@ class Form(NamedTuple):
                 return moved
 
             # The loop has `vmap` find which leaves come to depend on a setting, however many moves it takes.
-            return report(lane, jax.tree.leaves(lax.while_loop(lambda _: False, move, start)))
+            return jax.tree.leaves(lax.while_loop(lambda _: False, move, start))
 
-        jax.eval_shape(jax.vmap(trace, (0, list(axes))) if lanes else trace, jnp.zeros(lanes), list(leaves))
-        laned = found.get("laned", [False] * len(found["shapes"]))
+        if lanes:
+            laned = batched_results(trace, list(leaves), list(axes), *lanes)
+        else:
+            laned = [False] * len(jax.eval_shape(trace, list(leaves)))
         columns = list(zip(found["sources"], found["shapes"], laned, strict=True))
         blank = [x.update(shape=x.shape + lanes * has) if at is None else None for at, x, has in columns]
         return cls(

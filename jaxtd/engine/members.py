@@ -1,4 +1,4 @@
-"""Settings that one compiled program can serve, as columns of numbers."""
+"""Settings that one compiled program can serve, as arrays of numbers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from jaxtd.identity import code_digest
 from jaxtd.metrics import Metric
 
 
-class Column(NamedTuple):
+class Leaf(NamedTuple):
     """One leaf of a simulation, for each member."""
 
     values: np.ndarray
@@ -24,8 +24,8 @@ class Column(NamedTuple):
     splits: bool  # It differs between members, and a block must hold only one value of it.
 
     @classmethod
-    def of(cls, leaves: Sequence[Any], controls: bool) -> "Column":
-        """The column of these leaves."""
+    def of(cls, leaves: Sequence[Any], controls: bool) -> "Leaf":
+        """From each member's own."""
         if all(leaf is leaves[0] for leaf in leaves):
             first = _canonical(leaves[0])
             return cls(np.broadcast_to(first, (len(leaves), *first.shape)), varies=False, splits=False)
@@ -72,7 +72,7 @@ class Members:
             jax.tree.leaves((() if self._family else references[learner.gamma], learner, metrics))
             for learner in learners
         ]
-        self._columns = [Column.of(leaves, learners[0].controls) for leaves in zip(*own, strict=True)]
+        self._leaves = [Leaf.of(leaves, learners[0].controls) for leaves in zip(*own, strict=True)]
         tables = self.env, self.simulation.references if self._family else ()
         self._tables = [_canonical(leaf) for leaf in jax.tree.leaves(tables)]
         self._placed: dict[Any, list[Any]] = {}
@@ -80,7 +80,7 @@ class Members:
     @property
     def shapes(self) -> tuple[jax.ShapeDtypeStruct, ...]:
         """Those of one run's leaves."""
-        first = [*self._tables, *(column.values[0] for column in self._columns)]
+        first = [*self._tables, *(leaf.values[0] for leaf in self._leaves)]
         return tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in first)
 
     @property
@@ -88,7 +88,7 @@ class Members:
         """What each leaf varies with, within a block."""
         of_tables: Varies = "seed" if self._family else None
         return (of_tables,) * len(self._tables) + tuple(
-            "setting" if c.varies else None for c in self._columns
+            "setting" if leaf.varies else None for leaf in self._leaves
         )
 
     @property
@@ -101,13 +101,13 @@ class Members:
         paths = [
             path for path, _ in jax.tree.leaves_with_path((self.simulation.learner, tuple(self._metrics)))
         ]
-        for index, path in enumerate(paths, len(self._columns) - len(paths)):
-            if self._columns[index].varies and getattr(path[-1], "name", None) in names:
-                self._columns[index] = self._columns[index]._replace(varies=False, splits=True)
+        for index, path in enumerate(paths, len(self._leaves) - len(paths)):
+            if self._leaves[index].varies and getattr(path[-1], "name", None) in names:
+                self._leaves[index] = self._leaves[index]._replace(varies=False, splits=True)
 
     def block_mates(self) -> list[list[int]]:
         """The members, sorted into those that can share a block."""
-        splitting = [column.values for column in self._columns if column.splits]
+        splitting = [leaf.values for leaf in self._leaves if leaf.splits]
         if self._family:  # Its references vary by seed, and so cannot also vary by setting.
             splitting.append(np.array([learner.gamma for learner in self.learners]))
         alike = defaultdict(list)
@@ -126,7 +126,7 @@ class Members:
             ]
         elif (tables := self._placed.get(device)) is None:
             tables = self._placed[device] = jax.device_put(self._tables, device)
-        return jax.device_put([*tables, *(column.take(members) for column in self._columns)], device)
+        return jax.device_put([*tables, *(leaf.take(members) for leaf in self._leaves)], device)
 
     def release(self) -> None:
         """Free the devices' copies of the tables."""

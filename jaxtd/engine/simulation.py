@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxtd.checks import InputError
 from jaxtd.core.indexing import pick, select
+from jaxtd.core.ordering import noting_reads
 from jaxtd.core.rng import Rng
 from jaxtd.engine import weighting
 from jaxtd.engine.budget import Budget
@@ -112,7 +113,8 @@ class Simulation(Part):
 
     def advance(self, carry: Carry, draws: Draws) -> Carry:
         """One step."""
-        return self.step(carry, draws)[0]
+        with noting_reads():
+            return self.step(carry, draws)[0]
 
     def step(self, carry: Carry, draws: Draws) -> tuple[Carry, Transition]:
         """One step, and the transition that the learner saw."""

@@ -268,11 +268,8 @@ def added_at(
     store: Store, remainder: Store | None, entries: list[Index], increments: list[Array]
 ) -> tuple[Store, Store | None]:
     """`compensated_sum` at each of some distinct entries."""
-    sums = [
-        compensated_sum(store.get(*entry), remainder and remainder.get(*entry), increment)
-        for entry, increment in zip(entries, increments, strict=True)
-    ]
-    for entry, (total, rest) in zip(entries, sums, strict=True):
+    for entry, increment in zip(entries, increments, strict=True):
+        total, rest = compensated_sum(store.get(*entry), remainder and remainder.get(*entry), increment)
         store, remainder = store.set(entry, total), remainder and remainder.set(entry, rest)
     return store, remainder
 

@@ -5,16 +5,15 @@ changes a number too, which each weight collects when it is next visited. Once c
 folded into the entries that are still alive.
 """
 
-from collections.abc import Callable
-from functools import reduce
-from operator import add
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.core.indexing import Index, Store, current_target, in_any_lane, in_any_run, own_turn, when
+from jaxtd.core.indexing import Index, Store, current_target, when
+from jaxtd.core.loops import in_any_lane, own_turn, repeat_while
+from jaxtd.core.ordering import after, after_noted, noted
 from jaxtd.learners.estimate import Estimate, Gradient, Read, added_at, at, compensated_sum, held_in
 from jaxtd.schedules import Clock, counts_visits
 
@@ -38,6 +37,13 @@ class Owed(NamedTuple):
         """With one more step along y."""
         return self._replace(total=self.total + step)
 
+    def collect(self, entry: Index, restart: bool) -> tuple["Owed", Array]:
+        """An entry takes the steps that it is owed. With `restart`, the total is about to be 0 again."""
+        paid = self.paid.get(*entry)
+        return self._replace(
+            paid=self.paid.set(entry, after(0.0 if restart else self.total, paid))
+        ), self.total - paid
+
 
 class Live(NamedTuple):
     """The entries of the trace that may be other than zero."""
@@ -58,6 +64,15 @@ class Second(NamedTuple):
     scale_remainder: Array | None
     dot_trace: Array  # zᵀh
     trace_squared: Array  # zᵀz
+
+
+class Fold(NamedTuple):
+    """A pass over the live entries."""
+
+    place: Array
+    end: Array
+    kept: Array
+    estimate: Any
 
 
 class ScaledTrace(Estimate):
@@ -81,7 +96,7 @@ class ScaledTrace(Estimate):
     def of(cls, estimate: Estimate, second: bool) -> Self:
         """`estimate`, with an empty trace."""
         zeros, zero, one = jnp.zeros_like(estimate.stored.value), jnp.zeros(()), jnp.ones(())
-        places, unlisted = jnp.zeros(len(zeros) + 1, jnp.int32), jnp.zeros(len(zeros), bool)
+        places, unlisted = jnp.zeros(len(zeros) + 1, jnp.int32), jnp.zeros(len(zeros), jnp.uint8)
         rest, scale_rest = (Store(zeros), zero) if estimate.compensated else (None, None)
         return cls.unchecked(
             **vars(estimate),
@@ -102,26 +117,29 @@ class ScaledTrace(Estimate):
     def with_weights(self, weights: Any) -> Self:
         return Estimate.with_weights(self._folded(True), weights)
 
+    def values(self, observation: Array) -> Array:
+        return noted(super().values(observation))
+
+    def value(self, observation: Array, output: Index = ()) -> Array:
+        return noted(super().value(observation, output))
+
     def decay_trace(self, factor: ArrayLike) -> Self:
-        scale, second = self.scale * factor, self.second
-        if second:
-            second = second._replace(
-                dot_trace=factor * second.dot_trace, trace_squared=jnp.square(factor) * second.trace_squared
-            )
-        drifted = (jnp.abs(scale) < FOLD_BELOW) | (jnp.abs(scale) > 1 / FOLD_BELOW)
-        return self.evolve(scale=scale, second=second)._folded(drifted)
+        second = self.second and self.second._replace(
+            dot_trace=factor * self.second.dot_trace,
+            trace_squared=jnp.square(factor) * self.second.trace_squared,
+        )
+        return self.evolve(scale=self.scale * factor, second=second)
 
     def add_to_trace(self, observation: Array, output: Index = (), scale: ArrayLike = 1.0) -> Self:
         size, least = jnp.abs(scale), self.live.least_mark
         live = self.live._replace(least_mark=jnp.where((size > 0) & (size < least), size, least))
-        mark = scale / self.scale
-        return self.evolve(live=live)._marked(observation, output, lambda old: old + mark)
+        return self.evolve(live=live)._marked(observation, output, scale, replacing=False)
 
     def replace_in_trace(self, observation: Array, output: Index = ()) -> Self:
-        return self._marked(observation, output, lambda _: 1 / self.scale)
+        return self._marked(observation, output, 1.0, replacing=True)
 
     def trace_dot(self, observation: Array, output: Index = ()) -> Array:
-        return self.scale * self._sum(held_in(self.unscaled), observation, output)
+        return noted(self.scale * self._sum(held_in(self.unscaled), observation, output))
 
     def update_traced(self, clock: Clock, error: ArrayLike, *terms: Gradient) -> Self:
         if self.owed_by_visits:
@@ -149,7 +167,7 @@ class ScaledTrace(Estimate):
     def second_dot(self, observation: Array, output: Index = ()) -> Array:
         if self.second is None:
             return super().second_dot(observation, output)
-        return reduce(add, [self._second_weight(entry) for entry in self._entries(observation, output)])
+        return noted(self.second.scale * self._sum(self._second_weight, observation, output))
 
     def trace_dot_second(self) -> Array:
         return super().trace_dot_second() if self.second is None else self.second.dot_trace
@@ -170,101 +188,84 @@ class ScaledTrace(Estimate):
         return self.evolve(second=second._replace(dot_trace=dot_trace))
 
     def _weight(self, read: Read) -> Array:
-        return read(self.stored) if self.summed else read(self.stored) + self._unpaid(read)
-
-    def _unpaid(self, read: Read) -> Array:
-        """What the weights that `read` picks out of a store are owed."""
+        if self.summed:
+            return read(self.stored)
         steps = self.owed.total - read(self.owed.paid)
         if rated := self.owed_by_visits:
             steps += self._own_alpha(read) * (rated.total - read(rated.paid))
-        return read(self.unscaled) * steps
+        return read(self.stored) + read(self.unscaled) * steps
+
+    def _second_weight(self, read: Read) -> Array:
+        """The second weights, before their scale."""
+        assert self.second is not None
+        owed = self.second.owed
+        return read(self.second.stored) + read(self.unscaled) * (owed.total - read(owed.paid))
 
     def _own_alpha(self, read: Read) -> Array:
         """Each weight keeps the step size of its latest visit for as long as its trace lasts."""
         assert self.visits is not None
         return self._alpha(Clock(jnp.uint32(0), jnp.uint32(0)), jnp.maximum(read(self.visits), 1) - 1)
 
-    def _second_unpaid(self, entry: Index) -> Array:
-        assert self.second is not None
-        return self.unscaled.get(*entry) * (self.second.owed.total - self.second.owed.paid.get(*entry))
-
-    def _second_weight(self, entry: Index) -> Array:
-        assert self.second is not None
-        return self.second.scale * (self.second.stored.get(*entry) + self._second_unpaid(entry))
-
     def _count(self, observation: Array, output: Index) -> Self:
-        # A visit changes the weight's α, which must not reach what it is already owed.
-        paid = self._paid(self._entries(observation, output)) if self.owed_by_visits else self
+        paid = self
+        for entry in self._entries(observation, output) if self.owed_by_visits else ():
+            # A visit changes the weight's α, which must not reach what it is already owed.
+            paid = paid._paid(entry, paid.unscaled.get(*entry), restart=False)
         return Estimate._count(paid, observation, output)
 
-    def _paid(self, entries: list[Index], restart: ArrayLike = False) -> Self:
-        """These entries hold all that they were owed. They are then owed from a total of 0, if `restart`."""
-
-        def settled(owed: Owed) -> Owed:
-            return owed._replace(
-                paid=owed.paid.change(entries, lambda _: jnp.where(restart, 0.0, owed.total))
-            )
-
-        second = self.second
+    def _paid(self, entry: Index, unscaled: Array, restart: bool) -> Self:
+        """The estimate once an entry, whose y is `unscaled`, holds all that it was owed."""
+        (owed, steps), rated, second = self.owed.collect(entry, restart), self.owed_by_visits, self.second
+        if rated:
+            rated, more = rated.collect(entry, restart)
+            steps += self._own_alpha(at(entry)) * more
         if second:
-            second = _added_at(second, entries, [self._second_unpaid(entry) for entry in entries])
-            second = second._replace(owed=settled(second.owed))
-        return self._add_at(entries, [self._unpaid(at(entry)) for entry in entries]).evolve(
-            owed=settled(self.owed),
-            owed_by_visits=self.owed_by_visits and settled(self.owed_by_visits),
-            second=second,
+            second_owed, second_steps = second.owed.collect(entry, restart)
+            second = _added_at(second, [entry], [unscaled * second_steps])._replace(owed=second_owed)
+        return self._add_at([entry], [unscaled * steps]).evolve(
+            owed=owed, owed_by_visits=rated, second=second
         )
 
-    def _marked(self, observation: Array, output: Index, change: Callable[[Array], Array]) -> Self:
-        """The estimate with a change to y at the active features, which counts as their visit."""
-        entries, (listed, count, is_listed, _) = self._entries(observation, output), self.live
-        marked = self._paid(entries)
-        if second := marked.second:
-            for entry in entries:
-                old = self.unscaled.get(*entry)
-                before, rise = self.scale * old, self.scale * (change(old) - old)
+    def _marked(self, observation: Array, output: Index, mark: ArrayLike, replacing: bool) -> Self:
+        """With `mark` added to z at the active features, or put there. That counts as their visit."""
+        size = jnp.abs(self.scale)
+        # Every store passes through the fold's loop, so only that loop needs to wait for the step's reads.
+        marked = self.evolve(owed=self.owed._replace(total=after_noted(self.owed.total)))
+        marked = marked._folded((size < FOLD_BELOW) | (size > 1 / FOLD_BELOW))
+        scale = marked.scale
+        for entry in self._entries(observation, output):
+            old, (entries, count, is_listed, least_mark) = marked.unscaled.get(*entry), marked.live
+            new = after(mark / scale, old) if replacing else old + mark / scale
+            if second := marked.second:
+                rise = scale * (new - old)
                 second = second._replace(
-                    dot_trace=second.dot_trace + rise * self._second_weight(entry),
-                    trace_squared=second.trace_squared + rise * (2 * before + rise),
+                    dot_trace=second.dot_trace + rise * second.scale * marked._second_weight(at(entry)),
+                    trace_squared=second.trace_squared + rise * (2 * scale * old + rise),
                 )
-        for entry in entries:
-            listed, count = listed.set((count,), *entry), count + ~is_listed.get(*entry)
-        live = self.live._replace(
-            entries=listed, count=count, is_listed=is_listed.change(entries, lambda _: True)
-        )
-        marked = marked.evolve(unscaled=self.unscaled.change(entries, change), live=live, second=second)
+            marked, was_listed = (
+                marked.evolve(second=second)._paid(entry, old, restart=False),
+                is_listed.get(*entry),
+            )
+            is_listed = is_listed.set(entry, was_listed | 1)
+            live = Live(entries.set((count,), *entry), count + (1 - was_listed), is_listed, least_mark)
+            marked = marked.evolve(unscaled=marked.unscaled.set(entry, new), live=live)
         return Estimate._count(marked, observation, output)
 
     def _folded(self, due: ArrayLike, clearing: bool = False) -> Self:
         """If `due`, the same estimate with c = 1, nothing owed, and without the entries that have faded."""
-        count = self.live.count
+        count, zero = self.live.count, jnp.int32(0)
         due = in_any_lane(jnp.asarray(due), count)
-        resolution = jnp.finfo(self.scale.dtype).eps / 2 * self.live.least_mark
 
-        def fold_one(loop: tuple[Array, Array, Self]) -> tuple[Array, Array, Self]:
-            place, kept, estimate = loop
-            entry = (estimate.live.entries.get(place),)
-            old = estimate.unscaled.get(*entry)
-            # A weight near 0 still shows a faint trace, and the derivative at λ = 0 needs one just gone.
-            faintest = resolution * jnp.minimum(jnp.abs(estimate._weight(at(entry))), 1.0)
-            visible = jnp.abs(old) * jnp.maximum(jnp.abs(self.scale), FOLD_BELOW) > faintest
-            stays = jnp.bool_(False) if clearing else in_any_lane(visible, count)
+        def fold_next(fold: Fold) -> Fold:
+            kept, estimate = when(
+                own_turn(fold.place < fold.end),
+                lambda now: now[1]._folded_at(fold.place, now[0], clearing),
+                (fold.kept, fold.estimate),
+            )
+            return Fold(fold.place + 1, fold.end, kept, estimate)
 
-            def fold(estimate: Self) -> Self:
-                live = estimate.live
-                live = live._replace(
-                    entries=live.entries.set((kept,), *entry), is_listed=live.is_listed.set(entry, stays)
-                )
-                unscaled = estimate.unscaled.set(entry, jnp.where(stays, self.scale * old, 0.0))
-                return estimate._paid([entry], restart=True).evolve(unscaled=unscaled, live=live)
-
-            mine = own_turn(due & (place < count))
-            return place + 1, kept + (stays & mine), when(mine, fold, estimate)
-
-        zero = jnp.int32(0)
-        _, kept, folded = lax.while_loop(
-            lambda loop: in_any_run(due & (loop[0] < count)), fold_one, (zero, zero, self)
-        )
+        start = Fold(zero, jnp.where(due, count, 0), zero, self)
+        _, _, kept, folded = repeat_while(lambda fold: fold.place < fold.end, fold_next, start)
 
         def restarted(owed: Owed) -> Owed:
             return owed._replace(total=jnp.where(due, 0.0, owed.total))
@@ -276,6 +277,22 @@ class ScaledTrace(Estimate):
             owed_by_visits=folded.owed_by_visits and restarted(folded.owed_by_visits),
             second=folded.second and folded.second._replace(owed=restarted(folded.second.owed)),
         )
+
+    def _folded_at(self, place: Array, kept: Array, clearing: bool) -> tuple[Array, Self]:
+        """Fold one live entry. Unless it has faded, it joins the `kept` ones at the start of the list."""
+        live = self.live
+        entry = (live.entries.get(place),)
+        old = self.unscaled.get(*entry)
+        paid = self._paid(entry, old, restart=True)
+        # A weight near 0 still shows a faint trace, and the derivative at λ = 0 needs one that has just gone.
+        rounding = jnp.finfo(old.dtype).eps / 2 * jnp.minimum(jnp.abs(paid.stored.get(*entry)), 1.0)
+        is_visible = jnp.abs(old) * jnp.maximum(jnp.abs(self.scale), FOLD_BELOW) > rounding * live.least_mark
+        stays = jnp.bool_(False) if clearing else in_any_lane(is_visible, live.count)
+        live = live._replace(
+            entries=live.entries.set((kept,), *entry), is_listed=live.is_listed.set(entry, stays)
+        )
+        unscaled = self.unscaled.set(entry, after(jnp.where(stays, self.scale * old, 0.0), old))
+        return kept + stays, paid.evolve(unscaled=unscaled, live=live)
 
 
 def _added_at(second: Second, entries: list[Index], increments: list[Array]) -> Second:
@@ -301,8 +318,10 @@ def _shrunk(second: Second, share: Array) -> Second:
             remainder=second.remainder and times(second.remainder),
             owed=Owed(factor * second.owed.total, times(second.owed.paid)),
             scale=jnp.where(is_due(second), 1.0, second.scale),
-            scale_remainder=None if rest is None else jnp.where(is_due(second), 0.0, second.scale_remainder),
+            scale_remainder=None
+            if second.scale_remainder is None
+            else jnp.where(is_due(second), 0.0, second.scale_remainder),
         )
 
     second = second._replace(scale=scale, scale_remainder=rest, dot_trace=(1 - share) * second.dot_trace)
-    return lax.while_loop(lambda second: in_any_run(is_due(second)), rescale, second)
+    return repeat_while(is_due, rescale, second)
