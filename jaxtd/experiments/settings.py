@@ -13,10 +13,10 @@ def scores(result: Result, variable: str, **where: Any) -> xr.DataArray:
     return runs[variable].where(runs["diverged"] == 0)
 
 
-def best_scores(result: Result, metric: str, aggregate: str = "mean", **where: Any) -> xr.DataArray:
+def best_scores(result: Result, metric: str, **where: Any) -> xr.DataArray:
     """Each run's average `metric` at the best of one learner's settings; NaN if none is sound."""
     dataset = result.select(**where).dataset
-    (best,) = analysis.best_settings(dataset, metric, statistic="average", aggregate=aggregate)
+    (best,) = analysis.best_settings(dataset, metric, statistic="average")
     runs = dataset.isel(setting=best.setting or 0)
     return runs[f"{metric}_average"].where(runs["diverged"] == 0)
 
