@@ -159,7 +159,7 @@ def _writer(target: Target) -> Callable[..., Array]:
                 x if axis is None else pick(x, run)
                 for x, axis in zip((entry, *index), (axes[1], *axes[2]), strict=True)
             )
-            return write(arrays, own_entry, (run, *own_index))
+            return write(arrays, jnp.asarray(own_entry), (run, *own_index))
 
         arrays = jnp.broadcast_to(array, (size, *array.shape)) if axes[0] is None else array
         return lax.fori_loop(jnp.uint32(0), jnp.uint32(size), write_one, arrays)

@@ -31,7 +31,7 @@ def repeat_while(condition: Callable[[T], Array], change: Callable[[T], T], carr
         (leaves, structure), given = jax.tree.flatten(carry), jax.tree.leaves(batched)
 
         def on_leaves(leaves: list[Array]) -> list[Array]:
-            return jax.tree.leaves(change(structure.unflatten(leaves)))
+            return jax.tree.leaves(change(jax.tree.unflatten(structure, leaves)))
 
         def forever(leaves: list[Array]) -> list[Array]:
             return lax.while_loop(lambda _: False, on_leaves, leaves)
@@ -41,12 +41,14 @@ def repeat_while(condition: Callable[[T], Array], change: Callable[[T], T], carr
         leaves = jax.vmap(
             lambda same: same, ([0 if flag else None for flag in given],), axes, axis_size=size
         )(leaves)
-        goes_on = jax.vmap(lambda leaves: in_any_run(condition(structure.unflatten(leaves))), (axes,), None)
+        goes_on = jax.vmap(
+            lambda leaves: in_any_run(condition(jax.tree.unflatten(structure, leaves))), (axes,), None
+        )
         leaves = lax.while_loop(goes_on, jax.vmap(on_leaves, (axes,), axes), leaves)
         first = [
             jnp.moveaxis(leaf, -1, 0) if flag else leaf for leaf, flag in zip(leaves, laned, strict=True)
         ]
-        return structure.unflatten(first), structure.unflatten(laned)
+        return jax.tree.unflatten(structure, first), jax.tree.unflatten(structure, laned)
 
     return loop(carry)
 

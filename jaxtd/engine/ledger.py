@@ -86,7 +86,7 @@ class Ledger(NamedTuple):
             discounted_return=self.discounted_return and Sum.zero(),
             discount=None if self.discount is None else jnp.ones(()),
             first_action=None if self.first_action is None else next_action,
-            last_episode=Episode(*(None if old is None else new for old, new in pairs)),
+            last_episode=Episode._make(None if old is None else new for old, new in pairs),
         )
 
     def after_record(self) -> "Ledger":

@@ -124,8 +124,10 @@ class Members:
             tables = [
                 np.stack(leaves) for leaves in zip(*map(drawn.__getitem__, seeds.tolist()), strict=True)
             ]
-        elif (tables := self._placed.get(device)) is None:
-            tables = self._placed[device] = jax.device_put(self._tables, device)
+        else:
+            if device not in self._placed:
+                self._placed[device] = jax.device_put(self._tables, device)
+            tables = self._placed[device]
         return jax.device_put([*tables, *(leaf.take(members) for leaf in self._leaves)], device)
 
     def release(self) -> None:
@@ -139,8 +141,11 @@ class Members:
     def _drawn_tables(self, seed: int, learner: Any) -> list[np.ndarray]:
         env = self.task(seed)
         tables = jax.tree.leaves((env, references_of(env, learner, self._budget, self._metrics)))
-        same_shapes = list(map(np.shape, tables)) == list(map(np.shape, self._tables))
-        if not same_shapes or jax.tree.structure(env) != jax.tree.structure(self.env):
+        drawn, first = (
+            (jax.tree.structure(task), list(map(np.shape, leaves)))
+            for task, leaves in ((env, tables), (self.env, self._tables))
+        )
+        if drawn != first:
             raise InputError(f"the tasks of seeds 0 and {seed} differ in shape; draw tables of one shape")
         return list(map(_canonical, tables))
 

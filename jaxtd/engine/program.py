@@ -55,7 +55,7 @@ def block_function(signature: Signature, target: Target) -> tuple[Callable[..., 
     def block(leaves: list[Array], seeds: Array, counts: Array, state: list[Array], steps: Array) -> Any:
         with compiling_for(target):
             state, status, output = driver.advance(
-                batch(leaves, seeds, counts), structure.unflatten(state), steps
+                batch(leaves, seeds, counts), jax.tree.unflatten(structure, state), steps
             )
         return jax.tree.leaves(state), status, output
 

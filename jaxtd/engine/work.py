@@ -129,26 +129,34 @@ class Work:
                 return None if stop.is_set() else next(blocks, None)
 
         def work(device: Any) -> None:
-            with jax.enable_x64(double_precision):
-                for group, block in iter(next_block, None):
-                    self._busy.add(group)
-                    for done in group.run(block, device):
-                        if stop.is_set():
-                            return
-                        if done:
-                            hand_over((group, *done))
+            for group, block in iter(next_block, None):
+                self._busy.add(group)
+                for done in group.run(block, device):
+                    if stop.is_set():
+                        return
+                    if done:
+                        hand_over((group, *done))
+
+        def work_or_fail(device: Any) -> None:
+            try:
+                with jax.enable_x64(double_precision):
+                    work(device)
+            except BaseException as error:
+                hand_over(error)
 
         pool, left = ThreadPoolExecutor(workers, "jaxtd"), {group: group.runs for group in self.groups}
         try:
             for device in itertools.islice(itertools.cycle(self.devices), workers):
-                pool.submit(work, device).add_done_callback(lambda done: done.exception() and hand_over(done))
+                pool.submit(work_or_fail, device)
             while self._runs_taken < self.runs:
                 try:
                     result = results.get(timeout=HEARTBEAT_SECONDS)
                 except queue.Empty:
                     yield None
                     continue
-                group, block, finished = result if isinstance(result, tuple) else result.result()
+                if isinstance(result, BaseException):
+                    raise result
+                group, block, finished = result
                 del group.begun[block.key]
                 self._runs_taken += finished.steps.size
                 left[group] -= finished.steps.size

@@ -49,7 +49,7 @@ class Live(NamedTuple):
     """The entries of the trace that may be other than zero."""
 
     entries: Store  # with a spare place at the end
-    count: Array
+    length: Array
     is_listed: Store
     least_mark: Array  # the smallest scale that was added, against which an entry is negligible
 
@@ -125,7 +125,7 @@ class ScaledTrace(Estimate):
 
     def decay_trace(self, factor: ArrayLike) -> Self:
         second = self.second and self.second._replace(
-            dot_trace=factor * self.second.dot_trace,
+            dot_trace=self.second.dot_trace * factor,
             trace_squared=jnp.square(factor) * self.second.trace_squared,
         )
         return self.evolve(scale=self.scale * factor, second=second)
@@ -146,16 +146,16 @@ class ScaledTrace(Estimate):
             moved = self.evolve(owed_by_visits=self.owed_by_visits.plus(error * self.scale))
         else:
             moved = self.evolve(owed=self.owed.plus(self._alpha(clock) * error * self.scale))
-        for scale, *place in terms:
-            entries = self._entries(*place)
+        for scale, observation, output in terms:
+            entries = self._entries(observation, output)
             alphas = [self._own_alpha(at(e)) if self.owed_by_visits else self._alpha(clock) for e in entries]
             moved = moved._add_at(entries, [alpha * scale for alpha in alphas])
         return moved
 
     def add_to_weights(self, of_trace: ArrayLike, *terms: Gradient) -> Self:
         moved = self.evolve(owed=self.owed.plus(of_trace * self.scale))
-        for scale, *place in terms:
-            entries = self._entries(*place)
+        for scale, observation, output in terms:
+            entries = self._entries(observation, output)
             moved = moved._add_at(entries, [jnp.asarray(scale)] * len(entries))
         return moved
 
@@ -181,9 +181,9 @@ class ScaledTrace(Estimate):
         along = jnp.multiply(step, error)
         dot_trace = second.dot_trace + along * second.trace_squared
         second = second._replace(owed=second.owed.plus(along * self.scale / second.scale))
-        for scale, *place in terms:
-            entries, increment = self._entries(*place), jnp.multiply(step, scale)
-            dot_trace += increment * self.trace_dot(*place)
+        for scale, observation, output in terms:
+            entries, increment = self._entries(observation, output), jnp.multiply(step, scale)
+            dot_trace += increment * self.trace_dot(observation, output)
             second = _added_at(second, entries, [increment / second.scale] * len(entries))
         return self.evolve(second=second._replace(dot_trace=dot_trace))
 
@@ -253,7 +253,7 @@ class ScaledTrace(Estimate):
 
     def _folded(self, due: ArrayLike, clearing: bool = False) -> Self:
         """If `due`, the same estimate with c = 1, nothing owed, and without the entries that have faded."""
-        count, zero = self.live.count, jnp.int32(0)
+        count, zero = self.live.length, jnp.int32(0)
         due = in_any_lane(jnp.asarray(due), count)
 
         def fold_next(fold: Fold) -> Fold:
@@ -272,7 +272,7 @@ class ScaledTrace(Estimate):
 
         return folded.evolve(
             scale=jnp.where(due, 1.0, self.scale),
-            live=folded.live._replace(count=jnp.where(due, kept, count)),
+            live=folded.live._replace(length=jnp.where(due, kept, count)),
             owed=restarted(folded.owed),
             owed_by_visits=folded.owed_by_visits and restarted(folded.owed_by_visits),
             second=folded.second and folded.second._replace(owed=restarted(folded.second.owed)),
@@ -287,7 +287,7 @@ class ScaledTrace(Estimate):
         # A weight near 0 still shows a faint trace, and the derivative at λ = 0 needs one that has just gone.
         rounding = jnp.finfo(old.dtype).eps / 2 * jnp.minimum(jnp.abs(paid.stored.get(*entry)), 1.0)
         is_visible = jnp.abs(old) * jnp.maximum(jnp.abs(self.scale), FOLD_BELOW) > rounding * live.least_mark
-        stays = jnp.bool_(False) if clearing else in_any_lane(is_visible, live.count)
+        stays = jnp.bool_(False) if clearing else in_any_lane(is_visible, live.length)
         live = live._replace(
             entries=live.entries.set((kept,), *entry), is_listed=live.is_listed.set(entry, stays)
         )

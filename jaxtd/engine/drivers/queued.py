@@ -52,7 +52,8 @@ class Queued(Driver):
 
     def blank(self, batch: Batch) -> Queue:
         form, (rows, width), zero = batch.form, (batch.shape.rows, batch.shape.width), jnp.int32(0)
-        slot = Slot(jnp.bool_(False), zero, *jax.eval_shape(batch.inputs, zero), form.blank)
+        own, streams = jax.eval_shape(batch.inputs, zero)
+        slot = Slot(jnp.bool_(False), zero, own, streams, form.blank)
         ending = batch.kept(Ending(jnp.bool_(False), zero, form.blank.world.clock, zero, form.weights))
         records = blank_records(form, batch.simulation, rows + (width > 1), batch.simulation.budget.records)
         slots = zeros(slot, width) if width > 1 else zeros(slot)
