@@ -4,6 +4,7 @@ import ast
 import graphlib
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import jaxtd
@@ -64,6 +65,12 @@ def test_no_modules_import_each_other_even_for_types():
     }
     assert "jaxtd.storage.spec" in graph["jaxtd.study.result"]
     graphlib.TopologicalSorter(graph).prepare()  # A circle raises an error that lists it.
+
+
+def test_no_two_classes_have_one_name():
+    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in PACKAGE.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
 
 
 def test_learners_import_no_environment():
