@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 from matplotlib.ticker import PercentFormatter
 
-from jaxtd import Metric, analysis, envs, exact, grid, learners, plot, run
+from jaxtd import Learner, Metric, analysis, envs, exact, grid, learners, plot, run
 from jaxtd.experiments import rules
 from jaxtd.experiments.marks import mark_levels
 from jaxtd.experiments.policies import draw_values
@@ -110,7 +110,7 @@ def n_step_credit(report: Report) -> None:
     corridor = field.replace(legal_actions=legal)
 
     waits = np.arange(len(PATH))[::-1]  # steps before the one that pays
-    methods = {
+    methods: dict[str, tuple[Learner, rules.Rule, np.ndarray]] = {
         "One-step SARSA": (learners.Sarsa(alpha=1.0), rules.one_step, waits < 1),
         "10-step SARSA": (learners.NStepSarsa(alpha=1.0, n=10), rules.n_step, waits < 10),
         f"SARSA(λ), λ = {lam}": (

@@ -35,7 +35,11 @@ def blackjack(report: Report) -> None:
     figure, learned = report.figure("blackjack", "Blackjack, sticking on 20 and 21", (10, 7.5)), {}
     panels = figure.subplots(2, 2, subplot_kw={"projection": "3d"})
     for episodes, column in zip((10_000, 500_000), panels.T, strict=True):
-        study = {"seeds": report.size(100, quick=16), "episodes": episodes, "record_every": episodes // 20}
+        study: dict[str, Any] = {
+            "seeds": report.size(100, quick=16),
+            "episodes": episodes,
+            "record_every": episodes // 20,
+        }
         result = report.sweep(
             f"after_{episodes}", game, averaging, keep="weights", rules={"MC": rules.every_visit_mc}, **study
         )

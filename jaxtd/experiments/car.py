@@ -76,6 +76,6 @@ def _step_sizes(report: Report, ax: Axes, method: Method, seeds: int) -> None:
 
     for level, (_, minimum) in book.items():
         runs = best_scores(result, "episode_length", **{parameter: level})
-        ours = report.size(runs.mean(), quick=runs)  # At full size, chance gets no allowance.
+        ours = report.size(runs.values.mean(), quick=runs)  # At full size, chance gets no allowance.
         quantity = f"{caption({parameter: level})}: fewest steps, at 8α = {TILINGS * runs['alpha']:.2f}"
         report.published(quantity, ours, minimum, error=TOLERANCE * minimum)

@@ -123,7 +123,7 @@ def cliff_step_size(report: Report) -> None:
     for label in METHODS:
         for alpha, level in zip(READ_AT, INTERIM[label], strict=True):
             runs = interim.select(learner=label, alpha=alpha).dataset["episode_return_average"]
-            ours = report.size(runs.mean(), quick=runs)  # At full size, chance gets no allowance.
+            ours = report.size(runs.values.mean(), quick=runs)  # At full size, chance gets no allowance.
             report.published(f"interim {label}, α = {alpha}", ours, level, error=READING_ERROR)
     for label in METHODS:
         for alpha, level in zip(READ_AT, ASYMPTOTIC[label], strict=True):

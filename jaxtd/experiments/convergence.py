@@ -73,7 +73,7 @@ def off_policy_td(report: Report) -> None:
     task = exact.with_policy(room, policy="optimal", policy_epsilon=0.2, behaviour="uniform")
     truth, behaviour_values = exact.state_values(task), exact.state_values(room)
 
-    study = {"seeds": report.size(200, quick=24), "steps": 200_000, "keep": "weights"}
+    study: dict[str, Any] = {"seeds": report.size(200, quick=24), "steps": 200_000, "keep": "weights"}
     alpha = DECAY.replace(start=0.25, scale=100)  # Ratios reach 3.4, and α times a ratio should stay below 1.
     corrected = report.sweep(
         "with_ratios",

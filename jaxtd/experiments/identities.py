@@ -16,8 +16,8 @@ from jaxtd.plot.legends import COLOURS
 def lambda_weights(report: Report) -> None:
     """Figure 12.2: the λ-return is a weighted mean of the n-step returns."""
     ns = np.arange(1, 13)
-    rewards, values = np.random.default_rng(0).normal(size=(2, len(ns)))
-    discounts = np.where(ns < ns[-1], 0.9, 0.0)
+    rewards, values = jnp.asarray(np.random.default_rng(0).normal(size=(2, len(ns))))
+    discounts = jnp.where(ns < ns[-1], 0.9, 0.0)
     n_step = jax.vmap(lambda n: kernels.n_step_bootstrapped_returns(rewards, discounts, values, n)[0])(ns)
 
     figure = report.figure("lambda_weights", "The weight of each n-step return in the λ-return", (11, 3.2))
@@ -47,7 +47,10 @@ def td_error_sum(report: Report) -> None:
     _waterfall(report, left, "State values: driving home", np.asarray(errors), float(whole))
 
     gamma, steps, generator = 0.9, 8, np.random.default_rng(1)
-    q, rewards = generator.normal(size=(steps + 1, 2)), generator.normal(0.5, size=steps)
+    q, rewards = (
+        jnp.asarray(generator.normal(size=(steps + 1, 2))),
+        jnp.asarray(generator.normal(0.5, size=steps)),
+    )
     actions, discounts = generator.integers(2, size=steps + 1), np.r_[[gamma] * (steps - 1), 0.0]
     errors = jax.vmap(kernels.sarsa)(q[:-1], actions[:-1], rewards, discounts, q[1:], actions[1:])
     whole = kernels.discounted_returns(rewards, discounts, 0.0)[0] - q[0, actions[0]]
@@ -58,11 +61,11 @@ def td_error_sum(report: Report) -> None:
 def _waterfall(report: Report, ax: Axes, title: str, terms: np.ndarray, whole: float) -> None:
     """Stack the discounted TD errors beside the MC error."""
     steps = np.arange(len(terms))
-    for bars in (
-        ax.bar(steps, terms, bottom=np.cumsum(terms) - terms, color=COLOURS[0]),
-        ax.bar(len(terms), whole, color=COLOURS[1]),
-    ):
-        ax.bar_label(bars, [f"{height:+.2g}" for height in bars.datavalues], padding=2)
+    heights, bottoms = [*terms, whole], [*(np.cumsum(terms) - terms), 0]
+    bars = ax.bar(
+        range(len(heights)), heights, bottom=bottoms, color=[COLOURS[0]] * len(terms) + [COLOURS[1]]
+    )
+    ax.bar_label(bars, [f"{height:+.2g}" for height in heights], padding=2)
     ax.hlines(np.cumsum(terms), steps - 0.4, steps + 1.4, color="0.4", linewidth=0.8)
     ax.use_sticky_edges = False
     ax.set(title=title, ymargin=0.1, xticks=[*steps, len(terms)], xticklabels=[*steps, "MC"])

@@ -116,7 +116,7 @@ def collision(report: Report) -> None:
     for label, (_, _, *errors) in COLLISION.items():
         for lam, error in enumerate(errors):
             report.published(
-                f"{label}, λ = {lam}: best error", best[label, lam].mean(), error, error=TOLERANCE
+                f"{label}, λ = {lam}: best error", best[label, lam].values.mean(), error, error=TOLERANCE
             )
     report.below("λ = 0: Emphatic TD against off-policy TD", best["Emphatic TD", 0], best["Off-policy TD", 0])
     report.above("λ = 1: V-trace against off-policy TD", best["V-trace", 1], best["Off-policy TD", 1])

@@ -26,7 +26,7 @@ def greedy_path(task: Gridworld, q: np.ndarray) -> np.ndarray:
 
 def draw_policy(ax: Axes, task: Gridworld, q: np.ndarray, title: str) -> Axes:
     """Colour each cell by its best action value, with arrows for the greedy actions. Values began at 0."""
-    updated = q.any(axis=1)
+    updated = np.asarray(q.any(axis=1))
     greedy = exact.epsilon_greedy_policy(task, q) * updated[:, None]
     plot.policy_arrows(task.on_grid(greedy) > 0, task.arrows, ax=ax)
     return draw_values(ax, task, q.max(axis=1), title, "Best action value", updated)
@@ -40,7 +40,8 @@ def draw_values(
     for row, column in np.argwhere(np.isin(task.symbols, ["#", "C"])):
         ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, color="0.3", zorder=2))
     if len(cliff := np.argwhere(task.symbols == "C")):
-        ax.text(*cliff.mean(axis=0)[::-1], "The cliff: −100", color="white", ha="center", va="center")
+        row, column = cliff.mean(axis=0)
+        ax.text(column, row, "The cliff: −100", color="white", ha="center", va="center")
     for row, column in np.argwhere(task.symbols == "G"):
         ax.text(column, row, "G", ha="center", va="center", weight="bold", path_effects=OUTLINE, zorder=5)
     for row, column in np.argwhere(task.symbols == "S"):

@@ -1,5 +1,7 @@
 """The windy gridworld: Example 6.5 and Exercises 6.9 and 6.10."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -59,7 +61,12 @@ def _show_wind(ax: Axes) -> None:
 def _variants(report: Report) -> None:
     alpha = Polynomial(start=0.5, scale=100, power=0.7, per="visit")
     sarsa = grid("sarsa", alpha=alpha, epsilon=Polynomial(start=0.1, scale=1000, per="episode"))
-    study = {"seeds": report.size(100, quick=10), "episodes": 20_000, "record_every": 100, "keep": "weights"}
+    study: dict[str, Any] = {
+        "seeds": report.size(100, quick=10),
+        "episodes": 20_000,
+        "record_every": 100,
+        "keep": "weights",
+    }
     figure = report.figure("variants", "SARSA after 20,000 episodes of decaying α and ε", (12, 7))
 
     for ax, (name, (moves, gusts, fewest)) in zip(figure.subplots(2, 2).flat, VARIANTS.items(), strict=True):
