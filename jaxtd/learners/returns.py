@@ -28,7 +28,7 @@ FEW_WEIGHTS = 64  # A vector of this many for each step is less work than a `Dri
 class Unreserved(Part):
     """The memory of a learner that has no room for steps yet."""
 
-    num_states: int | None
+    num_states: int | None = None
     num_actions: int
 
 
