@@ -1,6 +1,7 @@
 """Reading and writing single entries of large arrays at a cost that does not grow with the array."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
@@ -17,6 +19,7 @@ Index = tuple[ArrayLike, ...]
 State = TypeVar("State")
 Target = Literal["cpu", "native", "accelerator"]  # "native" is a CPU, inside one native function.
 _target: ContextVar[Target | None] = ContextVar("target", default=None)
+WRITES_A_TURN = 8
 
 
 def pick(array: ArrayLike, *index: ArrayLike) -> Array:
@@ -105,6 +108,26 @@ def _is_store(node: Any) -> bool:
     return isinstance(node, Store)
 
 
+def write_each(array: Array, entries: Array, index: Index) -> Array:
+    """`array.at[index].set(entries)` as a loop, since a scatter cannot stand in a native function."""
+    rest, size, places = array.shape[len(index) :], len(entries), _flat(array, index)
+    group = math.gcd(size, WRITES_A_TURN)
+
+    def write_some(turn: Array, rows: Array) -> Array:
+        some_places, some = (
+            pick(places.reshape(-1, group), turn),
+            pick(entries.reshape(-1, group, *rest), turn),
+        )
+        for place, entry in zip(some_places, some, strict=True):
+            rows = lax.dynamic_update_slice(
+                rows, entry[None], _corner(rows, (place,)), allow_negative_indices=False
+            )
+        return rows
+
+    rows = lax.fori_loop(jnp.uint32(0), jnp.uint32(size // group), write_some, array.reshape(-1, *rest))
+    return rows.reshape(array.shape)
+
+
 @contextmanager
 def compiling_for(target: Target) -> Iterator[None]:
     """Trace reads and writes in the form that `target` needs, whatever the default backend is."""
@@ -137,8 +160,11 @@ def _reader(length: int, target: Target) -> Callable[..., Array]:
         block = lax.dynamic_slice(array, _corner(array, index), sizes, allow_negative_indices=False)
         return block.reshape(sizes[len(index) - 1 :])
 
-    def gather(size: int, axes: Any, *arguments: Any) -> Array:
-        return _apart(jax.vmap(read, axes), target)(*arguments)
+    def gather(size: int, axes: Any, array: Array, index: Index) -> Array:
+        if target == "native" and axes[0] is not None:
+            places = _flat(array, (np.arange(size), *index))
+            array, index, axes = array.reshape(-1, *array.shape[1 + len(index) :]), (places,), (None, (0,))
+        return apart(jax.vmap(read, axes), target)(array, index)
 
     return _batchable(read, gather, target)
 
@@ -153,21 +179,16 @@ def _writer(target: Target) -> Callable[..., Array]:
         if target != "native":
             return jax.vmap(write, axes)(array, entry, index)
 
-        # A scatter cannot stand in a native function, but a loop of single writes can.
-        def write_one(run: Array, arrays: Array) -> Array:
-            own_entry, *own_index = (
-                x if axis is None else pick(x, run)
-                for x, axis in zip((entry, *index), (axes[1], *axes[2]), strict=True)
-            )
-            return write(arrays, jnp.asarray(own_entry), (run, *own_index))
-
-        arrays = jnp.broadcast_to(array, (size, *array.shape)) if axes[0] is None else array
-        return lax.fori_loop(jnp.uint32(0), jnp.uint32(size), write_one, arrays)
+        array, entry, *index = (
+            jnp.broadcast_to(x, (size, *jnp.shape(x))) if axis is None else x
+            for x, axis in zip((array, entry, *index), (*axes[:2], *axes[2]), strict=True)
+        )
+        return write_each(array, entry, (np.arange(size), *index))
 
     return _batchable(write, scatter, target)
 
 
-def _apart(function: Callable[..., Array], target: Target) -> Callable[..., Array]:
+def apart(function: Callable[..., Array], target: Target) -> Callable[..., Array]:
     """`function`, which a CPU's compiler may not fuse with its neighbours.
 
     Fused, a read may be repeated after a write, which then needs a copy of the array, and a write becomes a
@@ -178,13 +199,22 @@ def _apart(function: Callable[..., Array], target: Target) -> Callable[..., Arra
     return lambda *arguments: set_xla_metadata(jax.jit(function)(*arguments), inlineable="false")
 
 
+def computed_once(value: Array) -> Array:
+    """`value`, kept in memory. A CPU's compiler would work it out again for everything that uses it."""
+    return apart(_same, "native")(value) if current_target() == "native" else value
+
+
+def _same(value: Array) -> Array:
+    return value
+
+
 def _batchable(plain: Callable[..., Array], each_own: Callable[..., Array], target: Target) -> Any:
     """`plain(*arrays, index)`, with `each_own(size, axes, ...)` for a batch in which each has its own index.
 
     A batch with one index between them reads or writes one row. `vmap` would make that a gather or scatter
     with the batch first, and XLA would transpose the array.
     """
-    batchable = custom_vmap(_apart(plain, target))
+    batchable = custom_vmap(apart(plain, target))
     function = jax.custom_jvp(batchable)  # JAX's own derivative of a rule that calls itself never ends.
     function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
 
@@ -200,6 +230,14 @@ def _batchable(plain: Callable[..., Array], each_own: Callable[..., Array], targ
         return jnp.moveaxis(function(*arrays, arguments[-1]), -1, 0), True
 
     return jax.jit(function, inline=True)
+
+
+def _flat(array: Array, index: Index) -> Array:
+    """The places of a batch of indices once their axes are made one, which is vector arithmetic."""
+    places = jnp.uint32(0)
+    for length, indices in zip(array.shape, index, strict=False):
+        places = places * length + jnp.minimum(jnp.asarray(indices).astype(jnp.uint32), length - 1)
+    return places
 
 
 def _corner(array: Array, index: Index) -> list[Array]:

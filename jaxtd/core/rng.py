@@ -1,11 +1,14 @@
 """Random numbers as parts receive them."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
+from jaxtd.core.indexing import apart, current_target, select
 
 _GENERATOR = "threefry2x32"  # Named, so that a user's default generator cannot change a run.
 _ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)
@@ -18,7 +21,7 @@ class Rng:
     The engine makes draws in bulk. `uniform` costs next to nothing; `key` serves any distribution.
     """
 
-    bits: Array  # uint32[2]
+    words: tuple[Array, Array]  # Kept apart, so that a batch of either is one plain vector.
 
     def __init__(self, bits: Array) -> None:
         is_key = isinstance(bits, Array) and jnp.issubdtype(bits.dtype, jax.dtypes.prng_key)
@@ -29,8 +32,8 @@ class Rng:
             )
         words = jax.random.bits(bits, (2,), jnp.uint32) if words.shape[-1] == 4 else jnp.asarray(words)
         # A key straight from a seed is just 0 and that seed, and has yet to be made random.
-        hashed = jnp.stack(_threefry(words[..., 0], words[..., 1], jnp.uint32(0)), axis=-1)
-        self.bits = jnp.where(words[..., :1] == 0, hashed, words)
+        first, second = words[..., 0], words[..., 1]
+        self.words = select(first == 0, _threefry(first, second, jnp.uint32(0)), (first, second))
 
     @classmethod
     def of(cls, rng: "Rng | Array") -> "Rng":
@@ -40,15 +43,17 @@ class Rng:
     @classmethod
     def of_bits(cls, bits: Array) -> "Rng":
         """The draw with just these bits, which must be random already."""
-        rng = object.__new__(cls)
-        rng.bits = bits
-        return rng
+        return cls._of_words(bits[..., 0], bits[..., 1])
 
     @classmethod
     def from_seed(cls, seed: ArrayLike) -> "Rng":
         """The draw that a seed from 0 to 2³² − 1 starts from."""
-        words = jnp.stack([jnp.uint32(0), jnp.asarray(seed, jnp.uint32)])
-        return cls.of_bits(words).fold_in(0)
+        return cls._of_words(jnp.uint32(0), jnp.asarray(seed, jnp.uint32)).fold_in(0)
+
+    @property
+    def bits(self) -> Array:
+        """Its bits, as uint32[2]."""
+        return jnp.stack(self.words, axis=-1)
 
     @property
     def key(self) -> Array:
@@ -57,19 +62,36 @@ class Rng:
 
     def fold_in(self, counter: ArrayLike) -> "Rng":
         """An independent draw for each value of `counter`."""
-        first, second = _threefry(*self.bits, jnp.asarray(counter, jnp.uint32))
-        # `stack` would compute the hash twice.
-        return Rng.of_bits(jnp.where(jnp.arange(2) == 0, first, second))
+        arguments = *self.words, jnp.asarray(counter, jnp.uint32)
+        if current_target() != "native":
+            return Rng._of_words(*_threefry(*arguments))
+        # A CPU kernel has one result, so each word would repeat the hash. A complex number holds both.
+        packed = apart(_packed_threefry, "native")(*arguments)
+        return Rng._of_words(
+            *(lax.bitcast_convert_type(half, jnp.uint32) for half in (packed.real, packed.imag))
+        )
 
     def uniform(self, which: int = 0) -> Array:
         """The first (0) or second (1) of two independent numbers in [0, 1)."""
-        return (self.bits[which] >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
+        return (self.words[which] >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
 
     def __repr__(self) -> str:
         return f"Rng({self.bits!r})"
 
+    @classmethod
+    def _of_words(cls, *words: Any) -> "Rng":
+        rng = object.__new__(cls)
+        rng.words = words
+        return rng
 
-jax.tree_util.register_pytree_node(Rng, lambda rng: ((rng.bits,), None), lambda _, bits: Rng.of_bits(*bits))
+
+jax.tree_util.register_pytree_node(Rng, lambda rng: (rng.words, None), lambda _, words: Rng._of_words(*words))
+
+
+def _packed_threefry(first: Array, second: Array, counter: Array) -> Array:
+    return lax.complex(
+        *(lax.bitcast_convert_type(word, jnp.float32) for word in _threefry(first, second, counter))
+    )
 
 
 @jax.jit

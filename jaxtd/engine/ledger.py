@@ -78,16 +78,21 @@ class Ledger(NamedTuple):
             discounted_return=self.discounted_return.plus(self.discount * reward), discount=discount
         )
 
-    def after_episode(self, length: Array, next_action: Array) -> "Ledger":
-        """The ledger for a new episode, which opens with `next_action`."""
+    def after_episode(self, length: Array) -> "Ledger":
+        """The ledger for a new episode."""
         pairs = zip(self.last_episode, self.episode(length), strict=True)
         return self._replace(
             episode_reward=self.episode_reward and Sum.zero(),
             discounted_return=self.discounted_return and Sum.zero(),
             discount=None if self.discount is None else jnp.ones(()),
-            first_action=None if self.first_action is None else next_action,
             last_episode=Episode._make(None if old is None else new for old, new in pairs),
         )
+
+    def opened_with(self, action: Array, opening: ArrayLike) -> "Ledger":
+        """The ledger with `action` as the episode's first, if it is the `opening` one."""
+        if self.first_action is None:
+            return self
+        return self._replace(first_action=jnp.where(opening, action, self.first_action))
 
     def after_record(self) -> "Ledger":
         """The ledger for the steps up to the next record."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import pick, select
+from jaxtd.core.indexing import computed_once, pick, select, when
 from jaxtd.core.ordering import noting_reads
 from jaxtd.core.rng import Rng
 from jaxtd.engine import weighting
@@ -118,44 +118,41 @@ class Simulation(Part):
 
     def step(self, carry: Carry, draws: Draws) -> tuple[Carry, Transition]:
         """One step, and the transition that the learner saw."""
-        env, learner, world = self.env, self.learner, carry.world
-        outcome = env.step(world.env_state, world.action, draws.env)
-        env_state, reward = _like(world.env_state, outcome.state), jnp.asarray(outcome.reward, float)
-        terminated, length = jnp.asarray(outcome.terminated, bool), world.length + 1
-        over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.episode_limit)
-        transition = Transition(
-            observation=env.observe(world.env_state),
-            action=world.action,
-            reward=reward,
-            next_observation=env.observe(env_state),
-            terminated=terminated,
-            truncated=over & ~terminated,
-            clock=world.clock,
-            legal=env.legal(world.env_state),
-            next_legal=env.legal(env_state),
-        )
-        if not learner.controls:
-            transition = self._with_policies(transition, world.env_state, env_state)
+        world, transition = self._interact(carry.world, draws.env)
+        if self._learns_before_acting:
+            carry = self._learn(carry, world, transition, draws.learn)
+            return carry._replace(world=self._choose(world, carry.state, draws.act)), transition
+        world = self._choose(world, carry.state, draws.act)
+        transition = transition._replace(next_action=world.action)
+        return self._learn(carry, world, transition, draws.learn), transition
 
-        clock = later(world.clock, jnp.uint32(1))
-        if learner.controls and not learner.looks_ahead:
-            state = learner.learn(carry.state, transition, draws.learn)
-            action = self._act(state, env_state, clock, draws.act)
-        else:
-            action = self._act(carry.state, env_state, clock, draws.act)
-            transition = transition._replace(next_action=action)
-            state = learner.learn(carry.state, transition, draws.learn)
-        world = world._replace(
-            env_state=env_state,
-            action=action,
-            clock=clock,
-            length=length,
-            terminated=terminated,
-            over=over,
-            ledger=world.ledger.after_step(reward, env.default_gamma),
-        )
-        carry = carry._replace(world=world, state=_like(carry.state, state), scale=carry.scale.seeing(reward))
-        return carry, transition
+    def roll_on(self, carry: Carry, streams: Streams) -> Carry:
+        """`advance`, and `next_episode` where that is due, with no branch and a single choice of action.
+
+        A learner that looks ahead has chosen already in its episode's last step, so it opens the next
+        episode in a turn of its own. This is not for a learner that `defers`.
+        """
+        was_over, clock = carry.world.over, carry.world.clock
+        draws = streams.at(clock.step, clock.laps)
+        if not self.learner.controls:
+            carry = self.advance(carry, draws)
+            return when(carry.world.over, lambda carry: self.next_episode(carry, streams), carry)
+
+        def reopened(carry: Carry) -> Carry:
+            return when(carry.world.over, lambda carry: self._reopen(carry, streams), carry)
+
+        def choose(world: World, state: Any, opening: Array) -> World:
+            return self._choose(world, state, streams.to_act(opening, clock, world.clock.episode), opening)
+
+        world, transition = self._interact(carry.world, draws.env)
+        if self._learns_before_acting:
+            carry = reopened(self._learn(carry, world, transition, draws.learn))
+            return carry._replace(world=choose(carry.world, carry.state, world.over))
+        carry = reopened(carry)
+        world = choose(select(was_over, carry.world, world), carry.state, was_over)
+        transition = transition._replace(next_action=world.action)
+        carry = when(~was_over, lambda carry: self._learn(carry, carry.world, transition, draws.learn), carry)
+        return carry._replace(world=world)
 
     def backlog(self, carry: Carry) -> Array:
         """Updates that a deferring learner owes."""
@@ -172,28 +169,9 @@ class Simulation(Part):
 
     def next_episode(self, carry: Carry, streams: Streams) -> Carry:
         """Close the episode that is over, and open another."""
-        world, state = carry.world, _like(carry.state, self.learner.end_episode(carry.state))
-        snapshot = self._snapshot(world, state)
-        weighted = tuple(
-            ended and ended.with_episode(_score(metric, snapshot, r), world.length, snapshot.recent_steps)
-            for metric, r, ended in zip(self.metrics, carry.references, carry.weighted, strict=True)
-        )
-        clock = world.clock._replace(episode=world.clock.episode + 1)
-        env_state = self.env.restart(world.env_state, streams.reset.fold_in(clock.episode))
-        # Always the new state. But a start that `vmap` knows to be common would be read as a row across runs.
-        env_state = select(world.over, _like(world.env_state, env_state), world.env_state)
-        action = self._act(state, env_state, clock, streams.first_act.fold_in(clock.episode))
-        world = world._replace(
-            env_state=env_state,
-            action=action,
-            clock=clock,
-            length=jnp.int32(0),
-            over=jnp.bool_(False),
-            cut_episodes=world.cut_episodes + (~world.terminated).astype(jnp.int32),
-            longest_episode=jnp.maximum(world.longest_episode, world.length),
-            ledger=world.ledger.after_episode(world.length, action),
-        )
-        return carry._replace(world=world, state=state, weighted=weighted)
+        carry = self._reopen(carry, streams)
+        rng = streams.first_act.fold_in(carry.world.clock.episode)
+        return carry._replace(world=self._choose(carry.world, carry.state, rng, opening=True))
 
     def record_time(self, world: World) -> Array:
         """The episode or step after which the next record is taken."""
@@ -243,6 +221,72 @@ class Simulation(Part):
         snapshot = self._snapshot(world, carry.state)
         diverged = has_diverged(snapshot, carry.scale, horizon, self.budget.divergence_factor)
         return Ending(diverged, world.cut_episodes, world.clock, longest, self.learner.weights(carry.state))
+
+    @property
+    def _learns_before_acting(self) -> bool:
+        return self.learner.controls and not self.learner.looks_ahead
+
+    def _interact(self, world: World, rng: Rng) -> tuple[World, Transition]:
+        """The environment's part of a step."""
+        env = self.env
+        outcome = env.step(world.env_state, world.action, rng)
+        env_state, reward = _like(world.env_state, outcome.state), jnp.asarray(outcome.reward, float)
+        env_state = jax.tree.map(lambda x: computed_once(x) if x.dtype.kind == "f" else x, env_state)
+        terminated, length = jnp.asarray(outcome.terminated, bool), world.length + 1
+        over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.episode_limit)
+        transition = Transition(
+            observation=env.observe(world.env_state),
+            action=world.action,
+            reward=reward,
+            next_observation=env.observe(env_state),
+            terminated=terminated,
+            truncated=over & ~terminated,
+            clock=world.clock,
+            legal=env.legal(world.env_state),
+            next_legal=env.legal(env_state),
+        )
+        if not self.learner.controls:
+            transition = self._with_policies(transition, world.env_state, env_state)
+        return world._replace(
+            env_state=env_state,
+            clock=later(world.clock, jnp.uint32(1)),
+            length=length,
+            terminated=terminated,
+            over=over,
+            ledger=world.ledger.after_step(reward, env.default_gamma),
+        ), transition
+
+    def _learn(self, carry: Carry, world: World, transition: Transition, rng: Rng) -> Carry:
+        state = _like(carry.state, self.learner.learn(carry.state, transition, rng))
+        return carry._replace(world=world, state=state, scale=carry.scale.seeing(transition.reward))
+
+    def _choose(self, world: World, state: Any, rng: Rng, opening: Any = None) -> World:
+        """The world with the action to take next, which may be the one `opening` an episode."""
+        action = self._act(state, world.env_state, world.clock, rng)
+        ledger = world.ledger if opening is None else world.ledger.opened_with(action, opening)
+        return world._replace(action=action, ledger=ledger)
+
+    def _reopen(self, carry: Carry, streams: Streams) -> Carry:
+        """`next_episode`, up to the choice of its first action."""
+        world, state = carry.world, _like(carry.state, self.learner.end_episode(carry.state))
+        snapshot = self._snapshot(world, state)
+        weighted = tuple(
+            ended and ended.with_episode(_score(metric, snapshot, r), world.length, snapshot.recent_steps)
+            for metric, r, ended in zip(self.metrics, carry.references, carry.weighted, strict=True)
+        )
+        clock = world.clock._replace(episode=world.clock.episode + 1)
+        env_state = self.env.restart(world.env_state, streams.reset.fold_in(clock.episode))
+        world = world._replace(
+            # Always the new state. But a start that `vmap` knows to be common would be read as a row.
+            env_state=select(world.over, _like(world.env_state, env_state), world.env_state),
+            clock=clock,
+            length=jnp.int32(0),
+            over=jnp.bool_(False),
+            cut_episodes=world.cut_episodes + (~world.terminated).astype(jnp.int32),
+            longest_episode=jnp.maximum(world.longest_episode, world.length),
+            ledger=world.ledger.after_episode(world.length),
+        )
+        return carry._replace(world=world, state=state, weighted=weighted)
 
     def _act(self, state: Any, env_state: Any, clock: Clock, rng: Rng) -> Array:
         env, learner = self.env, self.learner

@@ -1,12 +1,15 @@
 """A seed's random numbers."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxtd.core.indexing import select
 from jaxtd.core.rng import Rng
+from jaxtd.schedules import Clock
 
 
 class Draws(NamedTuple):
@@ -31,11 +34,17 @@ class Streams(NamedTuple):
     def of(cls, seed: Array) -> "Streams":
         """The streams of `seed`."""
         drawn = jax.vmap(Rng.from_seed(seed).fold_in)(jnp.arange(len(cls._fields), dtype=jnp.uint32))
-        return cls(*map(Rng.of_bits, drawn.bits))
+        return cls(*(jax.tree.map(itemgetter(index), drawn) for index in range(len(cls._fields))))
 
     def at(self, step: Array, laps: Array | None = None) -> Draws:
         """The random numbers of one step. Each lap of the 32-bit counter reads streams of its own."""
-        streams = self.env, self.act, self.learn
-        return Draws(
-            *((rng if laps is None else Rng.of_bits(rng.bits ^ laps)).fold_in(step) for rng in streams)
-        )
+        return Draws(*(_on_lap(rng, laps).fold_in(step) for rng in (self.env, self.act, self.learn)))
+
+    def to_act(self, opening: Array, clock: Clock, episode: Array) -> Rng:
+        """In one hash, the draw for the action `opening` an episode, or else for the one after this step."""
+        stream = select(opening, self.first_act, _on_lap(self.act, clock.laps))
+        return stream.fold_in(jnp.where(opening, episode, clock.step))
+
+
+def _on_lap(stream: Rng, laps: Array | None) -> Rng:
+    return stream if laps is None else jax.tree.map(lambda word: word ^ laps, stream)

@@ -59,11 +59,11 @@ class FiniteMDP(Env):
         return self.layout
 
     def reset(self, rng: Rng) -> Array:
-        return pick(self.samplers["start_states"], draw(self.samplers["start"], (), rng.bits[0]))
+        return pick(self.samplers["start_states"], draw(self.samplers["start"], (), rng.words[0]))
 
     def step(self, state: Array, action: Array, rng: Rng) -> Outcome:
         _, actions, outcomes = self.reward.shape
-        outcome = draw(self.samplers["outcome"], (state, action), rng.bits[0])
+        outcome = draw(self.samplers["outcome"], (state, action), rng.words[0])
         index = (state * actions + action) * outcomes + outcome
         arrival, reward = pick(self.samplers["arrival"], index), pick(self.reward.ravel(), index)
         if self.reward_noise is not None:
@@ -79,7 +79,7 @@ class FiniteMDP(Env):
 
     def follow(self, state: Array, rng: Rng, behaviour: bool = False) -> Array:
         bounds = self.samplers["behaviour" if behaviour else "target"]
-        return draw(bounds, (jnp.asarray(state),), rng.bits[0])
+        return draw(bounds, (jnp.asarray(state),), rng.words[0])
 
     @property
     def default_gamma(self) -> float:

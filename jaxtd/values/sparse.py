@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import Index, Store, pick
+from jaxtd.core.indexing import Index, Store, computed_once, pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.parts import integer
@@ -111,7 +111,7 @@ class Tiles(Bounded, Partitions):
         hashed = room < self._side**space.dimensions
         # A cell is a number whose digits are its tiles. In a large base it wraps round, which starts a hash.
         cell, base = (jnp.asarray(tilings), _GOLDEN) if hashed else (jnp.zeros_like(tilings), self._side)
-        for dimension, coordinate in enumerate(fine):
+        for dimension, coordinate in enumerate(map(computed_once, fine)):
             offsets = tilings * (2 * dimension + 1) % self.tilings
             cell = cell * base + (coordinate.astype(jnp.uint32) + offsets) // self.tilings
         return (_scrambled(cell) % room if hashed else cell).astype(jnp.int32)

@@ -18,7 +18,7 @@ OPTIONS: dict[str, Any] = {
     # Library calls for reductions cannot stand inside a native function.
     "xla_cpu_experimental_ynn_fusion_type": "",
     # Nor can work that is shared among threads.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
     "xla_cpu_prefer_vector_width": 512,
 }
 # Do not add xla_cpu_copy_insertion_use_region_analysis: on JAX 0.10 and 0.11 it miscompiles nested loops.

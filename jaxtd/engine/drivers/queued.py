@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxtd.core.indexing import Store, Target, pick, when
+from jaxtd.core.indexing import Store, Target, pick, when, write_each
 from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
 from jaxtd.engine.drivers import native, sizing
 from jaxtd.engine.drivers.alone import Chunk, once_if, run_alone
@@ -104,7 +104,10 @@ class _Working:
             queue = self._each(lambda q: ~q.slots.busy & (q.begun < self.batch.wanted), self._begin, state[0])
             state = queue, state[1]
             if self.width > 1:
-                state = lax.while_loop(self._can_step_together, self._step_together, state)
+                crowded = self._is_crowded(queue)
+                state = lax.while_loop(
+                    lambda s: crowded & self._can_step_together(s), self._step_together, state
+                )
             return self._each(self._is_left_alone, self._run_alone, state)
 
         return lax.while_loop(go_on, one_round, (queue, Chunk.blank(steps)))[0]
@@ -117,12 +120,17 @@ class _Working:
 
     def _must_stop(self, slots: Slot) -> Array:
         """Which slots cannot take another step before something is done for them."""
-        world = slots.carry.world
-        return slots.busy & (world.over | self.simulation.is_due(world) | self.simulation.is_finished(world))
+        simulation, world = self.simulation, slots.carry.world
+        stopped = simulation.is_finished(world)
+        if simulation.defers or self.width == 1:
+            stopped |= world.over
+        if self.width == 1 or not simulation.measures_quickly:
+            stopped |= simulation.is_due(world)
+        return slots.busy & stopped
 
     def _can_step_together(self, state: State) -> Array:
         queue, chunk = state
-        return self._is_crowded(queue) & (chunk.steps_left > 0) & ~self._must_stop(queue.slots).any()
+        return (chunk.steps_left > 0) & ~_any(self._must_stop(queue.slots))
 
     def _is_left_alone(self, state: State) -> Array:
         queue, chunk = state
@@ -168,9 +176,6 @@ class _Working:
         def advance(simulation: Simulation, carry: Carry, streams: Streams) -> Carry:
             return simulation.advance(carry, streams.at(carry.world.clock.step, carry.world.clock.laps))
 
-        def close(simulation: Simulation, carry: Carry, streams: Streams) -> Carry:
-            return when(carry.world.over, lambda carry: simulation.next_episode(carry, streams), carry)
-
         def count_record(simulation: Simulation, carry: Carry, _: Streams) -> Carry:
             return when(simulation.is_due(carry.world), simulation.next_record, carry)
 
@@ -181,19 +186,14 @@ class _Working:
             )
             rows = jnp.where(slots.busy & simulation.is_due(carry.world), slots.row, self.batch.shape.rows)
 
-            def write(index: Array, records: Store) -> Store:
-                place, entry = jax.tree.map(
-                    lambda x: pick(x, index), ((rows, carry.world.recorded), measured)
-                )
-                return records.set(place, entry)
+            written = jax.tree.map(
+                lambda a, e: write_each(a, e, (rows, carry.world.recorded)), records.value, measured
+            )
+            return in_every_slot(count_record, carry), Store(written)
 
-            return in_every_slot(count_record, carry), lax.fori_loop(0, self.width, write, records)
-
-        carry = in_every_slot(advance, slots.carry)
-        if not simulation.defers:
-            carry = once_if(lambda c: c.world.over.any(), lambda c: in_every_slot(close, c), carry)
+        carry = in_every_slot(advance if simulation.defers else Simulation.roll_on, slots.carry)
         if simulation.measures_quickly:
-            carry, records = once_if(lambda r: simulation.is_due(r[0].world).any(), record, (carry, records))
+            carry, records = once_if(lambda r: _any(simulation.is_due(r[0].world)), record, (carry, records))
         chunk = chunk._replace(steps_left=chunk.steps_left - self.width // GAIN_TOGETHER)
         return queue._replace(slots=slots._replace(carry=carry), records=records), chunk
 
@@ -215,3 +215,8 @@ class _Working:
         return lax.while_loop(lambda s: s[1] < self.width, lambda s: with_next(visit(*s)), with_next(state))[
             0
         ]
+
+
+def _any(flags: Array) -> Array:
+    """A sum of integers is vector work, where `any` takes the flags one by one."""
+    return flags.sum(dtype=jnp.int32) > 0
