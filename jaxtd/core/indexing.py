@@ -2,23 +2,20 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.typing import ArrayLike
+
+from jaxtd.core.compiling import Target, apart, current_target
 
 Index = tuple[ArrayLike, ...]
 State = TypeVar("State")
-Target = Literal["cpu", "native", "accelerator"]  # "native" is a CPU, inside one native function.
-_target: ContextVar[Target | None] = ContextVar("target", default=None)
 WRITES_A_TURN = 8
 
 
@@ -128,27 +125,12 @@ def write_each(array: Array, entries: Array, index: Index) -> Array:
     return rows.reshape(array.shape)
 
 
-@contextmanager
-def compiling_for(target: Target) -> Iterator[None]:
-    """Trace reads and writes in the form that `target` needs, whatever the default backend is."""
-    token = _target.set(target)
-    try:
-        yield
-    finally:
-        _target.reset(token)
-
-
 def _read(array: Array, index: Index, length: int) -> Array:
     return _reader(length, current_target())(array, index)
 
 
 def _write(array: Array, entry: Array, index: Index) -> Array:
     return _writer(current_target())(array, entry, index)
-
-
-def current_target() -> Target:
-    """What is being compiled for."""
-    return _target.get() or ("cpu" if jax.default_backend() == "cpu" else "accelerator")
 
 
 @functools.cache
@@ -161,7 +143,7 @@ def _reader(length: int, target: Target) -> Callable[..., Array]:
         return block.reshape(sizes[len(index) - 1 :])
 
     def gather(size: int, axes: Any, array: Array, index: Index) -> Array:
-        if target == "native" and axes[0] is not None:
+        if target in ("native", "fused") and axes[0] is not None:
             places = _flat(array, (np.arange(size), *index))
             array, index, axes = array.reshape(-1, *array.shape[1 + len(index) :]), (places,), (None, (0,))
         return apart(jax.vmap(read, axes), target)(array, index)
@@ -186,26 +168,6 @@ def _writer(target: Target) -> Callable[..., Array]:
         return write_each(array, entry, (np.arange(size), *index))
 
     return _batchable(write, scatter, target)
-
-
-def apart(function: Callable[..., Array], target: Target) -> Callable[..., Array]:
-    """`function`, which a CPU's compiler may not fuse with its neighbours.
-
-    Fused, a read may be repeated after a write, which then needs a copy of the array, and a write becomes a
-    comparison at every entry.
-    """
-    if target == "accelerator":
-        return function
-    return lambda *arguments: set_xla_metadata(jax.jit(function)(*arguments), inlineable="false")
-
-
-def computed_once(value: Array) -> Array:
-    """`value`, kept in memory. A CPU's compiler would work it out again for everything that uses it."""
-    return apart(_same, "native")(value) if current_target() == "native" else value
-
-
-def _same(value: Array) -> Array:
-    return value
 
 
 def _batchable(plain: Callable[..., Array], each_own: Callable[..., Array], target: Target) -> Any:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxtd.core.indexing import current_target
+from jaxtd.core.compiling import batched_results, current_target
 
 T = TypeVar("T")
 
@@ -51,24 +51,6 @@ def repeat_while(condition: Callable[[T], Array], change: Callable[[T], T], carr
         return jax.tree.unflatten(structure, first), jax.tree.unflatten(structure, laned)
 
     return loop(carry)
-
-
-def batched_results(function: Callable[[Any], list[Array]], leaves: Any, axes: Any, size: int) -> list[bool]:
-    """Which of the results of `function(leaves)` have a batch, under `vmap` along `axes`."""
-    found: list[bool] = []
-
-    @custom_vmap
-    def report(lane: Array, results: list[Array]) -> Array:
-        return lane
-
-    @report.def_vmap
-    def _(size: int, batched: list[Any], lane: Array, results: list[Array]) -> tuple[Array, bool]:
-        found.extend(batched[1])
-        return lane, True
-
-    mapped = jax.vmap(lambda lane, leaves: report(lane, function(leaves)), (0, axes))
-    jax.eval_shape(mapped, jnp.zeros(size), leaves)
-    return found
 
 
 @custom_vmap

@@ -8,7 +8,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import apart, current_target, select
+from jaxtd.core.compiling import apart, current_target
+from jaxtd.core.indexing import select
 
 _GENERATOR = "threefry2x32"  # Named, so that a user's default generator cannot change a run.
 _ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)

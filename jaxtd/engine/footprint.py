@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxtd.core.indexing import Target, compiling_for
+from jaxtd.core.compiling import Target, compiling_for
 from jaxtd.engine.simulation import Simulation
 from jaxtd.engine.streams import Streams
 from jaxtd.identity import tracing_as

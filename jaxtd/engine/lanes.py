@@ -15,8 +15,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
 
+from jaxtd.core.compiling import batched_results
 from jaxtd.core.indexing import select
-from jaxtd.core.loops import batched_results
 from jaxtd.engine.simulation import Carry, Simulation
 from jaxtd.engine.streams import Streams
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxtd.core.indexing import Target, compiling_for
+from jaxtd.core.compiling import Target, compiling_for
 from jaxtd.engine.batch import Batch, Shape, Varies
 from jaxtd.engine.drivers.base import CannotAdvanceTogetherError, Compiled, Driver
 from jaxtd.engine.lanes import Form

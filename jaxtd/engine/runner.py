@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxtd.core.indexing import Target
+from jaxtd.core.compiling import Target
 from jaxtd.engine.batch import Output
 from jaxtd.engine.blocks import Block, Finished
 from jaxtd.engine.budget import Budget

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import computed_once, pick, select, when
+from jaxtd.core.compiling import computed_once
+from jaxtd.core.indexing import pick, select, when
 from jaxtd.core.ordering import noting_reads
 from jaxtd.core.rng import Rng
 from jaxtd.engine import weighting

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
+from jaxtd.core.compiling import read_together
 from jaxtd.core.indexing import Index, Store
 from jaxtd.learners.optimizers import Optimizer
 from jaxtd.parts import Part, field
@@ -215,7 +216,7 @@ class Estimate(Part):
         return read(self.stored)
 
     def _sum(self, vector: Vector, observation: Array, output: Index) -> Array:
-        return reduce(add, [vector(at(entry)).astype(float) for entry in self._entries(observation, output)])
+        return self._total(vector, [at(entry) for entry in self._entries(observation, output)])
 
     def _sums(self, vector: Vector, observation: Array) -> Array:
         """`_sum` for every output."""
@@ -223,10 +224,13 @@ class Estimate(Part):
             return self._sum(vector, observation, ())
         if self.shape is None or self.shape[1:] != self.outputs:
             return jnp.stack([self._sum(vector, observation, (action,)) for action in range(*self.outputs)])
-        spans = [
-            methodcaller("get_span", *first, *self.outputs) for first in self._entries(observation, (0,))
-        ]
-        return reduce(add, [vector(span).astype(float) for span in spans])
+        firsts = self._entries(observation, (0,))
+        return self._total(vector, [methodcaller("get_span", *first, *self.outputs) for first in firsts])
+
+    def _total(self, vector: Vector, reads: list[Read]) -> Array:
+        if len(reads) == 1:
+            return vector(reads[0]).astype(float)
+        return read_together(lambda: reduce(add, [vector(read).astype(float) for read in reads]))
 
     def _entries(self, observation: Array, output: Index) -> list[Index]:
         assert self.shape is not None

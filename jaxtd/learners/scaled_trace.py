@@ -1,48 +1,51 @@
 """A trace over sparse features whose step costs what it touches, however many weights there are.
 
 The trace is kept as z = c · y, so that decaying it changes the number c alone. Moving the weights along it
-changes a number too, which each weight collects when it is next visited. Once c has drifted far from 1, it is
-folded into the entries that are still alive.
+adds to a total, of which weight i is owed yᵢ · (total − paidᵢ) until its next visit. Once c has drifted far
+from 1, it is folded into y, and every weight is paid.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.core.indexing import Index, Store, current_target, when
+from jaxtd.core.compiling import current_target, read_together
+from jaxtd.core.indexing import Index, Store, when
 from jaxtd.core.loops import in_any_lane, own_turn, repeat_while
 from jaxtd.core.ordering import after, after_noted, noted
 from jaxtd.learners.estimate import Estimate, Gradient, Read, added_at, at, compensated_sum, held_in
 from jaxtd.schedules import Clock, counts_visits
 
+FEWEST_WEIGHTS = 128  # With fewer, passing over them all at every step is as fast.
+MOST_SWEPT = 400  # weights for each active one, up to which a fold passes over all rather than keep a list
 FOLD_BELOW = 2.0**-6  # With a smaller c, what the weights are owed would lose digits.
 RESCALE_BELOW = 2.0**-40  # for the second weights, which only have to stay in range
-FEWEST_WEIGHTS = 128  # With fewer, passing over them all is as fast.
 
 
-class Owed(NamedTuple):
-    """Steps along the trace that a vector does not hold yet: its entry i is owed yᵢ · (total − paidᵢ)."""
+class Cells(NamedTuple):
+    """What is kept for each weight: as stores, or as read from them. `None` is what a method does without."""
 
-    total: Array
-    paid: Store
+    unscaled: Any  # y
+    paid: Any
+    paid_by_visits: Any  # the same for steps before the weight's own α, where that follows its visits
+    second: Any  # GTD's h, before its scale
+    second_remainder: Any
+    second_paid: Any
+    is_listed: Any
+    weight: Any = None  # These two are the estimate's own stores.
+    remainder: Any = None
 
-    @classmethod
-    def nothing(cls, zeros: Array) -> "Owed":
-        """No steps."""
-        return cls(jnp.zeros(()), Store(zeros))
 
-    def plus(self, step: ArrayLike) -> "Owed":
-        """With one more step along y."""
-        return self._replace(total=self.total + step)
+class Totals(NamedTuple):
+    """The steps along y since the last fold."""
 
-    def collect(self, entry: Index, restart: bool) -> tuple["Owed", Array]:
-        """An entry takes the steps that it is owed. With `restart`, the total is about to be 0 again."""
-        paid = self.paid.get(*entry)
-        return self._replace(
-            paid=self.paid.set(entry, after(0.0 if restart else self.total, paid))
-        ), self.total - paid
+    plain: Array
+    by_visits: Array | None
+    second: Array | None
 
 
 class Live(NamedTuple):
@@ -50,16 +53,12 @@ class Live(NamedTuple):
 
     entries: Store  # with a spare place at the end
     length: Array
-    is_listed: Store
     least_mark: Array  # the smallest scale that was added, against which an entry is negligible
 
 
 class Second(NamedTuple):
-    """GTD's second weights, h = scale · (stored + owed), with the inner products that would cost a pass."""
+    """The scale of GTD's second weights, and the inner products that would otherwise cost a pass."""
 
-    stored: Store
-    remainder: Store | None
-    owed: Owed
     scale: Array
     scale_remainder: Array | None
     dot_trace: Array  # zᵀh
@@ -78,11 +77,10 @@ class Fold(NamedTuple):
 class ScaledTrace(Estimate):
     """An estimate with a trace, for a sparse representation without an optimizer."""
 
-    unscaled: Store  # y
     scale: Array  # c
-    live: Live
-    owed: Owed
-    owed_by_visits: Owed | None  # before each weight's own α, where that follows its visits
+    cells: Cells
+    totals: Totals
+    live: Live | None
     second: Second | None
 
     @staticmethod
@@ -93,26 +91,25 @@ class ScaledTrace(Estimate):
         return len(estimate.stored.value) >= FEWEST_WEIGHTS
 
     @classmethod
-    def of(cls, estimate: Estimate, second: bool) -> Self:
-        """`estimate`, with an empty trace."""
-        zeros, zero, one = jnp.zeros_like(estimate.stored.value), jnp.zeros(()), jnp.ones(())
-        places, unlisted = jnp.zeros(len(zeros) + 1, jnp.int32), jnp.zeros(len(zeros), jnp.uint8)
-        rest, scale_rest = (Store(zeros), zero) if estimate.compensated else (None, None)
+    def of(cls, estimate: Estimate, second: bool, active: int) -> Self:
+        """`estimate`, with an empty trace. An observation has `active` of its weights."""
+        size, zero, one = len(estimate.stored.value), jnp.zeros(()), jnp.ones(())
+        zeros, lists = Store(jnp.zeros(size)), size > MOST_SWEPT * active
+        by_visits, compensated = counts_visits(estimate.alpha), second and estimate.compensated
+        wanted = True, True, by_visits, second, compensated, second
+        cells = [zeros if needed else None for needed in wanted]
         return cls.unchecked(
             **vars(estimate),
-            unscaled=Store(zeros),
             scale=one,
-            live=Live(Store(places), jnp.int32(0), Store(unlisted), one),
-            owed=Owed.nothing(zeros),
-            owed_by_visits=Owed.nothing(zeros) if counts_visits(estimate.alpha) else None,
-            second=Second(Store(zeros), rest, Owed.nothing(zeros), one, scale_rest, zero, zero)
-            if second
-            else None,
+            cells=Cells._make([*cells, Store(jnp.zeros(size, jnp.uint8)) if lists else None, None, None]),
+            totals=Totals(zero, zero if by_visits else None, zero if second else None),
+            live=Live(Store(jnp.zeros(size + 1, jnp.int32)), jnp.int32(0), one) if lists else None,
+            second=Second(one, zero if compensated else None, zero, zero) if second else None,
         )
 
     @property
     def weights(self) -> Array:
-        return self._weight(lambda store: store.value).reshape(self.shape)
+        return self._weight(_whole).reshape(self.shape)
 
     def with_weights(self, weights: Any) -> Self:
         return Estimate.with_weights(self._folded(True), weights)
@@ -131,29 +128,32 @@ class ScaledTrace(Estimate):
         return self.evolve(scale=self.scale * factor, second=second)
 
     def add_to_trace(self, observation: Array, output: Index = (), scale: ArrayLike = 1.0) -> Self:
-        size, least = jnp.abs(scale), self.live.least_mark
-        live = self.live._replace(least_mark=jnp.where((size > 0) & (size < least), size, least))
+        size, live = jnp.abs(scale), self.live
+        if live:
+            live = live._replace(
+                least_mark=jnp.where((size > 0) & (size < live.least_mark), size, live.least_mark)
+            )
         return self.evolve(live=live)._marked(observation, output, scale, replacing=False)
 
     def replace_in_trace(self, observation: Array, output: Index = ()) -> Self:
         return self._marked(observation, output, 1.0, replacing=True)
 
     def trace_dot(self, observation: Array, output: Index = ()) -> Array:
-        return noted(self.scale * self._sum(held_in(self.unscaled), observation, output))
+        return noted(self.scale * self._sum(held_in(self.cells.unscaled), observation, output))
 
     def update_traced(self, clock: Clock, error: ArrayLike, *terms: Gradient) -> Self:
-        if self.owed_by_visits:
-            moved = self.evolve(owed_by_visits=self.owed_by_visits.plus(error * self.scale))
-        else:
-            moved = self.evolve(owed=self.owed.plus(self._alpha(clock) * error * self.scale))
+        by_visits = self.totals.by_visits is not None
+        moved = (
+            self._along("by_visits", error) if by_visits else self._along("plain", self._alpha(clock) * error)
+        )
         for scale, observation, output in terms:
             entries = self._entries(observation, output)
-            alphas = [self._own_alpha(at(e)) if self.owed_by_visits else self._alpha(clock) for e in entries]
+            alphas = [self._own_alpha(at(entry)) if by_visits else self._alpha(clock) for entry in entries]
             moved = moved._add_at(entries, [alpha * scale for alpha in alphas])
         return moved
 
     def add_to_weights(self, of_trace: ArrayLike, *terms: Gradient) -> Self:
-        moved = self.evolve(owed=self.owed.plus(of_trace * self.scale))
+        moved = self._along("plain", of_trace)
         for scale, observation, output in terms:
             entries = self._entries(observation, output)
             moved = moved._add_at(entries, [jnp.asarray(scale)] * len(entries))
@@ -167,7 +167,7 @@ class ScaledTrace(Estimate):
     def second_dot(self, observation: Array, output: Index = ()) -> Array:
         if self.second is None:
             return super().second_dot(observation, output)
-        return noted(self.second.scale * self._sum(self._second_weight, observation, output))
+        return noted(self._sum(self._second_weight, observation, output))
 
     def trace_dot_second(self) -> Array:
         return super().trace_dot_second() if self.second is None else self.second.dot_trace
@@ -175,153 +175,206 @@ class ScaledTrace(Estimate):
     def update_second(
         self, step: ArrayLike, error: ArrayLike, *terms: Gradient, leak: ArrayLike | None = None
     ) -> Self:
-        if self.second is None:
+        moved = self if leak is None or self.second is None else self._shrunk(jnp.multiply(step, leak))
+        if moved.second is None:
             return super().update_second(step, error)
-        second = self.second if leak is None else _shrunk(self.second, jnp.multiply(step, leak))
-        along = jnp.multiply(step, error)
+        second, cells, along = moved.second, moved.cells, jnp.multiply(step, error)
         dot_trace = second.dot_trace + along * second.trace_squared
-        second = second._replace(owed=second.owed.plus(along * self.scale / second.scale))
         for scale, observation, output in terms:
             entries, increment = self._entries(observation, output), jnp.multiply(step, scale)
             dot_trace += increment * self.trace_dot(observation, output)
-            second = _added_at(second, entries, [increment / second.scale] * len(entries))
-        return self.evolve(second=second._replace(dot_trace=dot_trace))
+            increments = [increment / second.scale] * len(entries)
+            stored, remainder = added_at(cells.second, cells.second_remainder, entries, increments)
+            cells = cells._replace(second=stored, second_remainder=remainder)
+        moved = moved._along("second", along / second.scale)
+        return moved.evolve(cells=cells, second=second._replace(dot_trace=dot_trace))
+
+    def _along(self, total: str, step: ArrayLike) -> Self:
+        """With one of the totals moved by step · z."""
+        more = {total: getattr(self.totals, total) + step * self.scale}
+        return self.evolve(totals=self.totals._replace(**more))
 
     def _weight(self, read: Read) -> Array:
-        if self.summed:
-            return read(self.stored)
-        steps = self.owed.total - read(self.owed.paid)
-        if rated := self.owed_by_visits:
-            steps += self._own_alpha(read) * (rated.total - read(rated.paid))
-        return read(self.stored) + read(self.unscaled) * steps
+        return read(self.stored) if self.summed else read(self.stored) + self._owed(read)
 
-    def _second_weight(self, read: Read) -> Array:
-        """The second weights, before their scale."""
-        assert self.second is not None
-        owed = self.second.owed
-        return read(self.second.stored) + read(self.unscaled) * (owed.total - read(owed.paid))
+    def _owed(self, read: Read) -> Array:
+        steps = self.totals.plain - read(self.cells.paid)
+        if self.totals.by_visits is not None:
+            steps += self._own_alpha(read) * (self.totals.by_visits - read(self.cells.paid_by_visits))
+        return read(self.cells.unscaled) * steps
 
     def _own_alpha(self, read: Read) -> Array:
         """Each weight keeps the step size of its latest visit for as long as its trace lasts."""
         assert self.visits is not None
         return self._alpha(Clock(jnp.uint32(0), jnp.uint32(0)), jnp.maximum(read(self.visits), 1) - 1)
 
-    def _count(self, observation: Array, output: Index) -> Self:
-        paid = self
-        for entry in self._entries(observation, output) if self.owed_by_visits else ():
-            # A visit changes the weight's α, which must not reach what it is already owed.
-            paid = paid._paid(entry, paid.unscaled.get(*entry), restart=False)
-        return Estimate._count(paid, observation, output)
+    def _second_weight(self, read: Read) -> Array:
+        assert self.second is not None
+        return self.second.scale * (read(self.cells.second) + self._second_owed(read))
 
-    def _paid(self, entry: Index, unscaled: Array, restart: bool) -> Self:
-        """The estimate once an entry, whose y is `unscaled`, holds all that it was owed."""
-        (owed, steps), rated, second = self.owed.collect(entry, restart), self.owed_by_visits, self.second
-        if rated:
-            rated, more = rated.collect(entry, restart)
-            steps += self._own_alpha(at(entry)) * more
-        if second:
-            second_owed, second_steps = second.owed.collect(entry, restart)
-            second = _added_at(second, [entry], [unscaled * second_steps])._replace(owed=second_owed)
-        return self._add_at([entry], [unscaled * steps]).evolve(
-            owed=owed, owed_by_visits=rated, second=second
+    def _second_owed(self, read: Read) -> Array:
+        return read(self.cells.unscaled) * (self.totals.second - read(self.cells.second_paid))
+
+    def _paid(self, read: Read) -> Cells:
+        """The cells that `read` picks out, once their weights hold all that they were owed."""
+        cells, (plain, by_visits, second) = self.cells, self.totals
+        weight, remainder = self._add(
+            read(self.stored), self.remainder and read(self.remainder), self._owed(read)
         )
+        sums = None, None
+        if second is not None:
+            rest = cells.second_remainder and read(cells.second_remainder)
+            sums = compensated_sum(read(cells.second), rest, self._second_owed(read))
+        return Cells(read(cells.unscaled), plain, by_visits, *sums, second, None, weight, remainder)
+
+    def _written(self, new: Cells, write: Callable[[Store, Any], Store]) -> Self:
+        """The estimate after `write(store, value)` for each of the `new` values that is not `None`."""
+        stores = self.cells._replace(weight=self.stored, remainder=self.remainder)
+        cells = Cells._make(
+            old if value is None else write(old, value) for old, value in zip(stores, new, strict=True)
+        )
+        own = cells._replace(weight=None, remainder=None)
+        return self.evolve(stored=cells.weight, remainder=cells.remainder, cells=own)
+
+    def _set(self, entries: list[Index], cells: list[Cells]) -> Self:
+        changed = self
+        for entry, new in zip(entries, cells, strict=True):
+            changed = changed._written(new, lambda store, value, entry=entry: store.set(entry, value))  # type: ignore[misc]
+        return changed
+
+    def _count(self, observation: Array, output: Index) -> Self:
+        if self.totals.by_visits is None:
+            return super()._count(observation, output)
+        # A visit changes the weight's α, which must not reach what it is already owed.
+        entries = self._entries(observation, output)
+        paid = self._set(entries, read_together(lambda: [self._paid(at(entry)) for entry in entries]))
+        return Estimate._count(paid, observation, output)
 
     def _marked(self, observation: Array, output: Index, mark: ArrayLike, replacing: bool) -> Self:
         """With `mark` added to z at the active features, or put there. That counts as their visit."""
-        size = jnp.abs(self.scale)
+        size, entries = jnp.abs(self.scale), self._entries(observation, output)
         # Every store passes through the fold's loop, so only that loop needs to wait for the step's reads.
-        marked = self.evolve(owed=self.owed._replace(total=after_noted(self.owed.total)))
-        marked = marked._folded((size < FOLD_BELOW) | (size > 1 / FOLD_BELOW))
-        scale = marked.scale
-        for entry in self._entries(observation, output):
-            old, (entries, count, is_listed, least_mark) = marked.unscaled.get(*entry), marked.live
-            new = after(mark / scale, old) if replacing else old + mark / scale
-            if second := marked.second:
-                rise = scale * (new - old)
-                second = second._replace(
-                    dot_trace=second.dot_trace + rise * second.scale * marked._second_weight(at(entry)),
-                    trace_squared=second.trace_squared + rise * (2 * scale * old + rise),
+        old = self.evolve(totals=self.totals._replace(plain=after_noted(self.totals.plain)))
+        old = old._folded((size < FOLD_BELOW) | (size > 1 / FOLD_BELOW))
+        live, second, unscaled_mark = old.live, old.second, mark / old.scale
+
+        def marked(read: Read) -> tuple[Cells, Any, Any]:
+            cells = old._paid(read)
+            new = cells._replace(unscaled=unscaled_mark if replacing else cells.unscaled + unscaled_mark)
+            was_listed, rises = live and read(old.cells.is_listed), None
+            if second:
+                before, rise = old.scale * cells.unscaled, old.scale * (new.unscaled - cells.unscaled)
+                rises = rise * old._second_weight(read), rise * (2 * before + rise)
+            return new._replace(is_listed=live and was_listed | 1), was_listed, rises
+
+        cells, listings, rises = zip(
+            *read_together(lambda: [marked(at(entry)) for entry in entries]), strict=True
+        )
+        for entry, was_listed, rise in zip(entries, listings, rises, strict=True):
+            if live:
+                live = live._replace(
+                    entries=live.entries.set((live.length,), *entry), length=live.length + 1 - was_listed
                 )
-            marked, was_listed = (
-                marked.evolve(second=second)._paid(entry, old, restart=False),
-                is_listed.get(*entry),
-            )
-            is_listed = is_listed.set(entry, was_listed | 1)
-            live = Live(entries.set((count,), *entry), count + (1 - was_listed), is_listed, least_mark)
-            marked = marked.evolve(unscaled=marked.unscaled.set(entry, new), live=live)
-        return Estimate._count(marked, observation, output)
+            if second:
+                second = second._replace(
+                    dot_trace=second.dot_trace + rise[0], trace_squared=second.trace_squared + rise[1]
+                )
+        return Estimate._count(
+            old._set(entries, list(cells)).evolve(live=live, second=second), observation, output
+        )
 
     def _folded(self, due: ArrayLike, clearing: bool = False) -> Self:
         """If `due`, the same estimate with c = 1, nothing owed, and without the entries that have faded."""
-        count, zero = self.live.length, jnp.int32(0)
-        due = in_any_lane(jnp.asarray(due), count)
+        zero, due = jnp.int32(0), jnp.asarray(due)
+        due = in_any_lane(due, self.live.length) if self.live else due
 
         def fold_next(fold: Fold) -> Fold:
-            kept, estimate = when(
-                own_turn(fold.place < fold.end),
-                lambda now: now[1]._folded_at(fold.place, now[0], clearing),
-                (fold.kept, fold.estimate),
-            )
-            return Fold(fold.place + 1, fold.end, kept, estimate)
+            def change(now: tuple[Array, Self]) -> tuple[Array, Self]:
+                kept, estimate = now
+                return (
+                    estimate._folded_at(fold.place, kept, clearing)
+                    if estimate.live
+                    else (kept, estimate._swept())
+                )
 
-        start = Fold(zero, jnp.where(due, count, 0), zero, self)
+            mine = own_turn(fold.place < fold.end)
+            return Fold(fold.place + 1, fold.end, *when(mine, change, (fold.kept, fold.estimate)))
+
+        start = Fold(
+            zero, jnp.where(due, self.live.length if self.live else 1, 0).astype(jnp.int32), zero, self
+        )
         _, _, kept, folded = repeat_while(lambda fold: fold.place < fold.end, fold_next, start)
-
-        def restarted(owed: Owed) -> Owed:
-            return owed._replace(total=jnp.where(due, 0.0, owed.total))
-
         return folded.evolve(
             scale=jnp.where(due, 1.0, self.scale),
-            live=folded.live._replace(length=jnp.where(due, kept, count)),
-            owed=restarted(folded.owed),
-            owed_by_visits=folded.owed_by_visits and restarted(folded.owed_by_visits),
-            second=folded.second and folded.second._replace(owed=restarted(folded.second.owed)),
+            totals=jax.tree.map(lambda total: jnp.where(due, 0.0, total), self.totals),
+            live=folded.live and folded.live._replace(length=jnp.where(due, kept, folded.live.length)),
         )
 
     def _folded_at(self, place: Array, kept: Array, clearing: bool) -> tuple[Array, Self]:
         """Fold one live entry. Unless it has faded, it joins the `kept` ones at the start of the list."""
         live = self.live
+        assert live is not None
         entry = (live.entries.get(place),)
-        old = self.unscaled.get(*entry)
-        paid = self._paid(entry, old, restart=True)
-        # A weight near 0 still shows a faint trace, and the derivative at λ = 0 needs one that has just gone.
-        rounding = jnp.finfo(old.dtype).eps / 2 * jnp.minimum(jnp.abs(paid.stored.get(*entry)), 1.0)
-        is_visible = jnp.abs(old) * jnp.maximum(jnp.abs(self.scale), FOLD_BELOW) > rounding * live.least_mark
-        stays = jnp.bool_(False) if clearing else in_any_lane(is_visible, live.length)
-        live = live._replace(
-            entries=live.entries.set((kept,), *entry), is_listed=live.is_listed.set(entry, stays)
-        )
-        unscaled = self.unscaled.set(entry, after(jnp.where(stays, self.scale * old, 0.0), old))
-        return kept + stays, paid.evolve(unscaled=unscaled, live=live)
 
+        def folded() -> Cells:
+            cells = _restarted(self._paid(at(entry)), jnp.zeros(()))
+            # A weight near 0 still shows a faint trace, and the derivative at λ = 0 needs one just gone.
+            rounding = jnp.finfo(self.scale.dtype).eps / 2 * jnp.minimum(jnp.abs(cells.weight), 1.0)
+            size = jnp.abs(cells.unscaled) * jnp.maximum(jnp.abs(self.scale), FOLD_BELOW)
+            stays = (
+                jnp.bool_(False) if clearing else in_any_lane(size > rounding * live.least_mark, live.length)
+            )
+            return cells._replace(
+                unscaled=jnp.where(stays, self.scale * cells.unscaled, 0.0), is_listed=stays
+            )
 
-def _added_at(second: Second, entries: list[Index], increments: list[Array]) -> Second:
-    stored, remainder = added_at(second.stored, second.remainder, entries, increments)
-    return second._replace(stored=stored, remainder=remainder)
+        cells = read_together(folded)
+        listed = live._replace(entries=live.entries.set((kept,), *entry))
+        return kept + cells.is_listed, self._set([entry], [cells]).evolve(live=listed)
 
-
-def _shrunk(second: Second, share: Array) -> Second:
-    """h ← (1 − share) h. That passes over h only rarely, when its scale is nearly out of range."""
-    scale, rest = compensated_sum(second.scale, second.scale_remainder, -share * second.scale)
-
-    def is_due(second: Second) -> Array:
-        return (jnp.abs(second.scale) < RESCALE_BELOW) | (jnp.abs(second.scale) > 1 / RESCALE_BELOW)
-
-    def rescale(second: Second) -> Second:
-        factor = jnp.where(is_due(second), second.scale, 1.0)
-
-        def times(store: Store) -> Store:
-            return store.overwrite(factor * store.value)
-
-        return second._replace(
-            stored=times(second.stored),
-            remainder=second.remainder and times(second.remainder),
-            owed=Owed(factor * second.owed.total, times(second.owed.paid)),
-            scale=jnp.where(is_due(second), 1.0, second.scale),
-            scale_remainder=None
-            if second.scale_remainder is None
-            else jnp.where(is_due(second), 0.0, second.scale_remainder),
+    def _swept(self) -> Self:
+        """Fold every entry at once."""
+        cells = self._paid(_whole)
+        zero = jnp.zeros(())
+        for sums in (cells.weight, cells.remainder, cells.second, cells.second_remainder):
+            zero = zero if sums is None else after(zero, Store(sums).get(0))
+        cells = _restarted(cells, zero)._replace(unscaled=after(self.scale, zero) * cells.unscaled)
+        return self._written(
+            cells, lambda store, value: store.overwrite(jnp.broadcast_to(value, store.value.shape))
         )
 
-    second = second._replace(scale=scale, scale_remainder=rest, dot_trace=(1 - share) * second.dot_trace)
-    return repeat_while(is_due, rescale, second)
+    def _shrunk(self, share: Array) -> Self:
+        """h ← (1 − share) h. That passes over h only rarely, when its scale is nearly out of range."""
+        second = self.second
+        assert second is not None
+        scale, rest = compensated_sum(second.scale, second.scale_remainder, -share * second.scale)
+
+        def is_due(estimate: Any) -> Array:
+            size = jnp.abs(estimate.second.scale)
+            return (size < RESCALE_BELOW) | (size > 1 / RESCALE_BELOW)
+
+        def rescale(estimate: Any) -> Self:
+            second, cells, due = estimate.second, estimate.cells, is_due(estimate)
+            factor = jnp.where(due, second.scale, 1.0)
+            stores = {name: getattr(cells, name) for name in ("second", "second_remainder", "second_paid")}
+            rest = None if second.scale_remainder is None else jnp.where(due, 0.0, second.scale_remainder)
+            return estimate.evolve(
+                cells=cells._replace(
+                    **{name: s and s.overwrite(factor * s.value) for name, s in stores.items()}
+                ),
+                totals=estimate.totals._replace(second=factor * estimate.totals.second),
+                second=second._replace(scale=jnp.where(due, 1.0, second.scale), scale_remainder=rest),
+            )
+
+        second = second._replace(scale=scale, scale_remainder=rest, dot_trace=(1 - share) * second.dot_trace)
+        return repeat_while(is_due, rescale, self.evolve(second=second))
+
+
+def _whole(store: Store) -> Array:
+    return store.value
+
+
+def _restarted(cells: Cells, zero: Array) -> Cells:
+    """Cells that have been paid up to totals of 0."""
+    names = "paid", "paid_by_visits", "second_paid"
+    return cells._replace(**{name: zero for name in names if getattr(cells, name) is not None})

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import Index, Store
+from jaxtd.core.indexing import Index, Store, pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.kernels import td_target
@@ -85,6 +85,8 @@ class Sampled(Backup):
             raise InputError(f'off policy, a sampled backup evaluates the behaviour; use backup = "{fix}"')
 
     def bootstrap(self, learner: "TDLearner", state: Any, t: Transition) -> Array:
+        if learner.controls:  # It has just read these values to act, and the compiler reads them once.
+            return pick(state.estimate.values(t.next_observation), required(t, "next_action"))
         output = (required(t, "next_action"),) if learner.per_action else ()
         return state.estimate.value(t.next_observation, output)
 
@@ -262,7 +264,9 @@ class TDLearner(Learner[Any]):
         )
         if not (trace or second):
             return estimate
-        return (ScaledTrace if ScaledTrace.suits(estimate) else DenseTrace).of(estimate, second)
+        if ScaledTrace.suits(estimate):
+            return ScaledTrace.of(estimate, second, len(representation.entries(context, *blank)))
+        return DenseTrace.of(estimate, second)
 
     def init(self, space: Space, rng: Rng) -> Any:
         return self.backup.init(self, space, rng)

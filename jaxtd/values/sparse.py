@@ -9,7 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import Index, Store, computed_once, pick
+from jaxtd.core.compiling import computed_once
+from jaxtd.core.indexing import Index, Store, pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.parts import integer

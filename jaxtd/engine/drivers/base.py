@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 from jax import Array
 
-from jaxtd.core.indexing import Target
+from jaxtd.core.compiling import Target
 from jaxtd.engine.batch import Batch, Output, Shape
 from jaxtd.engine.footprint import Footprint
 

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxtd.core.indexing import Store, current_target, when
+from jaxtd.core.compiling import current_target
+from jaxtd.core.indexing import Store, when
 from jaxtd.core.loops import in_any_run
 from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
 from jaxtd.engine.drivers.base import Driver, Status, evenly

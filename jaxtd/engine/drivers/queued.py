@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxtd.core.indexing import Store, Target, pick, when, write_each
+from jaxtd.core.compiling import Target
+from jaxtd.core.indexing import Store, pick, when, write_each
 from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
 from jaxtd.engine.drivers import native, sizing
 from jaxtd.engine.drivers.alone import Chunk, once_if, run_alone
