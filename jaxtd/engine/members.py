@@ -127,11 +127,13 @@ class Members:
         else:
             if device not in self._placed:
                 self._placed[device] = jax.device_put(self._tables, device)
+                if device.platform == "cpu":  # One copy in the host's memory is enough.
+                    self._tables = self._placed[device]
             tables = self._placed[device]
         return jax.device_put([*tables, *(leaf.take(members) for leaf in self._leaves)], device)
 
     def release(self) -> None:
-        """Free the devices' copies of the tables."""
+        """Free the cards' copies of the tables."""
         self._placed.clear()
 
     def task(self, seed: int) -> Env:

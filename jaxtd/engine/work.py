@@ -20,7 +20,7 @@ from jaxtd.engine.blocks import Block, Finished, Paused
 from jaxtd.engine.budget import Budget
 from jaxtd.engine.drivers import Driver, driver_for
 from jaxtd.engine.groups import Group
-from jaxtd.engine.members import sort_by_program
+from jaxtd.engine.members import Members, sort_by_program
 from jaxtd.engine.runner import Job
 from jaxtd.engine.settings import Setting
 from jaxtd.learners import learner_name
@@ -182,6 +182,7 @@ def prepare(
     *,
     todo: np.ndarray | None = None,
     paused: Iterable[Paused] = (),
+    members: Sequence[Members] | None = None,
     keep_curves: bool = False,
     keep_weights: bool = False,
     driver: Driver | None = None,
@@ -189,7 +190,8 @@ def prepare(
 ) -> Work:
     """Plan a run of every setting on every seed, or of those marked in `todo` [settings, seeds].
 
-    All local `devices` are used unless given, with the `driver` that suits them.
+    All local `devices` are used unless given, with the `driver` that suits them. `members` are the settings
+    as `sort_by_program` gives them, where those are at hand.
     """
     devices = list(devices or jax.local_devices())
     if devices[0].platform == "cpu":
@@ -214,9 +216,8 @@ def prepare(
     )
     todo = np.broadcast_to(True, (len(settings), len(seeds))) if todo is None else todo
     wanted = np.asarray(todo.any(axis=1))
-    groups = [
-        Group(job, m, todo) for m in sort_by_program(settings, budget, metrics) if wanted[m.indices].any()
-    ]
+    members = members or sort_by_program(settings, budget, metrics)
+    groups = [Group(job, each, todo) for each in members if wanted[each.indices].any()]
     for block, group in itertools.product(paused, groups):
         group.resume(block)
     return Work(job, groups, devices)

@@ -38,8 +38,9 @@ class FiniteMDP(Env):
 
     def validate(self) -> None:
         start_states = np.flatnonzero(self.start).astype(np.int32)
+        is_alike = (self.probability == self.probability[:1, :1]).all()  # One row then stays in the cache.
         samplers = {
-            "outcome": thresholds(self.probability),
+            "outcome": thresholds(self.probability[0, 0] if is_alike else self.probability),
             "target": thresholds(self.target_policy),
             "behaviour": thresholds(self.behaviour_policy),
             "start": thresholds(self.start[start_states]),
@@ -62,8 +63,8 @@ class FiniteMDP(Env):
         return pick(self.samplers["start_states"], draw(self.samplers["start"], (), rng.words[0]))
 
     def step(self, state: Array, action: Array, rng: Rng) -> Outcome:
-        _, actions, outcomes = self.reward.shape
-        outcome = draw(self.samplers["outcome"], (state, action), rng.words[0])
+        (_, actions, outcomes), bounds = self.reward.shape, self.samplers["outcome"]
+        outcome = draw(bounds, (state, action) if bounds.ndim > 1 else (), rng.words[0])
         index = (state * actions + action) * outcomes + outcome
         arrival, reward = pick(self.samplers["arrival"], index), pick(self.reward.ravel(), index)
         if self.reward_noise is not None:

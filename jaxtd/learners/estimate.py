@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import reduce
 from operator import add, methodcaller
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
@@ -58,6 +58,8 @@ class Estimate(Part):
     compensated: bool = False
     # Where the stores hold two sparse estimates end to end, which of them this is.
     side: Any = None
+
+    spans_stores: ClassVar[bool] = False  # A weight is worked out from several stores.
 
     @property
     def weights(self) -> Any:
@@ -228,7 +230,7 @@ class Estimate(Part):
         return self._total(vector, [methodcaller("get_span", *first, *self.outputs) for first in firsts])
 
     def _total(self, vector: Vector, reads: list[Read]) -> Array:
-        if len(reads) == 1:
+        if len(reads) == 1 and not self.spans_stores:
             return vector(reads[0]).astype(float)
         return read_together(lambda: reduce(add, [vector(read).astype(float) for read in reads]))
 

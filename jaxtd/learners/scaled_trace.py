@@ -83,6 +83,8 @@ class ScaledTrace(Estimate):
     live: Live | None
     second: Second | None
 
+    spans_stores = True
+
     @staticmethod
     def suits(estimate: Estimate) -> bool:
         """Whether this form is the faster. A GPU would ask the host about every turn of the fold's loop."""

@@ -14,6 +14,7 @@ from jaxtd import engine
 from jaxtd.checks import InputError, check_choice, check_integer
 from jaxtd.core.naming import IMPORT_PATH, resolve
 from jaxtd.core.rng import Rng
+from jaxtd.engine.members import Members, sort_by_program
 from jaxtd.engine.settings import with_gamma
 from jaxtd.envs import TaskFamily
 from jaxtd.identity import fingerprint
@@ -48,6 +49,20 @@ class Definition:
             "keep": self.keep,
             "jax_enable_x64": jax.dtypes.canonicalize_dtype(float) == np.float64,
         }
+
+    def members(self) -> list[Members]:
+        """The settings by program, with their exact values. Only users' own code can change between runs."""
+        precision = jax.enable_x64.value
+        members = self._members.get(precision) or sort_by_program(
+            self.design.settings, self.budget, self.metrics
+        )
+        if not any(each.identity for each in members):
+            self._members[precision] = members
+        return members
+
+    @cached_property
+    def _members(self) -> dict[bool, list[Members]]:
+        return {}
 
     def seed_values(self) -> np.ndarray:
         """The seeds."""

@@ -36,6 +36,7 @@ def plan(study: Definition, todo: np.ndarray | None, paused: Sequence[engine.Pau
             study.metrics,
             todo=todo,
             paused=paused,
+            members=study.members(),
             keep_curves="curves" in study.keep,
             keep_weights="weights" in study.keep,
         )

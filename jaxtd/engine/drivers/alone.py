@@ -10,90 +10,61 @@ from jax import Array, lax
 from jaxtd.core.indexing import Store, pick
 from jaxtd.engine.lanes import Trajectory
 from jaxtd.engine.simulation import Carry, Simulation, later
-from jaxtd.engine.streams import Draws, Streams
-
-# Steps whose random numbers are drawn together. Drawing them one by one costs more than the step itself.
-CHUNK = 256
+from jaxtd.engine.streams import Streams
 
 T = TypeVar("T")
 
 
-class Chunk(NamedTuple):
-    """Random numbers drawn ahead, and how many more steps may be drawn for."""
+class Alone(NamedTuple):
+    """A trajectory by itself, and how many more steps it may take."""
 
-    draws: Draws
-    first: Array  # the step of the first
+    carry: Carry
+    records: Store
     steps_left: Array
 
-    @classmethod
-    def blank(cls, steps: Array) -> "Chunk":
-        """Room for a chunk, with leave to draw for `steps` steps."""
-        one = jax.eval_shape(lambda zero: Streams.of(zero).at(zero), jnp.uint32(0))
-        return cls(jax.tree.map(lambda b: jnp.zeros((CHUNK, *b.shape), b.dtype), one), jnp.uint32(0), steps)
 
-
-def run_alone(
-    trajectory: Trajectory,
-    streams: Streams,
-    carry: Carry,
-    records: Store,
-    row: Array,
-    chunk: Chunk,
-    may_step: Any,
-) -> tuple[Carry, Store, Chunk]:
-    """Close the episode and take the record that are due; if it `may_step`, go on while steps are left."""
+def run_alone(trajectory: Trajectory, streams: Streams, row: Array, run: Alone, chunk: int) -> Alone:
+    """Close the episode and take the record that are due, and go on while steps are left."""
     simulation = trajectory.simulation
-    Run = tuple[Carry, Store, Chunk]
 
-    def drawn(carry: Carry, chunk: Chunk) -> Array:
-        return carry.world.clock.step - chunk.first
-
-    def may_draw(carry: Carry, chunk: Chunk) -> Array:
-        return (drawn(carry, chunk) == CHUNK) & (chunk.steps_left > 0) & may_step
-
-    def has_work(run: Run) -> Array:
-        carry, _, chunk = run
-        waiting = carry.world.over | simulation.is_due(carry.world)
-        stepping = (drawn(carry, chunk) < CHUNK) | may_draw(carry, chunk)
-        return ~simulation.is_finished(carry.world) & (waiting | stepping)
-
-    def run_to_boundary(run: Run) -> Run:
-        carry, records, chunk = run
+    def has_work(carry: Carry, may_step: Array) -> Array:
         world = carry.world
+        return ~simulation.is_finished(world) & (may_step | world.over | simulation.is_due(world))
 
-        def draw(chunk: Chunk) -> Chunk:
-            # With only a few steps left, the chunk begins as if the rest had been used.
-            unused = jnp.maximum(CHUNK - chunk.steps_left, 0).astype(jnp.uint32)
-            clocks = jax.vmap(lambda ahead: later(world.clock, ahead))(
-                jnp.arange(CHUNK, dtype=jnp.uint32) - unused
-            )
-            draws = jax.vmap(streams.at)(clocks.step, clocks.laps)
-            return Chunk(draws, world.clock.step - unused, chunk.steps_left - CHUNK)
+    def run_chunk(run: Alone) -> Alone:
+        first, size = run.carry.world.clock, jnp.clip(run.steps_left, 0, chunk).astype(jnp.uint32)
+        clocks = jax.vmap(lambda ahead: later(first, ahead))(jnp.arange(chunk, dtype=jnp.uint32))
+        draws = jax.vmap(streams.at)(clocks.step, clocks.laps)
+
+        def drawn(carry: Carry) -> Array:
+            return carry.world.clock.step - first.step
 
         def advance(carry: Carry) -> Carry:
-            draws = jax.tree.map(lambda bits: pick(bits, drawn(carry, chunk)), chunk.draws)
-            return trajectory.move(Simulation.advance, carry, draws)
+            return trajectory.move(
+                Simulation.advance, carry, jax.tree.map(lambda x: pick(x, drawn(carry)), draws)
+            )
 
-        chunk = once_if(lambda chunk: may_draw(carry, chunk), draw, chunk)
-        stop = (
-            jnp.minimum(simulation.record_time(world) - chunk.first, CHUNK)
-            if simulation.budget.steps
-            else CHUNK
-        )
-        stop = jnp.where(simulation.is_due(world), jnp.uint32(0), stop)
-        carry = lax.while_loop(lambda carry: (drawn(carry, chunk) < stop) & ~carry.world.over, advance, carry)
-        carry = close_episode(trajectory, carry, streams)
-        return *once_if(lambda run: simulation.is_due(run[0].world), record, (carry, records)), chunk
+        def run_to_boundary(run: Alone) -> Alone:
+            world, stop = run.carry.world, size
+            if simulation.budget.steps:
+                stop = jnp.minimum(simulation.record_time(world) - first.step, size)
+            stop = jnp.where(simulation.is_due(world), jnp.uint32(0), stop)
+            carry = lax.while_loop(
+                lambda carry: (drawn(carry) < stop) & ~carry.world.over, advance, run.carry
+            )
+            run = run._replace(carry=close_episode(trajectory, carry, streams))
+            return once_if(lambda run: simulation.is_due(run.carry.world), record, run)
 
-    def record(run: tuple[Carry, Store]) -> tuple[Carry, Store]:
-        carry, records = run
+        run = lax.while_loop(lambda run: has_work(run.carry, drawn(run.carry) < size), run_to_boundary, run)
+        return run._replace(steps_left=run.steps_left - size.astype(jnp.int32))
+
+    def record(run: Alone) -> Alone:
         # Tied to the count, the measurement cannot be hoisted out of `once_if` and made at every boundary.
-        seen = lax.optimization_barrier(carry)
-        records = records.set((row, carry.world.recorded), trajectory.read(Simulation.measure, seen))
-        return trajectory.move(Simulation.next_record, carry), records
+        measured = trajectory.read(Simulation.measure, lax.optimization_barrier(run.carry))
+        records = run.records.set((row, run.carry.world.recorded), measured)
+        return run._replace(carry=trajectory.move(Simulation.next_record, run.carry), records=records)
 
-    spent = chunk._replace(first=carry.world.clock.step - CHUNK)
-    return lax.while_loop(has_work, run_to_boundary, (carry, records, spent))
+    return lax.while_loop(lambda run: has_work(run.carry, run.steps_left > 0), run_chunk, run)
 
 
 def close_episode(trajectory: Trajectory, carry: Carry, streams: Streams) -> Carry:

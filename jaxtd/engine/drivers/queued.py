@@ -16,13 +16,16 @@ from jaxtd.core.compiling import Target
 from jaxtd.core.indexing import Store, pick, when, write_each
 from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
 from jaxtd.engine.drivers import native, sizing
-from jaxtd.engine.drivers.alone import Chunk, once_if, run_alone
+from jaxtd.engine.drivers.alone import Alone, once_if, run_alone
 from jaxtd.engine.drivers.base import CannotAdvanceTogetherError, Compiled, Driver, Status
 from jaxtd.engine.footprint import Footprint
 from jaxtd.engine.lanes import Trajectory
 from jaxtd.engine.simulation import Carry, Ending, Simulation
 from jaxtd.engine.streams import Streams
 
+# Steps alone whose random numbers are drawn together, since drawing them one by one costs more than a step:
+# with one slot, and with several, which mostly come alone just to close an episode.
+CHUNK, SHORT_CHUNK = 256, 16
 GAIN_TOGETHER = 4  # Roughly how many steps together cost as much as one alone.
 
 
@@ -87,7 +90,7 @@ class Queued(Driver):
             return Compiled.plainly(function, *shapes)._replace(slow_because=reason)
 
 
-State = tuple[Queue, Chunk]
+State = tuple[Queue, Array]  # with the steps that are left
 
 
 class _Working:
@@ -98,8 +101,8 @@ class _Working:
 
     def advance(self, queue: Queue, steps: Array) -> Queue:
         def go_on(state: State) -> Array:
-            queue, chunk = state
-            return (chunk.steps_left > 0) & (self._unfinished(queue) > 0)
+            queue, steps_left = state
+            return (steps_left > 0) & (self._unfinished(queue) > 0)
 
         def one_round(state: State) -> State:
             queue = self._each(lambda q: ~q.slots.busy & (q.begun < self.batch.wanted), self._begin, state[0])
@@ -111,7 +114,7 @@ class _Working:
                 )
             return self._each(self._is_left_alone, self._run_alone, state)
 
-        return lax.while_loop(go_on, one_round, (queue, Chunk.blank(steps)))[0]
+        return lax.while_loop(go_on, one_round, (queue, steps))[0]
 
     def _unfinished(self, queue: Queue) -> Array:
         return queue.slots.busy.sum(dtype=jnp.int32) + self.batch.wanted - queue.begun
@@ -130,12 +133,12 @@ class _Working:
         return slots.busy & stopped
 
     def _can_step_together(self, state: State) -> Array:
-        queue, chunk = state
-        return (chunk.steps_left > 0) & ~_any(self._must_stop(queue.slots))
+        queue, steps_left = state
+        return (steps_left > 0) & ~_any(self._must_stop(queue.slots))
 
     def _is_left_alone(self, state: State) -> Array:
-        queue, chunk = state
-        straggling = ~self._is_crowded(queue) & (chunk.steps_left > 0)
+        queue, steps_left = state
+        straggling = ~self._is_crowded(queue) & (steps_left > 0)
         return self._must_stop(queue.slots) | queue.slots.busy & straggling
 
     def _begin(self, queue: Queue, index: Array) -> Queue:
@@ -145,12 +148,12 @@ class _Working:
         return queue._replace(slots=self._put(queue.slots, index, slot), begun=queue.begun + 1)
 
     def _run_alone(self, state: State, index: Array) -> State:
-        queue, chunk = state
+        queue, steps_left = state
         slot = queue.slots if self.width == 1 else jax.tree.map(lambda x: pick(x, index), queue.slots)
         trajectory = self._trajectory(slot.own)
-        carry, records, chunk = run_alone(
-            trajectory, slot.streams, slot.carry, queue.records, slot.row, chunk, ~self._is_crowded(queue)
-        )
+        allowed = jnp.where(self._is_crowded(queue), 0, steps_left)
+        run, chunk = Alone(slot.carry, queue.records, allowed), CHUNK if self.width == 1 else SHORT_CHUNK
+        carry, records, unused = run_alone(trajectory, slot.streams, slot.row, run, chunk)
 
         def finish(ended: tuple[Array, Store]) -> tuple[Array, Store]:
             seen, _ = lax.optimization_barrier((carry, ended[0]))  # so that it is not hoisted
@@ -161,11 +164,13 @@ class _Working:
         busy, endings = once_if(lambda ended: ended[0] & finished, finish, (slot.busy, queue.endings))
         slots = queue.slots
         busy, carry = self._put((slots.busy, slots.carry), index, (busy, carry))
-        return Queue(slots._replace(busy=busy, carry=carry), queue.begun, records, endings), chunk
+        return Queue(
+            slots._replace(busy=busy, carry=carry), queue.begun, records, endings
+        ), steps_left - allowed + unused
 
     def _step_together(self, state: State) -> State:
         """A step in every slot. An idle slot steps too, since nothing reads it and a mask would cost more."""
-        (queue, chunk), simulation = state, self.simulation
+        (queue, steps_left), simulation = state, self.simulation
         slots, records = queue.slots, queue.records
 
         def in_every_slot(move: Callable[[Simulation, Carry, Streams], Carry], carry: Carry) -> Carry:
@@ -195,8 +200,9 @@ class _Working:
         carry = in_every_slot(advance if simulation.defers else Simulation.roll_on, slots.carry)
         if simulation.measures_quickly:
             carry, records = once_if(lambda r: _any(simulation.is_due(r[0].world)), record, (carry, records))
-        chunk = chunk._replace(steps_left=chunk.steps_left - self.width // GAIN_TOGETHER)
-        return queue._replace(slots=slots._replace(carry=carry), records=records), chunk
+        return queue._replace(
+            slots=slots._replace(carry=carry), records=records
+        ), steps_left - self.width // GAIN_TOGETHER
 
     def _trajectory(self, own: list[Any]) -> Trajectory:
         return Trajectory(self.batch.form, self.batch.with_own(own), pinned=True)
