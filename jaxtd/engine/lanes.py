@@ -17,7 +17,7 @@ from jax.experimental.layout import Layout, with_layout_constraint
 
 from jaxtd.core.compiling import batched_results
 from jaxtd.core.indexing import select
-from jaxtd.engine.simulation import Carry, Simulation
+from jaxtd.engine.simulation import Carry, Ending, Simulation
 from jaxtd.engine.streams import Streams
 
 Axes = Sequence[int | None]
@@ -129,6 +129,11 @@ class Trajectory:
 
         mapped = jax.vmap(in_one_lane, (form.axes, form.carried_axes), axis) if form.lanes else in_one_lane
         return mapped(self._leaves, jax.tree.leaves(carry))
+
+    def finish(self, carry: Carry) -> Ending:
+        """Each lane's ending, along a first axis."""
+        ending = self.read(Simulation.finish, carry)
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), ending) if self.form.lanes else ending
 
     def _carried(self, whole: Carry) -> list[Array]:
         pairs = zip(jax.tree.leaves(whole), self.form.sources, strict=True)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
@@ -45,6 +46,7 @@ class FiniteMDP(Env):
             "behaviour": thresholds(self.behaviour_policy),
             "start": thresholds(self.start[start_states]),
             "start_states": start_states,
+            "reward": self.reward.ravel(),  # Flattened in a run, each look-up would work out three indices.
             "arrival": (2 * self.successor + self.terminal).astype(np.int32).ravel(),  # one look-up for both
         }
         vars(self).update(samplers=samplers, endless=not np.any(self.terminal & (self.probability > 0)))
@@ -66,7 +68,8 @@ class FiniteMDP(Env):
         (_, actions, outcomes), bounds = self.reward.shape, self.samplers["outcome"]
         outcome = draw(bounds, (state, action) if bounds.ndim > 1 else (), rng.words[0])
         index = (state * actions + action) * outcomes + outcome
-        arrival, reward = pick(self.samplers["arrival"], index), pick(self.reward.ravel(), index)
+        index = computed_once(index) if outcomes > 1 else index
+        arrival, reward = pick(self.samplers["arrival"], index), pick(self.samplers["reward"], index)
         if self.reward_noise is not None:
             centred = 2 * rng.uniform(1) - (1 - 2.0**-24)  # symmetric, and never ±1
             reward += pick(self.reward_noise.ravel(), index) * 2**0.5 * lax.erf_inv(centred.astype(float))

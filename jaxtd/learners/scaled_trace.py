@@ -22,7 +22,7 @@ from jaxtd.schedules import Clock, counts_visits
 
 FEWEST_WEIGHTS = 128  # With fewer, passing over them all at every step is as fast.
 MOST_SWEPT = 400  # weights for each active one, up to which a fold passes over all rather than keep a list
-FOLD_BELOW = 2.0**-6  # With a smaller c, what the weights are owed would lose digits.
+FOLD_BELOW = 2.0**-8  # With a smaller c, what the weights are owed would lose digits.
 RESCALE_BELOW = 2.0**-40  # for the second weights, which only have to stay in range
 
 
@@ -320,12 +320,12 @@ class ScaledTrace(Estimate):
 
         def folded() -> Cells:
             cells = _restarted(self._paid(at(entry)), jnp.zeros(()))
-            # A weight near 0 still shows a faint trace, and the derivative at λ = 0 needs one just gone.
-            rounding = jnp.finfo(self.scale.dtype).eps / 2 * jnp.minimum(jnp.abs(cells.weight), 1.0)
-            size = jnp.abs(cells.unscaled) * jnp.maximum(jnp.abs(self.scale), FOLD_BELOW)
-            stays = (
-                jnp.bool_(False) if clearing else in_any_lane(size > rounding * live.least_mark, live.length)
-            )
+            faintest = jnp.finfo(self.scale.dtype).eps / 2 * live.least_mark
+            if self.outputs:  # However faint, a trace decides between actions whose values are near 0.
+                faintest *= jnp.minimum(jnp.abs(cells.weight), 1.0)
+            # The derivative at λ = 0 needs an entry that has only just gone.
+            size = jnp.abs(cells.unscaled * jnp.where(self.scale == 0, 1.0, self.scale))
+            stays = jnp.bool_(False) if clearing else in_any_lane(size > faintest, live.length)
             return cells._replace(
                 unscaled=jnp.where(stays, self.scale * cells.unscaled, 0.0), is_listed=stays
             )

@@ -110,7 +110,7 @@ def whole_run(trajectory: Trajectory, streams: Streams) -> tuple[tuple[Array, ..
 
 def _output(trajectory: Trajectory, running: Running) -> tuple[tuple[Array, ...], Ending]:
     records = tuple(curve[:-1] for curve in running.records.value)
-    return records, trajectory.read(Simulation.finish, running.carry, axis=0)
+    return records, trajectory.finish(running.carry)
 
 
 def _advance(trajectory: Trajectory, streams: Streams, running: Running, steps: Array | None) -> Running:

@@ -18,7 +18,7 @@ OPTIONS: dict[str, Any] = {
     # Library calls for reductions cannot stand inside a native function.
     "xla_cpu_experimental_ynn_fusion_type": "",
     # Nor can work that is shared among threads, and a reduction that is split up is no vector work.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter,while-loop-invariant-code-motion",
     # At 3, LLVM unrolls a loop over a few dozen lanes into scalar code.
     "xla_backend_optimization_level": 2,
     "xla_cpu_prefer_vector_width": 512,

@@ -157,7 +157,7 @@ class _Working:
 
         def finish(ended: tuple[Array, Store]) -> tuple[Array, Store]:
             seen, _ = lax.optimization_barrier((carry, ended[0]))  # so that it is not hoisted
-            ending = self.batch.kept(trajectory.read(Simulation.finish, seen, axis=0))
+            ending = self.batch.kept(trajectory.finish(seen))
             return jnp.bool_(False), ended[1].set((slot.row,), ending)
 
         finished = self.simulation.is_finished(carry.world)
