@@ -151,8 +151,8 @@ class Group:
         run = self.footprint(capacity)
         if (needed := 2 * (run.state_bytes + run.output_bytes)) > job.memory:
             raise self._too_large(needed)
-        settings = max(map(len, self._block_mates))
-        return Layout(job.driver.shape(run, settings, len(job.seeds), job.workers, job.memory), capacity)
+        settings, workers = max(map(len, self._block_mates)), -(-job.workers // len(self._block_mates))
+        return Layout(job.driver.shape(run, settings, len(job.seeds), workers, job.memory), capacity)
 
     def _run_piece(self, block: Block, layout: Layout, runner: Runner, state: Any) -> Any:
         """A generator like `run`, which returns whether the block's episodes fitted their room."""

@@ -116,7 +116,7 @@ class Members:
         return list(alike.values())
 
     def leaves(self, members: np.ndarray, seeds: np.ndarray, device: Any) -> list[Any]:
-        """The leaves of a block of `members` and `seeds`, on `device`."""
+        """The leaves of a block of `members` and `seeds`. The tables that all share are on `device`."""
         if self._family:
             drawn = {
                 seed: self._drawn_tables(seed, self.learners[members[0]]) for seed in set(seeds.tolist())
@@ -130,7 +130,7 @@ class Members:
                 if device.platform == "cpu":  # One copy in the host's memory is enough.
                     self._tables = self._placed[device]
             tables = self._placed[device]
-        return jax.device_put([*tables, *(leaf.take(members) for leaf in self._leaves)], device)
+        return [*tables, *(leaf.take(members) for leaf in self._leaves)]
 
     def release(self) -> None:
         """Free the cards' copies of the tables."""

@@ -31,7 +31,7 @@ class Program(NamedTuple):
     """`compiled.call(leaves, seeds, counts, state, steps)` is the driver's `advance`, on a flat state."""
 
     compiled: Compiled
-    state: list[jax.ShapeDtypeStruct]
+    state: tuple[jax.ShapeDtypeStruct, ...]
 
 
 def block_function(signature: Signature, target: Target) -> tuple[Callable[..., Any], tuple[Any, ...]]:
@@ -74,7 +74,12 @@ def _compile(signature: Signature, device: Any) -> Program:
     sharding = jax.sharding.make_single_device_sharding(device)
     shapes = jax.tree.map(lambda leaf: leaf.update(sharding=sharding), shapes)
     try:
-        return Program(signature.driver.compile(block, signature.shape, device, *shapes), shapes[3])
+        return Program(
+            signature.driver.compile(
+                block, signature.shape, device, *shapes, built_in=not signature.identity
+            ),
+            tuple(shapes[3]),
+        )
     except CannotAdvanceTogetherError as error:
         compiled, state = _compile(signature._replace(shape=signature.shape._replace(width=1)), device)
         reason = compiled.slow_because or f"its runs advance one at a time, since {error}"

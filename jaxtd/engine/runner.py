@@ -1,5 +1,6 @@
 """A compiled block on one device, run in slices of a fraction of a second."""
 
+import functools
 import hashlib
 import itertools
 import time
@@ -25,7 +26,8 @@ from jaxtd.metrics import Metric
 SLICE_SECONDS = 0.2
 COPIED_BYTES_A_SECOND = 2e8  # A slice copies its state, so a large one gets longer slices.
 FIRST_SLICE_STEPS, FIRST_SLICE_BYTES, MOST_SLICE_STEPS = 4096, 1 << 26, 1 << 30
-SLICE_GROWTH = 8
+SLICE_GROWTH = 16
+MOST_KEPT_BYTES = 16 << 20
 
 
 class Job(NamedTuple):
@@ -51,7 +53,7 @@ class Runner:
         self._reductions = [self._compile_reduction(metric) for metric in job.metrics]
         meaning = type(job.driver).__name__, signature.varies, [(x.shape, x.dtype.name) for x in self._blank]
         self.form = hashlib.blake2b(repr(meaning).encode(), digest_size=12).hexdigest()
-        state_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in self._blank)
+        state_bytes = _size(self._blank)
         self._seconds = SLICE_SECONDS + (
             state_bytes / COPIED_BYTES_A_SECOND if device.platform == "cpu" else 0
         )
@@ -63,7 +65,7 @@ class Runner:
         seeds = np.resize(self._job.seeds[block.seeds], self._shape.seeds)
         leaves = self._members.leaves(np.resize(block.members, self._shape.settings), seeds, self._device)
         counts = np.array([len(block.members), len(block.seeds)], np.int32)
-        state = state or [np.zeros(leaf.shape, leaf.dtype) for leaf in self._blank]
+        state = state or _zeros(self._blank, self._device)
         while True:
             began, steps = time.perf_counter(), self._steps
             state, status, output = self.compiled.call(leaves, seeds, counts, state, np.int32(steps))
@@ -71,6 +73,7 @@ class Runner:
             if not status.finished:
                 growth = min(self._seconds / max(time.perf_counter() - began, 1e-6), SLICE_GROWTH)
                 self._steps = int(np.clip(steps * growth, 1, MOST_SLICE_STEPS))
+                leaves = jax.device_put(leaves, self._device)  # for a long block, once
             yield state, status, output
             if status.finished:
                 return
@@ -115,6 +118,20 @@ class Runner:
                 task, self._members.learners[member], measured[seed, ..., lane]
             )
         return records
+
+
+def _zeros(shapes: tuple[Any, ...], device: Any) -> list[Any]:
+    """Handing a device many small arrays costs more than a short block, so the latest few stay there."""
+    return (_kept_zeros if _size(shapes) <= MOST_KEPT_BYTES else _kept_zeros.__wrapped__)(shapes, device)
+
+
+@functools.lru_cache(maxsize=8)
+def _kept_zeros(shapes: tuple[Any, ...], device: Any) -> list[Any]:
+    return jax.device_put([np.zeros(leaf.shape, leaf.dtype) for leaf in shapes], device)
+
+
+def _size(shapes: tuple[Any, ...]) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in shapes)
 
 
 def _named(weights: Any) -> dict[str, np.ndarray]:

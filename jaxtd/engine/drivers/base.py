@@ -55,8 +55,10 @@ class Driver(ABC):
         """The form in which reads and writes are traced."""
         return "cpu" if device.platform == "cpu" else "accelerator"
 
-    def compile(self, function: Callable[..., Any], shape: Shape, device: Any, *shapes: Any) -> Compiled:
-        """`function`, which calls `advance`, compiled for `shapes`."""
+    def compile(
+        self, function: Callable[..., Any], shape: Shape, device: Any, *shapes: Any, built_in: bool
+    ) -> Compiled:
+        """`function`, which calls `advance`, compiled for `shapes`. Its parts may all be `built_in`."""
         return Compiled.plainly(function, *shapes)
 
 

@@ -17,12 +17,14 @@ from jaxtd.engine.drivers.base import Compiled, bytes_needed
 OPTIONS: dict[str, Any] = {
     # Library calls for reductions cannot stand inside a native function.
     "xla_cpu_experimental_ynn_fusion_type": "",
-    # Nor can work that is shared among threads, and a reduction that is split up is no vector work.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter,while-loop-invariant-code-motion",
     # At 3, LLVM unrolls a loop over a few dozen lanes into scalar code.
     "xla_backend_optimization_level": 2,
     "xla_cpu_prefer_vector_width": 512,
 }
+# Work that is shared among threads cannot stand in one either, and a split reduction is no vector work.
+SKIPPED_PASSES = ["cpu-parallel-task-assigner", "tree_reduction_rewriter"]
+# This pass comes before XLA merges repeated reads, and hides them from it. Only users' parts may need it.
+HOISTING = "while-loop-invariant-code-motion"
 # Do not add xla_cpu_copy_insertion_use_region_analysis: on JAX 0.10 and 0.11 it miscompiles nested loops.
 
 _NEEDS_RUNTIME = {
@@ -45,14 +47,14 @@ def obstacle(lowered: Any, together: bool) -> str | None:
     return next((name for pattern, name in patterns.items() if re.search(rf"hlo\.{pattern}", text)), None)
 
 
-def compile_whole(function: Callable[..., Any], *shapes: Any, together: bool) -> Compiled:
+def compile_whole(function: Callable[..., Any], *shapes: Any, together: bool, built_in: bool) -> Compiled:
     """`function` as one native function."""
     jitted = jax.jit(function)
 
     @jax.jit
     def using_every_argument(*arguments: Any) -> Any:
         # XLA aborts the process if optimizing leaves a native function with an argument that it never reads.
-        return jitted(*arguments), [leaf.ravel()[:1] for leaf in jax.tree.leaves(arguments)]
+        return jitted(*arguments), sum((leaf.ravel()[:1] != 0).sum() for leaf in jax.tree.leaves(arguments))
 
     def marked(*arguments: Any) -> Any:
         return set_xla_metadata(
@@ -63,7 +65,9 @@ def compile_whole(function: Callable[..., Any], *shapes: Any, together: bool) ->
     if operation := obstacle(lowered, together):
         raise NotNativeError(f"a part uses {operation}")
     try:
-        compiled = lowered.compile(OPTIONS)
+        compiled = lowered.compile(
+            OPTIONS | {"xla_disable_hlo_passes": ",".join(SKIPPED_PASSES + [HOISTING] * built_in)}
+        )
     except jax.errors.JaxRuntimeError as error:
         raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
     return Compiled(lambda *arguments: compiled(*arguments)[0], bytes_needed(compiled))

@@ -78,11 +78,13 @@ class Queued(Driver):
     def target(self, device: Any) -> Target:
         return "native" if device.platform == "cpu" else "accelerator"
 
-    def compile(self, function: Callable[..., Any], shape: Shape, device: Any, *shapes: Any) -> Compiled:
+    def compile(
+        self, function: Callable[..., Any], shape: Shape, device: Any, *shapes: Any, built_in: bool
+    ) -> Compiled:
         if device.platform != "cpu":
             return Compiled.plainly(function, *shapes)
         try:
-            return native.compile_whole(function, *shapes, together=shape.width > 1)
+            return native.compile_whole(function, *shapes, together=shape.width > 1, built_in=built_in)
         except native.NotNativeError as error:
             if shape.width > 1:
                 raise CannotAdvanceTogetherError(error) from error
