@@ -104,6 +104,8 @@ def finite_mdp(
 
     live = ~unused[..., None] & (probability > 0)
     onward = live & ~flagged
+    if is_by_state and successor is None:
+        _check_flags_drop_nothing(reward[:, 0, 0], given.successor, live & flagged)
     successor = tables.indices(
         "successor", tables.numbers("successor", given.successor, shape, ignored=~onward), states
     )
@@ -154,6 +156,10 @@ def _ended(terminal_states: Any, states: int) -> np.ndarray:
     listed = tables.as_array("terminal_states", terminal_states)
     if listed.dtype == bool:
         ended = tables.flags("terminal_states", listed, (states,))
+    elif listed.shape == (states,) and states > 2 and np.isin(listed, (0, 1)).all():
+        raise InputError(
+            "terminal_states looks like a mask; give it as booleans, or list the states' numbers"
+        )
     else:
         ended = np.isin(np.arange(states), tables.indices("terminal_states", listed, states))
     if ended.all():
@@ -190,6 +196,17 @@ def _check_nothing_is_dropped(
         if np.ptp(reward[state][counted[state]]) == 0:  # It is the state's own, and surely meant.
             raise InputError(problem)
         warnings.warn(problem, stacklevel=3)
+
+
+def _check_flags_drop_nothing(reward: np.ndarray, successor: np.ndarray, flagged: np.ndarray) -> None:
+    """An outcome that is flagged terminal enters no state, so it collects no state's reward."""
+    states = np.arange(len(reward))
+    named = np.isin(states, successor[flagged & (successor != states[:, None, None])])
+    for state in np.flatnonzero(named & (reward != 0))[:1]:
+        raise InputError(
+            f"state {state} has the reward {reward[state]:g}, which the moves into it that are flagged "
+            "`terminal` would not pay; list the ends in `terminal_states` instead, or give rewards as [S, A]"
+        )
 
 
 def _per_outcome(table: np.ndarray, shape: tables.Shape) -> np.ndarray:

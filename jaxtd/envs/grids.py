@@ -104,6 +104,13 @@ def gridworld(
     symbols, extras = maps.read_map(map if file is None else maps.read_file(file), legend)
     instead = {"goal": goal_reward, "hole": hole_reward, "cliff": cliff_reward}
     pay = _rewards(symbols, check_number("step_reward", step_reward), instead) + extras
+    if (
+        {"G", "H"} <= set(np.unique(symbols))
+        and goal_reward is None
+        and hole_reward is None
+        and not extras.any()
+    ):
+        raise InputError("a hole would be as good as a goal; give `hole_reward` or `goal_reward`")
     names, gamma = _move_names(moves), check_number("gamma", gamma, 0, 1)
     may_bump = check_choice("blocked", blocked, ["stay", "illegal"]) == "stay"
     headings, chances = _headings(names, check_number("slip", slip, 0, 1))

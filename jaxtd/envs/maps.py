@@ -1,6 +1,7 @@
 """Reading ASCII maps: their rows, their spaces, and what their symbols mean."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -85,10 +86,23 @@ def _lines(given: Any) -> list[str]:
         margin = min(map(_indent, filter(str.strip, lines)), default=0) if lines[:1] == [""] else 0
         return [line[margin:] for line in lines]
     try:
-        rows = given.astype(str).tolist() if isinstance(given, np.ndarray) else given
-        return [line for row in rows for line in "".join(row).splitlines() or [""]]
+        return [line for row in given for line in _text_of(row).splitlines() or [""]]
     except TypeError:
         raise InputError("map must be text with a line for each row, or a list of rows of symbols") from None
+
+
+def _text_of(row: Any) -> str:
+    """A row given as text, or as cells that are characters or digits."""
+    cells = [row] if isinstance(row, str | bytes) else list(row)
+    texts = [
+        cell.decode() if isinstance(cell, bytes) else cell if isinstance(cell, str) else f"{cell:g}"
+        for cell in cells
+    ]
+    if not isinstance(row, str | bytes) and (long := [text for text in texts if len(text) != 1]):
+        raise InputError(
+            f"the map's cell {long[0]!r} is not one character; write one, and say what it is in `legend`"
+        )
+    return "".join(texts)
 
 
 def _rows(lines: list[str], meanings: dict[str, _Cell]) -> list[str]:
@@ -131,7 +145,15 @@ def _spaces_are_cells(lines: list[str], meanings: dict[str, _Cell]) -> bool:
         indents = set(map(_indent, lines))
         if not (has_gaps or len(indents) > 1 or (is_rectangle and any(line[-1] == " " for line in lines))):
             return False
-        ambiguous = is_spread_out and fits_squeezed and not any("  " in line.strip() for line in lines)
+        # Symbols that stand in every second column alone may be spread out, with or without blank cells.
+        margin = min(indents)
+        alternates = not any(line[margin + 1 :: 2].strip() for line in lines) and any(
+            re.search(r"\S \S", line) for line in lines
+        )
+        is_tight = is_spread_out and fits_squeezed and not any("  " in line.strip() for line in lines)
+        if is_tight and alternates and len(words) > 1:
+            return False  # No one draws every second column empty from top to bottom.
+        ambiguous = is_tight or alternates
     if ambiguous:
         raise InputError(
             "the map's spaces could be open cells, or only set its symbols apart; write '.' for each open "
@@ -159,7 +181,7 @@ def _unknown_symbol(symbol: str, number: int, rows: list[str]) -> str:
     or_file = "; give a map's file as `file`" if len(rows) == 1 else ""
     return (
         f"row {number} of the map has the unknown symbol {symbol!r}; use {standard}, or say what it is, "
-        f"as in legend = {{{symbol!r}: 'wall'}}{or_file}"
+        f"as in legend = {{{symbol!r}: 'wall'}} or 'open'; remove it if it only parts the cells{or_file}"
     )
 
 
@@ -169,9 +191,9 @@ def _legend(legend: Any) -> dict[str, _Cell]:
     if not isinstance(legend, Mapping | None):
         raise InputError(f"legend must give a meaning for each symbol, as in {{'~': 'wall'}}, not {legend!r}")
     for symbol in legend or {}:
-        if not isinstance(symbol, str) or len(symbol) != 1:
+        if len(str(symbol)) != 1:
             raise InputError(f"the legend's symbol {symbol!r} must be one character, as in '~=wall +=1'")
-    return {symbol: _cell(symbol, meaning) for symbol, meaning in (legend or {}).items()}
+    return {str(symbol): _cell(str(symbol), meaning) for symbol, meaning in (legend or {}).items()}
 
 
 def _cell(symbol: str, meaning: Any) -> _Cell:

@@ -157,6 +157,13 @@ def test_a_terminal_states_own_reward_is_paid(gamma, value):
     np.testing.assert_allclose(exact.state_values(task), [value])
 
 
+def test_ends_that_could_be_misread_are_refused():
+    with pytest.raises(InputError, match="state 1 has the reward 1"):
+        finite_mdp([[[0, 1]], [[0, 1]]], [-0.1, 1], terminal=[[[0, 1]], [[0, 1]]])
+    with pytest.raises(InputError, match="looks like a mask"):
+        finite_mdp(np.eye(3)[[[1], [2], [2]]], [[1], [1], [0]], terminal_states=[0, 0, 1])
+
+
 @pytest.mark.parametrize("last_row", [[0, 1], [0, 0]])
 def test_no_reward_is_dropped(last_row):
     for reward in [[-0.1], [1]], [[[-0.1, -0.1]], [[1, 1]]]:

@@ -31,7 +31,7 @@ def best(grid):
         ("SXG\n...", "S#G\n...", -4),
         ("S%G\n...", "S#G\n...", -4),
         ("SwG\n...", "S#G\n...", -4),
-        ("SFH\nFFG", "S.H\n..G", -2),
+        ("S S S G\nS # S S", "SSSG\nS#SS", -13 / 6),
         ("S.G\n###\n#.#", "S.G\n###\n###", -2),
         # Spaces that are only layout:
         ("S . .\n. # G", "S..\n.#G", -3),
@@ -82,6 +82,8 @@ def test_a_legend_names_cells_and_their_rewards():
     assert best(envs.gridworld("g.S..G", legend={"g": 3}, step_reward=0, gamma=0.5)) == 1.5
     assert envs.gridworld("S G", legend={" ": "open"}).map == "S.G"
     assert best(envs.gridworld("SH..G", hole_reward=-7)) == -7
+    numbers = {0: "open", 1: "wall", 2: "start", 3: "goal"}
+    assert envs.gridworld(np.array([[2.0, 0, 1], [0, 0, 3]]), legend=numbers).map == "S.#\n..G"
 
 
 def test_only_cells_without_a_value_are_sealed_off():
@@ -94,6 +96,9 @@ def test_only_cells_without_a_value_are_sealed_off():
     ("options", "message"),
     [
         ({"map": "S C G"}, "spaces could be open cells"),
+        ({"map": "# # # # #\n# S   G #\n# # # # #"}, "spaces could be open cells"),
+        ({"map": "SFH\nFFG"}, "as good as a goal"),
+        ({"map": [["S", -1], [".", "G"]]}, "'-1' is not one character"),
         ({"map": "S. .\n. .G"}, "spaces could be open cells"),
         ({"map": "S . .\n. G  "}, "row 1 .* 2 cells"),
         ({"map": "S\tG\n###"}, r"unknown symbol '\\t'"),
