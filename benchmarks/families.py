@@ -41,12 +41,10 @@ def measure() -> list[dict[str, Any]]:
     rows = []
     for name in PREDICTION + CONTROL:
         learners = grid(name, alpha=np.linspace(0.01, 0.1, 32))
-        is_dense = "lambda" in name or name == "gtd"
         row: dict[str, Any] = {"learner": name}
         for states, task in tasks.items():
-            steps = 100_000 // (1 + is_dense * states // 100)
             row[f"ns, {states:,} states"] = _nanoseconds(
-                task, learners, steps=steps, metrics="episode_return"
+                task, learners, steps=100_000, metrics="episode_return"
             )
         rows.append(row)
     return rows

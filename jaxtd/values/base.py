@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import Index, Store, pick
+from jaxtd.core.indexing import Index, Store
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.parts import Part, is_traced
@@ -50,7 +50,9 @@ class Representation(Part):
 
     def value(self, context: Any, weights: Any, observation: Array, output: Index) -> Array:
         """One of them."""
-        return pick(self.apply(context, weights, observation), *output)
+        values = self.apply(context, weights, observation)
+        # The gradient of an indexed read would be a scatter, with which runs cannot step together.
+        return jnp.where(jnp.arange(len(values)) == output[0], values, 0).sum() if output else values
 
     def gradient(self, context: Any, weights: Any, observation: Array, output: Index) -> Any:
         """The gradient of `value`, shaped like the weights."""

@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
+from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import Index, pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
@@ -180,16 +181,16 @@ class Polynomials(Basis):
     """The polynomial basis: every product of the position's components, each to a power up to `order`."""
 
     def encode(self, context: Space, observation: Array) -> Array:
-        return jnp.prod(self.position(context, observation)[None, :] ** self.coefficients(context), axis=1)
+        powers = self.position(context, observation)[None, :] ** self.coefficients(context)
+        return computed_once(jnp.prod(powers, axis=1))
 
 
 class Fourier(Basis):
     """The Fourier cosine basis, cos(π c·position), with each entry of c up to `order`."""
 
     def encode(self, context: Space, observation: Array) -> Array:
-        return jnp.cos(
-            jnp.pi * jnp.sum(self.position(context, observation)[None, :] * self.coefficients(context), 1)
-        )
+        angles = jnp.sum(self.position(context, observation)[None, :] * self.coefficients(context), 1)
+        return computed_once(jnp.cos(jnp.pi * angles))
 
 
 def _in_every_column(weights: Array, outputs: Shape) -> Array:

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
+from jaxtd.core.compiling import computed_once
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.parts import choice, integer
@@ -67,7 +68,7 @@ class MLP(Representation):
     def apply(self, context: Space, weights: dict[str, Any], observation: Array) -> Array:
         activity = 2 * context.position(observation) - 1
         for layer in weights["hidden"]:
-            activity = getattr(jax.nn, self.activation)(_affine(layer, activity))
+            activity = computed_once(getattr(jax.nn, self.activation)(_affine(layer, activity)))
         return _affine(weights["last"], activity)
 
 

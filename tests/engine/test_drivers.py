@@ -5,7 +5,7 @@ import pytest
 from simulating import EPISODES, STEPS, WALK, WINDY, gathered, prepared, simulate, with_alphas
 
 import jaxtd
-from jaxtd import envs, learners
+from jaxtd import envs, learners, values
 from jaxtd.engine import program
 from jaxtd.engine.drivers import Masked, Queued, masked, native, sizing
 from jaxtd.engine.footprint import Footprint
@@ -60,9 +60,17 @@ def test_runs_that_step_together_are_the_runs_made_alone(env, grid, budget, requ
     request.getfixturevalue("together")
     work = prepared(env, grid, range(45), **budget)
     assert work.groups[0].layout.shape.width == 8
-    for name, values in gathered(work).items():
-        np.testing.assert_array_equal(values, alone[name], err_msg=name)
+    for name, found in gathered(work).items():
+        np.testing.assert_array_equal(found, alone[name], err_msg=name)
     assert work.slow_paths == []
+
+
+def test_networks_of_action_values_step_together(together):
+    learner = learners.Sarsa(values=values.MLP(width=4), alpha=0.01)
+    work = prepared(WINDY, [learner], range(16), **STEPS)
+    alone = jaxtd.run(WINDY, learner, 3, **STEPS).weights["last"]["bias"]
+    np.testing.assert_allclose(gathered(work)["weights_last_bias"][0, 3], alone, rtol=1e-4)
+    assert (work.groups[0].layout.shape.width, work.slow_paths) == (8, [])
 
 
 class PlainTD(jaxtd.Learner):

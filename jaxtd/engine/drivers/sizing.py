@@ -11,7 +11,8 @@ SPARSE_WIDTHS, DENSE_WIDTHS = (16, 48), (8, 32)
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 20_000_000  # in a study, to repay the longer compilation
 # The most that a slot may hold if it is copied out at each episode's end, or passed over at each step.
-MOST_COPIED_BYTES, MOST_DENSE_BYTES = 16 << 10, 1 << 10
+MOST_COPIED_BYTES, MOST_DENSE_BYTES = 16 << 10, 2 << 10
+MOST_LIGHT_BYTES, HEAVY_COST = 256, 20  # A step over more dense weights costs at least so many simple ones.
 MOST_SLOT_BYTES = 1 << 20
 LEAST_BLOCKS = 4  # for each core, so that they finish together
 BLOCK_STEPS = 20_000_000  # A block aims at this many simple steps: about a tenth of a second.
@@ -24,8 +25,11 @@ def block_shape(run: Footprint, settings: int, seeds: int, workers: int, memory:
     fitting = memory // (4 * (run.state_bytes + run.output_bytes))
     share = -(-settings * seeds // workers)
     together = _gains_together(run) and min(share, fitting) >= WIDTH
-    together &= settings * seeds * run.steps >= LEAST_STEPS_TOGETHER
-    in_lanes = run.shares_trajectory and settings >= (FEWEST_LANES if together else 2)
+    # Where a pass over the weights is most of a step, a shared trajectory saves less than padding costs.
+    heavy = not run.sparse and run.weight_bytes > MOST_LIGHT_BYTES
+    together &= settings * seeds * run.steps * (HEAVY_COST if heavy else 1) >= LEAST_STEPS_TOGETHER
+    fewest_lanes = 2 if not together else DENSE_WIDTHS[1] if heavy else FEWEST_LANES
+    in_lanes = run.shares_trajectory and settings >= fewest_lanes
     runs = min(_brief_block(run), BLOCK_RECORD_BYTES // run.output_bytes, share // LEAST_BLOCKS)
     if in_lanes:
         in_cache = max(DENSE_WIDTHS[1], CACHE_BYTES // (2 * run.weight_bytes + 1))
