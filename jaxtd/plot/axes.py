@@ -32,7 +32,7 @@ def new_figure(size: Size | None = None, kind: type[Figure] = Figure) -> Figure:
     if size is not None and np.shape(size) != (2,):
         raise InputError(f"size must be (width, height) in inches, such as (3.3, 2.4), not {size!r}")
     width, height = (check_number("size", side, 1, 100) for side in (FIGURE_SIZE if size is None else size))
-    if "ipykernel" in sys.modules:
+    if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
         from matplotlib import pyplot
 
         return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=kind)

@@ -17,6 +17,7 @@ from jaxtd.values import MLP, Features, Network, Tiles
 CURVED = Network(
     initialize=lambda key: jax.random.normal(key, (5,)), forward=lambda w, s: jnp.tanh(w[s] + w[0] * w[1])
 )
+LONG_LIMIT = 64  # Cuts are then too rare to move the state distribution.
 POOR_FEATURES = np.array([[1, 0], [1, 0.2], [0, 1], [0.5, 1], [1, 1]])
 
 
@@ -117,7 +118,7 @@ def test_a_trace_learners_memory_does_not_grow_with_the_episode():
 
 
 def long_run(learner, env=None, metrics=("episodes_completed",), steps=300_000, records=1):
-    limit = None if env else 64  # Cuts then are too rare to move the state distribution.
+    limit = None if env else LONG_LIMIT
     budget = {"steps": steps, "record_every": steps // records, "max_episode_steps": limit}
     return jaxtd.run(env or task(), learner, metrics=list(metrics), **budget)
 
@@ -126,11 +127,11 @@ DECAYING = Polynomial(start=0.02, scale=300)
 
 
 def test_linear_td_lambda_and_gradient_mc_reach_their_own_limits():
-    values, limits = Features(matrix=POOR_FEATURES), []
+    values, limits, long = Features(matrix=POOR_FEATURES), [], task().replace(time_limit=LONG_LIMIT)
     for learner, limit in [
-        (learners.TDLambda(lam=0), exact.td_fixed_point(task(), POOR_FEATURES, lam=0)),
-        (learners.TDLambda(lam=0.6), exact.td_fixed_point(task(), POOR_FEATURES, lam=0.6)),
-        (learners.MonteCarlo(), exact.best_fit(task(), POOR_FEATURES)),
+        (learners.TDLambda(lam=0), exact.td_fixed_point(long, POOR_FEATURES, lam=0)),
+        (learners.TDLambda(lam=0.6), exact.td_fixed_point(long, POOR_FEATURES, lam=0.6)),
+        (learners.MonteCarlo(), exact.best_fit(long, POOR_FEATURES)),
     ]:
         assert_allclose(long_run(learner.replace(alpha=DECAYING, values=values)).weights, limit, atol=0.02)
         limits.append(limit)
@@ -140,7 +141,10 @@ def test_linear_td_lambda_and_gradient_mc_reach_their_own_limits():
 def test_lstd_reaches_the_off_policy_fixed_point():
     for lam in 0, 0.6:
         weights = long_run(learners.LSTD(lam=lam, values=Features(matrix=POOR_FEATURES))).weights
-        assert_allclose(weights, exact.td_fixed_point(task(), POOR_FEATURES, lam, off_policy=True), atol=0.02)
+        limit = exact.td_fixed_point(
+            task().replace(time_limit=LONG_LIMIT), POOR_FEATURES, lam, off_policy=True
+        )
+        assert_allclose(weights, limit, atol=0.02)
 
 
 def test_decaying_steps_converge_to_the_exact_values():
