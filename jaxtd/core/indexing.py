@@ -161,11 +161,12 @@ def _writer(target: Target) -> Callable[..., Array]:
         if target != "native":
             return jax.vmap(write, axes)(array, entry, index)
 
-        array, entry, *index = (
+        given: tuple[Any, ...] = array, entry, *index
+        array, entry, *places = (
             jnp.broadcast_to(x, (size, *jnp.shape(x))) if axis is None else x
-            for x, axis in zip((array, entry, *index), (*axes[:2], *axes[2]), strict=True)
+            for x, axis in zip(given, (*axes[:2], *axes[2]), strict=True)
         )
-        return write_each(array, entry, (np.arange(size), *index))
+        return write_each(array, entry, (np.arange(size), *places))
 
     return _batchable(write, scatter, target)
 

@@ -215,6 +215,7 @@ class ScaledTrace(Estimate):
         return self.second.scale * (read(self.cells.second) + self._second_owed(read))
 
     def _second_owed(self, read: Read) -> Array:
+        assert self.totals.second is not None
         return read(self.cells.unscaled) * (self.totals.second - read(self.cells.second_paid))
 
     def _paid(self, read: Read) -> Cells:
@@ -223,7 +224,7 @@ class ScaledTrace(Estimate):
         weight, remainder = self._add(
             read(self.stored), self.remainder and read(self.remainder), self._owed(read)
         )
-        sums = None, None
+        sums: tuple[Any, Any] = None, None
         if second is not None:
             rest = cells.second_remainder and read(cells.second_remainder)
             sums = compensated_sum(read(cells.second), rest, self._second_owed(read))
@@ -267,7 +268,7 @@ class ScaledTrace(Estimate):
             if second:
                 before, rise = old.scale * cells.unscaled, old.scale * (new.unscaled - cells.unscaled)
                 rises = rise * old._second_weight(read), rise * (2 * before + rise)
-            return new._replace(is_listed=live and was_listed | 1), was_listed, rises
+            return new._replace(is_listed=None if was_listed is None else was_listed | 1), was_listed, rises
 
         cells, listings, rises = zip(
             *read_together(lambda: [marked(at(entry)) for entry in entries]), strict=True
@@ -355,7 +356,7 @@ class ScaledTrace(Estimate):
             size = jnp.abs(estimate.second.scale)
             return (size < RESCALE_BELOW) | (size > 1 / RESCALE_BELOW)
 
-        def rescale(estimate: Any) -> Self:
+        def rescale(estimate: Any) -> Any:
             second, cells, due = estimate.second, estimate.cells, is_due(estimate)
             factor = jnp.where(due, second.scale, 1.0)
             stores = {name: getattr(cells, name) for name in ("second", "second_remainder", "second_paid")}
