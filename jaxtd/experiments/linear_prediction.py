@@ -52,8 +52,8 @@ def aliasing(report: Report) -> None:
     left.set(xlim=(5, 10_000), xscale="log", ylim=(0.33, 0.6))
     mark_levels(left, list(exact.value_error(task, features, limits)), "exact limits")
     places = np.arange(4) + np.linspace(-0.25, 0.25, 3)[:, None]
-    for x, runs, colour in zip(places, learned, COLOURS, strict=False):
-        right.bar(x, features @ runs.mean(axis=0), 0.25, color=colour)
+    for x, runs, line in zip(places, learned, left.get_lines(), strict=False):
+        right.bar(x, features @ runs.mean(axis=0), 0.25, color=line.get_color())
     right.set_xticks(range(4), ["first,\nto 1", "first,\nto 0", "second,\nto 1", "second,\nto 0"])
     label_axes(right, "State, and the reward that it leads to", "Learned value")
     mark_points(right, places.ravel(), (limits @ features.T).ravel(), "exact limits")
