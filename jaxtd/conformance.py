@@ -44,7 +44,7 @@ def check_learner(learner: Learner, env: Env | None = None) -> None:
 
 
 def _start(learner: Learner, space: Space, rng: Rng) -> Any:
-    return learner.start(space, rng, space.blank_observation(), LONGEST_EPISODE)
+    return learner.init_with_room(space, rng, space.blank_observation(), LONGEST_EPISODE)
 
 
 class _Watcher(Learner):

@@ -68,7 +68,7 @@ def feed(learner, transitions, space=None, weights=None):
 
 @quickly_compiled
 def _feed(learner, space, transitions, bits, weights):
-    state = learner.start(space, jaxtd.Rng.of_bits(bits[0]), space.blank_observation(), 16)
+    state = learner.init_with_room(space, jaxtd.Rng.of_bits(bits[0]), space.blank_observation(), 16)
     if weights is not None:
         state = state._replace(estimate=state.estimate.with_weights(weights))
 

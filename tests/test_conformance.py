@@ -53,6 +53,10 @@ def test_correct_learners_of_ones_own_pass():
     assert check_learner(Plain()) is check_learner(Acting()) is None
 
 
+def test_a_field_may_be_called_start():
+    assert check_learner(variant(Plain, {"start": float}, start=0.5)) is None
+
+
 def test_a_task_with_vectors_and_no_terminal_state_in_reach():
     assert check_learner(SarsaLambda(alpha=0.01), envs.mountain_car()) is None
 

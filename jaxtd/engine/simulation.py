@@ -95,7 +95,9 @@ class Simulation(Part):
         could_wrap = self.budget.episodes and self.budget.length * self.episode_limit >= 2**32
         clock = Clock(jnp.uint32(0), jnp.uint32(0), jnp.uint32(0) if could_wrap else None)
         env_state = _strong(self.env.reset(streams.reset.fold_in(clock.episode)))
-        state = self.learner.start(self.env.space, streams.init, self.env.observe(env_state), self.capacity)
+        state = self.learner.init_with_room(
+            self.env.space, streams.init, self.env.observe(env_state), self.capacity
+        )
         state = _strong(state)
         action = self._act(state, env_state, clock, streams.first_act.fold_in(clock.episode))
         no, zero = jnp.bool_(False), jnp.int32(0)

@@ -138,7 +138,7 @@ def _use_learner(call: _Calls, env: Any, learner: Any) -> None:
 def _use_metric(call: _Calls, env: Any, learner: Any, metric: Any, reference: Any) -> None:
     def start() -> tuple[Any, Any]:
         env_state = env.reset(_rng())
-        return learner.start(env.space, _rng(), env.observe(env_state), _CAPACITY), env_state
+        return learner.init_with_room(env.space, _rng(), env.observe(env_state), _CAPACITY), env_state
 
     episode = Episode._make(0 if name in ("length", "first_action") else 0.0 for name in Episode._fields)
     counts: dict[str, Any] = {

@@ -104,7 +104,7 @@ class Learner(Part, Generic[State]):
         """If it `defers`: make the `index`-th owed update."""
         raise NotImplementedError
 
-    def start(self, space: Space, rng: Rng, observation: Array, capacity: int) -> State:
+    def init_with_room(self, space: Space, rng: Rng, observation: Array, capacity: int) -> State:
         """`init` and `reserve`, for a caller such as the engine, which makes the owed updates itself."""
         state = self.init(space, rng)
         return self.reserve(state, observation, capacity) if self.defers else state

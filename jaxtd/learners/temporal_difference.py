@@ -320,8 +320,8 @@ class TDLearner(Learner[Any]):
     def reserve(self, state: Any, observation: Array, capacity: int) -> Any:
         return self._credit.reserve(self, state, observation, capacity)
 
-    def start(self, space: Space, rng: Rng, observation: Array, capacity: int) -> Any:
-        state = super().start(space, rng, observation, capacity)
+    def init_with_room(self, space: Space, rng: Rng, observation: Array, capacity: int) -> Any:
+        state = super().init_with_room(space, rng, observation, capacity)
         return self._credit.leave_to_caller(state) if self.credit.defers else state
 
     def backlog(self, state: Any) -> Array:

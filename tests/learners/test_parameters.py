@@ -26,7 +26,7 @@ STEPS = 48
 def behave(learner):
     """Its values and its chances of acting, after some experience."""
     t, space = jax.tree.map(lambda steps: steps[:STEPS], experience()), task().space
-    state = learner.start(space, Rng.from_seed(0), space.blank_observation(), 16)
+    state = learner.init_with_room(space, Rng.from_seed(0), space.blank_observation(), 16)
 
     def step(state, t):
         return absorb(learner, state, t, Rng.from_seed(t.clock.step)), None
@@ -71,7 +71,7 @@ def test_every_choice_changes_the_program(name):
 
     def program(learner):
         def step(t, rng):
-            state = absorb(learner, learner.start(space, rng, t.observation, 4), t, rng)
+            state = absorb(learner, learner.init_with_room(space, rng, t.observation, 4), t, rng)
             return state, learner.act(state, t.observation, None, t.clock, rng) if learner.controls else None
 
         traced = jax.make_jaxpr(step)(t, Rng.from_seed(0))
