@@ -118,7 +118,7 @@ def _use_env(call: _Calls, env: Any) -> None:
 
 def _use_learner(call: _Calls, env: Any, learner: Any) -> None:
     t, rng, index = _transition(env, learner), _rng("later"), _unknown("index", 0)
-    state = _unknown("state", call("start", env.space, _rng(), t.observation, _CAPACITY))
+    state = _unknown("state", call("init_with_room", env.space, _rng(), t.observation, _CAPACITY))
     if learner.defers:
         call("span")
         call("backlog", state)
