@@ -1,7 +1,6 @@
 """One run again, with every step kept."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,10 +17,10 @@ from jaxtd.engine.drivers.alone import close_episode
 from jaxtd.engine.lanes import Trajectory
 from jaxtd.engine.replay_table import Note, note_step, tabulate
 from jaxtd.engine.simulation import Carry, Simulation
-from jaxtd.engine.single import Run, assemble, named_setting, run
+from jaxtd.engine.single import Run, assemble, digest_of, named_setting, run_assembled
 from jaxtd.engine.streams import Streams
 from jaxtd.envs.base import Env
-from jaxtd.identity import code_digest, tracing_as
+from jaxtd.identity import tracing_as
 from jaxtd.learners import Learner, Transition
 from jaxtd.metrics import Metric
 
@@ -88,7 +87,6 @@ def replay(
     divergence_factor: float = DEFAULT_DIVERGENCE_FACTOR,
 ) -> Replay:
     """`run`, with the same arguments, keeping every transition and the weights after it."""
-    setting = named_setting(env, learner)
     budget = Budget(
         episodes=episodes,
         steps=steps,
@@ -96,7 +94,9 @@ def replay(
         max_episode_steps=max_episode_steps,
         divergence_factor=divergence_factor,
     )
-    outcome = jax.device_get(run(*setting, seed, metrics=metrics, **asdict(budget)))
+    simulation, start = assemble(named_setting(env, learner), seed, budget, metrics)
+    digest = digest_of(simulation)
+    outcome = jax.device_get(run_assembled(simulation, start, digest))
     steps = int(outcome.steps)
     needed = steps * (64 + sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(outcome.weights)))
     if needed > MAX_REPLAY_BYTES:
@@ -104,20 +104,19 @@ def replay(
             f"the weights after each of {steps:,} steps take {needed / 2**30:.1f} GiB, over the limit of "
             f"{MAX_REPLAY_BYTES >> 30}; replay fewer episodes or steps, which gives the start of the same run"
         )
-    simulation, start = assemble(setting, seed, budget, metrics)
-    again = partial(_run_again, simulation, start, _digest(simulation))
-    replayed = Replay(outcome, *again(_transition_and_weights, steps))
-    replayed._take_notes = partial(again, note_step)  # Left for later, since it reads every state's value.
+    replayed = Replay(outcome, *_run_again(simulation, start, digest, _transition_and_weights, steps))
+    # Left for later, since it reads every state's value.
+    replayed._take_notes = partial(_take_notes, simulation, start, digest)
     return replayed
 
 
-def _digest(simulation: Simulation) -> Any:
-    return code_digest(simulation.env, simulation.learner, simulation.metrics)
+def _take_notes(simulation: Simulation, seed: Array, digest: str | None, steps: int) -> Note:
+    if digest_of(simulation) != digest:
+        raise InputError("the code of this replay's learner or task has changed since; replay it again")
+    return _run_again(simulation, seed, digest, note_step, steps)
 
 
 def _run_again(simulation: Simulation, seed: Array, digest: Any, keep: Callable[..., Any], steps: int) -> Any:
-    if _digest(simulation) != digest:
-        raise InputError("the code of this replay's learner or task has changed since; replay it again")
     with tracing_as(digest):
         return jax.device_get(jax.jit(_every_step, static_argnums=(2, 3))(simulation, seed, keep, steps))
 

@@ -74,8 +74,18 @@ def run(
         divergence_factor=divergence_factor,
     )
     simulation, start = assemble(named_setting(env, learner), seed, budget, metrics)
-    with tracing_as(code_digest(simulation.env, simulation.learner, simulation.metrics)):
-        outcome = _simulate(simulation, start)
+    return run_assembled(simulation, start, digest_of(simulation))
+
+
+def digest_of(simulation: Simulation) -> str | None:
+    """What the users' own code in a simulation computes just now."""
+    return code_digest(simulation.env, simulation.learner, simulation.metrics)
+
+
+def run_assembled(simulation: Simulation, seed: Array, digest: str | None) -> Run:
+    """The run of what `assemble` returned, whose code has this `digest`."""
+    with tracing_as(digest):
+        outcome = _simulate(simulation, seed)
     for metric in simulation.metrics:
         if metric.concludes(simulation.env):
             raw = outcome.records[metric.name]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from unittest.mock import Mock
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,9 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from jaxtd import Learner
+from jaxtd import Learner, replay
 from jaxtd.checks import InputError
+from jaxtd.engine import single
 from jaxtd.envs import cliff_walking, random_walk
 from jaxtd.identity import fingerprint
 from jaxtd.learners import TD0, Sarsa, optimizer
@@ -60,14 +62,23 @@ def test_edited_code_is_refused_by_name(tmp_path, monkeypatch):
         run(tmp_path)
 
 
+def test_a_replay_reads_the_code_once_and_again_only_for_its_table(monkeypatch):
+    monkeypatch.setattr(single, "code_digest", digest := Mock(wraps=single.code_digest))
+    again = replay("random_walk", Scaled(), episodes=1)
+    assert digest.call_count == 1
+    monkeypatch.setattr(sys.modules[__name__], "K", 0.25)
+    with pytest.raises(InputError, match="has changed since"):
+        again.table()
+
+
 def test_a_study_written_in_python_is_replayed_from_its_folder(tmp_path):
     learners = grid(TD0, alpha=np.array([0.1, 0.2]))
     sweep(
         random_walk(), learners, seeds=16, episodes=4, keep=["curves", "weights"], out=tmp_path, figures=False
     )
     saved = load_result(tmp_path)
-    replay = saved.select(alpha=0.2).replay({"alpha": 0.2}, seed=3)
-    np.testing.assert_allclose(replay.weights[-1], saved.dataset["weights"][1, 3], rtol=1e-5)
+    again = saved.select(alpha=0.2).replay({"alpha": 0.2}, seed=3)
+    np.testing.assert_allclose(again.weights[-1], saved.dataset["weights"][1, 3], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
