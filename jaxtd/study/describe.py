@@ -48,7 +48,7 @@ def spell(value: float | str) -> str:
 
 
 def _label(values: Module) -> str:
-    """The digest parts modules of one class and size, such as two that start from different weights."""
+    """The digest tells apart modules of one class and size, such as two with different starting weights."""
     return (
         values.label or f"{values.module.label}#{bytecode_digest((values.module.source, values.inputs))[:6]}"
     )

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -25,17 +25,8 @@ from jaxtd.study.limits import MAX_ENVS, MAX_SETTINGS, check_tables
 
 # Names that results already use.
 _RESERVED = {
-    *("setting", "seed", "seeds", "episode", "step", "steps", "env", "learner", "table"),
-    *(
-        "diverged",
-        "cut_episodes",
-        "weights",
-        "fingerprint",
-        "description",
-        "tenth",
-        "finished_runs",
-        "exploded",
-    ),
+    *("setting", "seed", "seeds", "episode", "step", "steps", "tenth", "env", "learner", "table", "weights"),
+    *("diverged", "exploded", "cut_episodes", "finished_runs", "fingerprint", "description"),
 }
 _TABLES_THAT_SURELY_FIT = 10_000_000  # bytes
 
@@ -109,7 +100,10 @@ class Design:
         differing = _differing(self._envs, "env") + _differing(self._learners, "learner")
         named = [("env",)] * (len({row.name for row in self._envs}) > 1)
         keys = sorted(dict.fromkeys([*named, *swept, *differing]), key=lambda key: key[0] != "env")
-        return _column_names([key for key in keys if key != ("learner",)])
+        # A swept table of values, such as a map's legend, is described by its entries instead.
+        described = {key for row in self._envs + self._learners for key in row.description}
+        left_out = ({key[:-1] for key in keys} - described) | {("learner",)}
+        return _column_names([key for key in keys if key not in left_out])
 
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
@@ -146,12 +140,23 @@ class Design:
 
     @cached_property
     def _envs(self) -> list[_Row]:
-        rows = _rows(self._tables["env"], "env", Env)
+        rows = _distinct(_built(self._tables["env"], "env", Env), "env")
         return [row._replace(description=row.description | {("env",): row.name}) for row in rows]
 
     @cached_property
     def _learners(self) -> list[_Row]:
-        return _rows(self._tables["learner"], "learner", Learner, self._settled)
+        rows = _built(self._tables["learner"], "learner", Learner)
+        return _distinct(list(map(self._as_run, rows)), "learner")
+
+    def _as_run(self, row: _Row) -> _Row:
+        """A learner's row without the defaults that it sets aside, and with those that the tasks decide."""
+        learner, settled = row.part, self._settled(row.part)
+        unset = {("learner", name) for name, value in vars(learner).items() if value is None}
+        description = {key: value for key, value in row.description.items() if key not in unset}
+        if settled is not learner:
+            changed = {key: value for key, value in vars(settled).items() if value is not vars(learner)[key]}
+            description |= describe(changed, ("learner",), {})
+        return row._replace(description=description, settled=settled)
 
     def _settled(self, learner: Learner) -> Learner:
         with suppress(Exception):  # Each setting is checked later, with a message that names its fault.
@@ -184,43 +189,56 @@ def _tables(specs: Any, role: str, named: Mapping[str, Any]) -> dict[str, Expans
     return tables
 
 
-def _rows(
-    tables: Mapping[str, Expansion], role: str, kind: type, settle: Callable[[Any], Any] = lambda part: part
-) -> list[_Row]:
-    """The tables' parts. One that comes up again under the same name is left out."""
+def _built(tables: Mapping[str, Expansion], role: str, kind: type) -> list[_Row]:
+    """A row for each part in `tables`."""
     points = []
     for number, (place, table) in enumerate(tables.items()):
         with blaming(place):
             points += [(place, number, table.label, point) for point in table.points()]
     # Tasks are built in a shuffled order, so that the first few show whether all their tables will fit.
     order = np.random.default_rng(0).permutation(len(points)) if role == "env" else range(len(points))
-    built: list[Any] = [None] * len(points)
-    kinds_labelled, sizes = defaultdict(set), []
+    rows, sizes = {}, []
     for index in order:
         place, number, label, (build, description) = points[index]
         name = str(description[role,])
         with blaming(place):
             if not isinstance(part := build(), kind):
                 raise InputError(f"{name} must give a subclass of jaxtd's {kind.__name__}, and does not")
-        if role == "learner":  # It may set a default aside, as ε is beside a softmax policy.
-            unset = [key for key in description if len(key) == 2 and getattr(part, key[1], 0) is None]
-            description = {k: v for k, v in description.items() if k not in unset} if unset else description
-        if (settled := settle(part)) is not part:
-            changed = {key: value for key, value in vars(settled).items() if value is not vars(part)[key]}
-            description = description | describe(changed, (role,), {})
-        built[index] = label, _Row(part, name, number, description, settled)
-        kinds_labelled[label].add(name)
+        rows[index] = _Row(part, label or name, number, description, part)
         if role == "env":
             sizes.append(_bytes(part))
             if len(points) > 1 and sum(sizes) * len(points) > _TABLES_THAT_SURELY_FIT * len(sizes):
                 check_tables(sizes, len(points))
-    rows: dict[Any, _Row] = {}
-    for label, row in built:
-        if label:
-            row = row._replace(name=f"{label} {row.name}" if len(kinds_labelled[label]) > 1 else label)
-        spelled = frozenset((key, spell(value)) for key, value in row.description.items())
-        rows.setdefault((row.name, type(row.part), spelled), row)
-    return list(rows.values())
+    return [rows[index] for index in range(len(points))]
+
+
+def _distinct(rows: Sequence[_Row], role: str) -> list[_Row]:
+    """`rows` without repeats. A label that covers several kinds of part is put before each one's name."""
+    kinds = defaultdict(set)
+    for row in rows:
+        kinds[row.name].add(row.description[role,])
+    kept: dict[Any, _Row] = {}
+    for row in rows:
+        kind = row.description[role,]
+        if len(kinds[row.name]) > 1 and row.name != kind:
+            row = row._replace(name=f"{row.name} {kind}")
+        first = kept.setdefault((row.name, _spelled(row.description)), row)
+        # A built-in task is told by its parameters, since its tables would differ by their rounding.
+        if first is not row and kind not in ENVS and not _are_alike(first.settled, row.settled):
+            raise InputError(
+                f"two different {role}s are both called {row.name}, with the same parameters; "
+                "give each its own label"
+            )
+    return list(kept.values())
+
+
+def _spelled(description: Description) -> frozenset[tuple[Key, str]]:
+    return frozenset((key, spell(value)) for key, value in description.items())
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    one, other = (_spelled(describe(part, (), {})) for part in (first, second))
+    return type(first) is type(second) and one == other
 
 
 def _bytes(part: Any) -> int:
@@ -245,14 +263,14 @@ def _differing(rows: Sequence[_Row], role: str) -> list[Key]:
 
 
 def _column_names(keys: list[Key]) -> dict[str, Key]:
-    """Bare names, with the owner's name in front where they would clash."""
+    """Bare names, with the owner's name in front where they would clash or are only a map's symbol."""
     uses = Counter(key[-1] for key in keys)
 
     def name(key: Key) -> str:
-        is_learners_own = key[:-1] == ("learner",)
-        if len(key) == 1 or (key[-1] not in _RESERVED and (uses[key[-1]] == 1 or is_learners_own)):
+        is_free = key[-1] not in _RESERVED and (uses[key[-1]] == 1 or key[:-1] == ("learner",))
+        if len(key) == 1 or (is_free and key[-1].isidentifier()):
             return key[-1]
-        return "_".join(key[1:] if len(key) > 2 else key)
+        return "_".join(key[1:] if len(key) > 2 else key).replace("/", "slash")  # netCDF forbids it.
 
     return {name(key): key for key in keys}
 

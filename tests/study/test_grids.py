@@ -1,6 +1,7 @@
 """Grids, columns and fingerprints. Nothing here simulates."""
 
 import itertools
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -89,6 +90,37 @@ def test_labels_name_rows_and_keep_learners_apart():
     assert [row[0] for row in rows(learners)[1]] == ["slow td0", "slow mc", "TD"]
     study = Study("random_walk", learners, seeds=1, episodes=1).definition
     assert len(set(identity_of(study, identify_code(study.design.settings, ())).fingerprints)) == 3
+
+
+def test_a_label_that_is_another_learners_name_does_not_merge_the_two():
+    assert rows([grid("td0", label="mc"), grid("mc")])[1] == [("mc td0",), ("mc",)]
+
+
+def test_a_part_inside_a_learner_takes_a_label():
+    values = [grid("fourier", "waves", order=2), grid(["table", "polynomial"], "plain")]
+    found = [row[1] for row in rows(grid("td0", values=values))[1]]
+    assert found == ["waves", "plain table", "plain polynomial"]
+
+
+@pytest.mark.parametrize(
+    ("envs", "learners"),
+    [
+        ([lambda: random_walk(5), lambda: random_walk(7)], ["td0"]),
+        (["random_walk"], [partial(lambda lam: TDLambda(lam=lam), lam) for lam in (0.1, 0.2)]),
+        (["random_walk"], [type("Mine", (TDLambda,), {}) for _ in range(2)]),
+    ],
+)
+def test_different_parts_under_one_name_are_not_taken_for_repeats(envs, learners):
+    with pytest.raises(InputError, match="give each its own label"):
+        rows(learners, envs)
+    labelled = ([grid(part, str(i)) for i, part in enumerate(parts)] for parts in (learners, envs))
+    assert len(rows(*labelled)[1]) == 2
+    assert len(rows(learners[:1] * 2, envs[:1] * 2)[1]) == 1
+
+
+def test_a_swept_legend_has_a_column_for_each_symbol_that_netcdf_can_hold():
+    envs = grid("gridworld", map="S./", legend=[{"/": 1.0}, {"/": 2.0}])
+    assert rows("sarsa", envs) == (["legend_slash"], [("sarsa", 1), ("sarsa", 2)])
 
 
 def test_clashing_names_get_their_owners_in_front():
