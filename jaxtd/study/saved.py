@@ -3,20 +3,18 @@
 import json
 import os
 import tomllib
-from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jaxtd.checks import InputError
-from jaxtd.core.naming import IMPORT_PATH
 from jaxtd.engine import Budget
 from jaxtd.storage.spec import Throughput
 from jaxtd.study.recipe import MAX_ARRAY_BYTES, read_recipe
 from jaxtd.study.replaying import check_same_fields
 from jaxtd.study.result import Result
 from jaxtd.study.study import Study
-from jaxtd.study.study_file import parse_grids
+from jaxtd.study.study_file import modules_named, parse_grids
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -42,25 +40,15 @@ def rebuild_study(dataset: "xr.Dataset") -> Study:
     document = tomllib.loads(saved["file"] or "")
     if recipe:
         parts = read_recipe(recipe)
-    elif document and not dataset.attrs["revision"] and not IMPORT_PATH.search(" ".join(_strings(document))):
+    elif document and not dataset.attrs["revision"] and not modules_named(document):
         parts = parse_grids(document, Path()) | {"metrics": json.loads(dataset.attrs["metrics"])}
     else:
         raise InputError(
-            "these results came from your own classes, which saved results never run, or they lack "
-            f"their parts (jaxtd 0.1 from Python, or over {MAX_ARRAY_BYTES // 10**6} MB of arrays); "
+            "the study cannot be rebuilt from these results: it uses your own classes, which saved results "
+            f"never run, or over {MAX_ARRAY_BYTES // 10**6} MB of arrays, or jaxtd 0.1 ran it from Python; "
             "replay from the study file or the Study instead"
         )
     keys = {"first_seed", "keep", *(spec.name for spec in fields(Budget))} & saved["terms"].keys()
     study = Study(**parts, seeds=saved["seeds"], **{key: saved["terms"][key] for key in keys})
     check_same_fields(study.definition, dataset)
     return study
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        value = [item for key, item in value.items() if key != "label"]
-    if isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
-    elif isinstance(value, str):
-        yield value

@@ -8,12 +8,15 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxtd.checks import InputError, check_integer, check_number, suggest
+from jaxtd.core.naming import IMPORT_PATH
 from jaxtd.study.design import blaming, heading
 from jaxtd.study.grids import FileBeside, Grid, fixed, grid, log_uniform, uniform
 from jaxtd.study.limits import MAX_FILE_CHARACTERS, MAX_SETTINGS
@@ -28,11 +31,13 @@ _DISTRIBUTIONS = {"uniform": uniform, "log_uniform": log_uniform}
 def load_study(path: str | os.PathLike[str]) -> Study:
     """Read and check a study file. This imports any `module:Class` that it names, which may lie beside it."""
     path = Path(path)
-    with blaming(f"{path}:"), _importing_from(path.resolve().parent):
+    folder = path.resolve().parent
+    with blaming(f"{path}:"):
         text = _read(path)
         document = _parse(text)
-        grids: dict[str, Any] = parse_grids(document, path.resolve().parent)
-        study = Study(**grids, **document["run"])
+        grids: dict[str, Any] = parse_grids(document, folder)
+        with _importing_from(folder, modules_named(document)):
+            study = Study(**grids, **document["run"])
     study.definition = replace(study.definition, file_path=path, file_text=text)
     return study
 
@@ -41,6 +46,16 @@ def parse_grids(document: dict[str, Any], folder: Path) -> dict[str, list[Grid]]
     """The `env` and `learner` of a study file that lies in `folder`."""
     envs = [_with_files(env, folder) for env in _grids(document["env"], "env")]
     return {"env": envs, "learner": _grids(document["learner"], "learner")}
+
+
+def modules_named(value: Any) -> set[str]:
+    """The top-level modules that a study file's contents, or any part of them, would import."""
+    if isinstance(value, dict):
+        value = [item for key, item in value.items() if key != "label"]
+    if isinstance(value, list):
+        return set().union(*map(modules_named, value))
+    found = isinstance(value, str) and IMPORT_PATH.search(value)
+    return {re.split("[.:]", found[0])[0]} if found else set()
 
 
 def _read(path: Path) -> str:
@@ -119,10 +134,10 @@ def _value(key: str, value: Any) -> Any:
     if not isinstance(value, dict) or key == "legend":  # A map's legend is a plain table.
         return value
     with blaming(f"{key}:"):
-        return _grid(value) if "name" in value else _form(value)
+        return _grid(value) if "name" in value else _range_or_fixed(value)
 
 
-def _form(table: dict[str, Any]) -> Any:
+def _range_or_fixed(table: dict[str, Any]) -> Any:
     forms = [*_RANGES, *_DISTRIBUTIONS, "fixed"]
     _check_keys(table, [*forms, "name", "whole"], "key")
     options = {"whole": table["whole"]} if "whole" in table and table.keys() & _DISTRIBUTIONS.keys() else {}
@@ -155,9 +170,18 @@ def _check_keys(table: dict[str, Any], known: Iterable[str], kind: str) -> None:
 
 
 @contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
+def _importing_from(folder: Path, modules: Iterable[str]) -> Iterator[None]:
+    """Let `modules` be found in `folder`, and refuse any that Python would take from somewhere else."""
     sys.path.append(str(folder))
     try:
+        for name in modules:
+            beside = getattr(PathFinder.find_spec(name, [str(folder)]), "origin", None)
+            used = beside and getattr(find_spec(name), "origin", None)
+            if beside and used and Path(used).resolve() != Path(beside).resolve():
+                raise InputError(
+                    f"Python takes the module {name} from {used}, and not from beside this file; "
+                    "rename one of the two, or load this study in a new process"
+                )
         yield
     finally:
         sys.path.remove(str(folder))

@@ -1,6 +1,7 @@
 """Reading study files. Nothing here simulates."""
 
 import re
+import shutil
 import sys
 
 import numpy as np
@@ -147,11 +148,15 @@ def test_files_that_are_not_text_or_not_there_are_refused(load, tmp_path):
             load_study(path)
 
 
-def test_a_module_beside_the_file_is_imported(load, tmp_path):
+def test_a_module_beside_the_file_is_imported_and_never_mistaken_for_another(load, tmp_path):
     (tmp_path / "beside.py").write_text(
         "import jaxtd.learners as ours\nclass Mine(ours.TDLambda): clip: float = 1.0"
     )
     study = load(STUDY.replace('"td_lambda"', '"beside:Mine"\nclip = [2, 3]'))
+    assert load_study(tmp_path / "study.toml").terms == study.terms
+    copy = shutil.copytree(tmp_path, tmp_path / "copy")
+    with pytest.raises(InputError, match=r"takes the module beside from .*, and not from beside this file"):
+        load_study(copy / "study.toml")
     del sys.modules["beside"]
     assert [setting.learner.clip for setting in study.settings] == [2, 2, 3, 3]
     assert set(study.definition.design.columns["learner"]) == {"Mine"}
