@@ -106,7 +106,7 @@ class Part:
     [2.0]
     """
 
-    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]  # tells type checkers of the below
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]  # for type checkers
     _checks: ClassVar[dict[str, Check | None]] = {}
     # Static attributes that `__post_init__` works out from the fields, while these still have values.
     _derived: ClassVar[tuple[str, ...]] = ()
@@ -128,7 +128,7 @@ class Part:
     def __repr__(self) -> str:
         """Its numbers, and whatever else is not the default. Arrays are given by their shapes."""
         fields = ((spec, getattr(self, spec.name, None)) for spec in dataclasses.fields(self) if spec.repr)
-        shown = (f"{spec.name}={_brief(value)}" for spec, value in fields if _is_telling(spec, value))
+        shown = (f"{spec.name}={_brief(value)}" for spec, value in fields if _is_worth_showing(spec, value))
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def validate(self) -> None:
@@ -153,7 +153,7 @@ class Part:
 
 
 class _Brief(reprlib.Repr):
-    """`repr`, short of long texts, lists and arrays."""
+    """`repr`, with long texts, lists and arrays shortened."""
 
     def repr_instance(self, value: Any, level: int) -> str:
         if getattr(value, "ndim", 0) and hasattr(value, "dtype"):
@@ -168,7 +168,7 @@ class _Brief(reprlib.Repr):
 _brief = _Brief().repr
 
 
-def _is_telling(spec: dataclasses.Field[Any], value: Any) -> bool:
+def _is_worth_showing(spec: dataclasses.Field[Any], value: Any) -> bool:
     default, named = spec.default, spec.metadata.get("named", {})
     if isinstance(default, str) and default in named:
         default = named[default]()
@@ -195,7 +195,7 @@ def _alternatives(annotation: Any) -> list[Any]:
 
 
 def _is_static(annotation: Any) -> bool:
-    """Whether its values are all whole numbers, or else may be something that JAX cannot trace."""
+    """Whether such a field holds only whole numbers, or can hold something that JAX cannot trace."""
     alternatives = _alternatives(annotation)
     return all(member in (int, bool) for member in alternatives) or any(map(_is_symbolic, alternatives))
 

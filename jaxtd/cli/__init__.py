@@ -40,9 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         return _fail(error, 2)
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or exiting would flush and fail again
+        # Exiting flushes stdout, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (OSError, MemoryError) as error:
         return _fail(error, 1)

@@ -3,6 +3,7 @@
 import re
 import warnings
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +35,10 @@ def _replace_damaged_entries(folder: Path) -> None:
 
 
 def _remove_if_damaged(entry: Path) -> bool:
-    try:
+    with suppress(OSError):  # Another process has removed it, or the folder is read-only.
         try:
             zlib.decompress(entry.read_bytes())
         except zlib.error:
             entry.unlink()
             return True
-    except OSError:  # Another process has removed it, or the folder is read-only.
-        pass
     return False

@@ -29,7 +29,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.out is None and not arguments.dry_run:
         raise InputError("say where the results go with --out DIR")
     if arguments.no_figures and arguments.formats:
-        raise InputError("--format is for figures; leave out it or --no-figures")
+        raise InputError("--format is for figures; give either it or --no-figures")
     explicit = [arguments.coordinator, arguments.processes, arguments.process_id]
     if explicit != [None] * 3 and (None in explicit or not arguments.distributed):
         raise InputError("--coordinator, --processes and --process-id go together, and with --distributed")

@@ -9,7 +9,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that holds the results")
     parser.add_argument("--statistic", metavar="S", help='average, final, or a share such as "last 10%%"')
     parser.add_argument("--format", choices=["text", "csv", "markdown", "latex"], default="text")
-    parser.add_argument("--metric", metavar="NAME", help="the metric to rank by, if not the first that ranks")
+    parser.add_argument("--metric", metavar="NAME", help="the metric to rank the settings by")
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -2,7 +2,7 @@
 
 Each value is known by its operation and that operation's inputs, back to the arguments and constants.
 So names, the order of statements, unused work and the boundaries of `jit` do not count, and all of a large
-constant does. The text of a jaxpr has none of these virtues.
+constant does. Hashing a jaxpr's text would get each of these wrong.
 """
 
 import enum

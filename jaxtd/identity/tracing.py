@@ -21,14 +21,15 @@ from jaxtd.metrics.snapshot import Episode, Snapshot
 from jaxtd.schedules import Clock
 
 _CONTEXT = jax.make_user_context()
-_CAPACITY = 16
+_CAPACITY = 16  # steps, for learners that store their episodes
+_CLOCK: Any = jax.tree.map(np.uint32, Clock(0, 0))  # type: ignore[arg-type]
 _PRESENTATION = {"better", "discounted", "companions"}  # class flags that change no number
 
 
 def tracing_as(code: Any) -> AbstractContextManager[Any]:
     """In this context and thread, JAX reuses only what it traced for the same `code_digest`.
 
-    Its caches know a jitted helper or a loop's body by the function object, and miss a changed global.
+    Its caches look up a jitted helper or a loop's body by the function object, and miss a changed global.
     """
     return _CONTEXT(code)
 
@@ -141,23 +142,11 @@ def _use_metric(call: _Calls, env: Any, learner: Any, metric: Any, reference: An
         return learner.init_with_room(env.space, _rng(), env.observe(env_state), _CAPACITY), env_state
 
     episode = Episode._make(0 if name in ("length", "first_action") else 0.0 for name in Episode._fields)
-    counts: dict[str, Any] = {
-        "last_episode": episode,
-        "episode": episode,
-        "total_reward": 0.0,
-        "recent_reward": 0.0,
-    }
-    counts |= {"recent_steps": 0.0, "clock": _CLOCK}
-    counts |= zip(("state", "env_state"), jax.eval_shape(start), strict=True)
-    snapshot = Snapshot(
-        env,
-        learner,
-        **{name: _unknown(name, like) for name, like in counts.items()},
-    )
+    fields: dict[str, Any] = {"last_episode": episode, "episode": episode, "clock": _CLOCK}
+    fields |= {"total_reward": 0.0, "recent_reward": 0.0, "recent_steps": 0.0}
+    fields |= zip(("state", "env_state"), jax.eval_shape(start), strict=True)
+    snapshot = Snapshot(env, learner, **{name: _unknown(name, like) for name, like in fields.items()})
     call("measure", snapshot, _unknown("prepared", call("prepare", snapshot, reference)))
-
-
-_CLOCK: Any = jax.tree.map(np.uint32, Clock(0, 0))  # type: ignore[arg-type]
 
 
 def _transition(env: Any, learner: Any) -> Transition:

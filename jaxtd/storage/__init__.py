@@ -1,1 +1,1 @@
-"""How a study's runs are gathered and kept. This room knows a study only by its `Spec`."""
+"""How a study's runs are gathered and kept. This package knows a study only by its `Spec`."""

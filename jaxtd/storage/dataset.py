@@ -33,14 +33,10 @@ def build_dataset(spec: Spec, tally: Tally, throughput: Throughput) -> xr.Datase
         }
         for part, (dims, values) in arrays.items():
             if values is not None:
-                variables[f"{name}_{part}"] = (
-                    (*dims, *_axis_names(name, values.ndim - len(dims))),
-                    values,
-                    attributes,
-                )
+                variables[f"{name}_{part}"] = *_variable(name, dims, values), attributes
         variables[f"{name}_basis"] = "setting", np.array(spec.bases[name], object)
     for name, values in sorted(tally.runs.items()):
-        variables.setdefault(name, ((*run, *_axis_names(name, values.ndim - 2)), values))
+        variables.setdefault(name, _variable(name, run, values))
     variables["fingerprint"] = "setting", np.array(identity.fingerprints, object)
     variables["description"] = "setting", np.array(identity.descriptions, object)
     listed = {
@@ -68,13 +64,11 @@ def settings_dataset(columns: Mapping[str, np.ndarray], parameters: list[str]) -
 def replay_dataset(replay: Replay, budget: Budget) -> xr.Dataset:
     """One run's transitions, its weights after each, and its records."""
     arrays = _flattened(replay.transitions) | _flattened({"weights": replay.weights})
-    variables = {
-        name: (("transition", *_axis_names(name, values.ndim - 1)), values) for name, values in arrays.items()
-    }
-    time = budget.unit
-    variables |= {f"{name}_curve": ((time,), np.asarray(curve)) for name, curve in replay.run.records.items()}
+    variables = {name: _variable(name, ("transition",), values) for name, values in arrays.items()}
+    for name, curve in replay.run.records.items():
+        variables[f"{name}_curve"] = _variable(name, (budget.unit,), np.asarray(curve))
     totals = {"diverged": bool(replay.run.diverged), "cut_episodes": int(replay.run.cut_episodes)}
-    return xr.Dataset(variables, {time: budget.times()}).assign(totals)
+    return xr.Dataset(variables, {budget.unit: budget.times()}).assign(totals)
 
 
 def identity_of(dataset: xr.Dataset) -> Identity:
@@ -108,8 +102,9 @@ def _coordinates(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return {"setting": np.arange(len(columns["learner"])), **named}
 
 
-def _axis_names(variable: str, rank: int) -> list[str]:
-    return [f"{variable}_axis{axis}" for axis in range(rank)]
+def _variable(name: str, dims: tuple[str, ...], values: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """`values` with their dimensions. Any after `dims` are numbered under `name`."""
+    return [*dims, *(f"{name}_axis{axis}" for axis in range(values.ndim - len(dims)))], values
 
 
 def _flattened(tree: Any) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Whether a study extends the one that a folder holds, and if not, how it differs."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from jaxtd.storage.spec import Identity, Versions, present_versions
@@ -11,7 +11,7 @@ _TOOLS = "jaxtd", "jax", "python", "backend"
 
 
 def differences(study: Identity, saved: Identity, versions: Sequence[Versions]) -> list[str]:
-    """Every way in which `study` is not `saved`, which `versions` made, with more seeds or settings."""
+    """Every way in which `study` differs from `saved`, other than by having more seeds or settings."""
     found = list(_changed_terms(study, saved))
     if study.seeds < saved.seeds:
         found.append(_change("seeds", saved.seeds, study.seeds))
@@ -20,20 +20,22 @@ def differences(study: Identity, saved: Identity, versions: Sequence[Versions]) 
     if gone and not any(text.startswith("metrics was") for text in found):
         cause = _explain_absence(study, saved, gone[0], versions)
         found.append(f"{len(gone):,} of its {len(saved.fingerprints):,} settings would be dropped ({cause})")
-    if corrected := dict.fromkeys(
-        filter(None, (study.corrected.get(rows.get(f, -1)) for f in saved.fingerprints))
-    ):
+    kept = (rows[name] for name in saved.fingerprints if name in rows)
+    if corrected := dict.fromkeys(study.corrected[row] for row in kept if row in study.corrected):
         found.append(corrections(corrected))
     return found
 
 
-def corrections(corrected: Any) -> str:
+def corrections(corrected: Iterable[str]) -> str:
     """Why runs are out of date."""
-    return f"jaxtd has since corrected {' and '.join(corrected)}, so new runs would not match its own"
+    return f"jaxtd has since corrected {' and '.join(corrected)}, so new runs would not match the saved ones"
 
 
 def changed_code(old: str, new: str, own: Mapping[str, str], versions: Sequence[Versions]) -> str | None:
-    """Which of the user's parts differs between two fingerprints with equal fields, if any does."""
+    """Which of the user's parts differs between two fingerprints with equal fields, if any does.
+
+    A fingerprint's words are the digest of its fields, ROLE:DIGEST for each of the user's parts, and a count.
+    """
     (old_fields, *old_code), (new_fields, *new_code) = old.split()[:-1], new.split()[:-1]
     roles = [word.rpartition(":")[0] for word in new_code if word not in old_code]
     if old_fields != new_fields or not roles:
@@ -79,10 +81,9 @@ def _explain_absence(study: Identity, saved: Identity, gone: int, versions: Sequ
             return _unverifiable(unverifiable)
     else:
         held = set(saved.fingerprints)
-        for row in (
-            row for row in (nearest, *range(len(study.fingerprints))) if study.fingerprints[row] not in held
-        ):
-            if cause := changed_code(fingerprint, study.fingerprints[row], study.own_code[row], versions):
+        for row in nearest, *range(len(study.fingerprints)):
+            now = study.fingerprints[row]
+            if now not in held and (cause := changed_code(fingerprint, now, study.own_code[row], versions)):
                 return cause
     keys, new = changed_keys(nearest), json.loads(study.descriptions[nearest])
     outermost = [key for key in keys if key.rpartition(".")[0] not in keys]

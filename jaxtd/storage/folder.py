@@ -1,6 +1,7 @@
 """A study's output folder: who may write to it, what it already holds, and its final files."""
 
 import errno
+import itertools
 import json
 import os
 import sys
@@ -69,7 +70,7 @@ class Folder:
             print(f"{damaged} damaged checkpoint(s) in {self.path} will be recomputed", file=sys.stderr)
 
     def begin(self) -> None:
-        """Record which study the checkpoints to come belong to."""
+        """Record the study that this folder's checkpoints will belong to."""
         with self._refusing_unwritable():
             self.checkpoint_folder.mkdir(exist_ok=True)
             write_manifest(self.checkpoint_folder, self.spec)
@@ -79,6 +80,7 @@ class Folder:
         from jaxtd.analysis import summary
 
         if not self._results_are_current:
+            self._remove_figures()  # They show the earlier results, and may not all be drawn again.
             write_dataset(dataset, self.path / RESULTS)
         write_atomically(self.path / SUMMARY, partial(write_csv, summary(dataset)))
         if figures:
@@ -92,6 +94,10 @@ class Folder:
             path.unlink()
         with suppress(OSError):  # It holds files that are not ours.
             self.checkpoint_folder.rmdir()
+
+    def _remove_figures(self) -> None:
+        for metric, figure, suffix in itertools.product(self.spec.metrics, _FIGURES, FORMATS):
+            (self.path / f"{figure.replace('*', metric)}.{suffix}").unlink(missing_ok=True)
 
     @contextmanager
     def _refusing_unwritable(self) -> Iterator[None]:
@@ -108,10 +114,8 @@ class Folder:
         if "unfinished" in dataset.attrs:
             raise InputError(f"{self.path / RESULTS} is a copy of unfinished results; use another folder")
         self._check(saved, json.loads(dataset.attrs["all_versions"]), "use another folder")
-        if (
-            not saved.revision
-            and format1.exploded_runs(dataset, spec.identity.terms["divergence_factor"]).any()
-        ):
+        factor = spec.identity.terms["divergence_factor"]
+        if not saved.revision and format1.exploded_runs(dataset, factor).any():
             raise InputError(
                 f"{self.path} holds runs that exploded without overflowing. jaxtd 0.1 did not count those as "
                 "diverged, and that has been corrected, so new runs would not match them; use another folder"
@@ -136,5 +140,5 @@ class Folder:
             )
 
     def _check_no_foreign_files(self) -> None:
-        for path in (path for pattern in _OUTPUTS for path in self.path.glob(pattern)):
-            raise InputError(f"{path} is not from a study, and could be overwritten; use another folder")
+        if paths := [path for pattern in _OUTPUTS for path in self.path.glob(pattern)]:
+            raise InputError(f"{paths[0]} is not from a study, and could be overwritten; use another folder")

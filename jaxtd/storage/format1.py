@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 VERSIONS = {"jaxtd": "0.1.0"}  # Its checkpoints name none.
 _ERRORS = "rmse", "value_error", "projected_bellman_error", "q_rmse"
 _TASK_GAMMAS = {"baird": 0.99, "collision": 0.9}  # Other tasks have 1, or a parameter.
+_FACTOR = 100.0  # A run has exploded if its error ends this many times its scale.
 _LARGEST_SCALE = 1e9  # A first record above this has exploded already.
 
 
@@ -33,8 +34,8 @@ def migrate(dataset: "xr.Dataset") -> "xr.Dataset":
                 tenths(dataset[f"{name}_curve"].values, terms),
                 attributes,
             )
-    if (wild := exploded_runs(dataset, 100.0)).any():
-        added["exploded"] = ("setting", "seed"), wild
+    if (exploded := exploded_runs(dataset, _FACTOR)).any():
+        added["exploded"] = ("setting", "seed"), exploded
     listed = {
         "all_versions": [json.loads(dataset.attrs["versions"])],
         "learners": list(dict.fromkeys(dataset["learner"].values.tolist())),
@@ -58,11 +59,11 @@ def tenths(curves: np.ndarray, terms: Mapping[str, Any]) -> np.ndarray:
 
 def exploded_runs(dataset: "xr.Dataset", factor: float) -> np.ndarray:
     """The runs [setting, seed] not marked as diverged that end over `factor` times their scale."""
-    descriptions, wild = dataset["description"].values, np.zeros(dataset["diverged"].shape, bool)
+    descriptions, exploded = dataset["description"].values, np.zeros(dataset["diverged"].shape, bool)
     for name in (name for name in _ERRORS if f"{name}_final" in dataset):
         first = dataset[f"{name}_curve_mean"][:, 0].values
-        wild |= dataset[f"{name}_final"].values > factor * _scales(first, descriptions)[:, None]
-    return wild & ~dataset["diverged"].values
+        exploded |= dataset[f"{name}_final"].values > factor * _scales(first, descriptions)[:, None]
+    return exploded & ~dataset["diverged"].values
 
 
 def migrate_shard(shard: dict[str, Any], identity: Identity, rows: np.ndarray) -> np.ndarray:
@@ -73,8 +74,8 @@ def migrate_shard(shard: dict[str, Any], identity: Identity, rows: np.ndarray) -
             shard[f"run.{name}_tenths"] = tenths(shard[f"run.{name}_curve"], identity.terms)
         if name in _ERRORS:
             scales = _scales(shard[f"mean.{name}"][:, 0], [identity.descriptions[row] for row in rows])
-            wild = (shard[f"run.{name}_final"] > 100 * scales[shard["row"]]) & ~shard["run.diverged"]
-            rows[shard["row"][wild]] = -1
+            exploded = (shard[f"run.{name}_final"] > _FACTOR * scales[shard["row"]]) & ~shard["run.diverged"]
+            rows[shard["row"][exploded]] = -1
     return rows
 
 

@@ -22,10 +22,10 @@ class Manifest(NamedTuple):
 
 def write_manifest(folder: Path, spec: Spec) -> None:
     """Record `spec`, with all that is needed to label unfinished results."""
-    it = spec.identity
+    study = spec.identity
     columns = {name: column.tolist() for name, column in spec.columns.items()}
     contents = {
-        "identity": [it.terms, it.seeds, it.fingerprints, it.descriptions, it.revision],
+        "identity": [study.terms, study.seeds, study.fingerprints, study.descriptions, study.revision],
         "labels": [columns, spec.metrics, spec.bases, spec.attributes],
         "versions": present_versions(),
     }

@@ -15,8 +15,8 @@ from jaxtd.storage.atomic import write_atomically
 from jaxtd.storage.dataset import FORMAT
 
 
-class _PatientFile(io.FileIO):
-    """A file that keeps its first failure for later, since HDF5 does not recover from a failed write."""
+class _DeferringFile(io.FileIO):
+    """A file that holds back its first error until the end, since HDF5 cannot recover from one."""
 
     failure: OSError | None = None
 
@@ -43,7 +43,7 @@ def write_dataset(dataset: xr.Dataset, path: Path) -> None:
     encoding = {name: {"fletcher32": True} for name in numeric}
 
     def write(temporary: Path) -> None:
-        with _PatientFile(temporary, "w+") as file:
+        with _DeferringFile(temporary, "w+") as file:
             try:
                 dataset.to_netcdf(file, engine="h5netcdf", encoding=encoding)
             finally:
@@ -76,7 +76,8 @@ def opened(path: Path) -> Iterator[xr.Dataset]:
         raise
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(
-            f"{path} is damaged or is not a netCDF file ({error}); run the study again in another folder"
+            f"{path} is damaged or is not a netCDF file ({error}); name the folder that a sweep wrote, "
+            "or run the study again in another"
         ) from error
 
 

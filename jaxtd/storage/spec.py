@@ -22,7 +22,7 @@ Versions = dict[str, str]
 class Identity:
     """What a study computes."""
 
-    terms: dict[str, Any]  # the same for all its runs, and so never to change
+    terms: dict[str, Any]  # the budget, metrics and options that all its runs share
     seeds: int
     fingerprints: list[str]  # by setting
     descriptions: list[str]
@@ -52,7 +52,7 @@ class Spec:
     identity: Identity
     columns: Mapping[str, np.ndarray]  # the settings' coordinates
     metrics: Mapping[str, Mapping[str, str]]  # each one's attributes
-    bases: Mapping[str, list[str]]  # by metric and setting, as JSON
+    bases: Mapping[str, list[str]]  # what each metric is measured against, by setting, as JSON
     attributes: Mapping[str, Any]  # to be written as JSON
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ class Definition:
         }
 
     def members(self) -> list[Members]:
-        """The settings by program, with their exact values. Only users' own code can change between runs."""
+        """The settings grouped by compiled program. This is cached unless users' code could change it."""
         precision = jax.enable_x64.value
         members = self._members.get(precision) or sort_by_program(
             self.design.settings, self.budget, self.metrics
@@ -81,7 +81,8 @@ def define(
         length = engine.Budget(**budget)
         keep = sorted({check_choice("keep", item, ["curves", "weights"]) for item in _listed(keep)})
     design = Design(env, learner)
-    Size(design.size, seeds, length.records, 1, "curves" in keep).check_memory()
+    least = Size(design.size, seeds, length.records, measures=1, keep_curves="curves" in keep)
+    least.check_memory()  # before the parts are built, which can take long
     settings = design.settings
     with blaming("[run]"):
         metrics = choose_metrics(_requested_metrics(metrics), settings)
@@ -91,16 +92,13 @@ def define(
     for setting in settings:
         engine.check_setting(setting, length, metrics)
     numbers = [max(_numbers(metric, task_of(env)) for env in design.envs) for metric in metrics]
-    weights = _most_weights(settings) if "weights" in keep else 0
-    size = Size(
-        len(settings),
-        seeds,
-        length.records,
-        sum(numbers),
-        "curves" in keep,
-        weights,
-        design.table_bytes,
-        numbers.count(1),
+    size = replace(
+        least,
+        settings=len(settings),
+        measures=sum(numbers),
+        scalars=numbers.count(1),
+        weights=_most_weights(settings) if "weights" in keep else 0,
+        table_bytes=design.table_bytes,
     )
     size.check_memory()
     return Definition(design, length, first_seed, seeds, metrics, keep, size)

@@ -34,9 +34,9 @@ class Size:
     @property
     def disk_bytes(self) -> int:
         """The size of results.nc."""
-        a_run = 9 + 4 * (
-            10 * self.scalars + self.measures * (2 + self.keep_curves * self.records) + self.weights
-        )
+        tenths, curves = 10 * self.scalars, self.keep_curves * self.records * self.measures
+        # Each metric has an average and a final value. The flag and the two counts take 9 bytes.
+        a_run = 9 + 4 * (2 * self.measures + tenths + curves + self.weights)
         return self.settings * (self.seeds * a_run + self._curve_bytes + 500) + 50_000
 
     @property
@@ -54,7 +54,7 @@ class Size:
         needed, free = self.memory_bytes, available_memory() + _PROCESS_BYTES + self.table_bytes
         if needed > free:
             raise InputError(
-                f"{self.settings:,} settings × {self.seeds:,} seeds with {self.records:,} records need about "
+                f"{spell_size(setting=self.settings, seed=self.seeds, record=self.records)} need about "
                 f"{_format_bytes(needed)} of memory, and {_format_bytes(free)} is free; lower seeds, "
                 "raise record_every, keep less, or split the grid over several studies"
             )
@@ -88,7 +88,7 @@ class Requirements:
 
     def __str__(self) -> str:
         lines = {
-            "runs": f"{self.settings * self.seeds:,} ({self.settings:,} settings × {self.seeds:,} seeds)",
+            "runs": f"{self.settings * self.seeds:,} ({spell_size(setting=self.settings, seed=self.seeds)})",
             "still to run": f"{self.runs:,}",
             "compilations": f"{self.compilations:,}",
             "memory": f"about {_format_bytes(self.memory_bytes)}",
@@ -99,6 +99,15 @@ class Requirements:
         if self.seconds is not None:
             lines["time"] = f"about {timedelta(seconds=round(self.seconds))} (h:mm:ss), from a brief trial"
         return "\n".join(f"{name + ':':15}{text}" for name, text in lines.items())
+
+
+def spell_size(**counts: int) -> str:
+    """Counts that multiply.
+
+    >>> spell_size(setting=1, seed=1000)
+    '1 setting × 1,000 seeds'
+    """
+    return " × ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
 
 
 def _format_bytes(count: int) -> str:

@@ -1,4 +1,4 @@
-"""A study's built-in parts as JSON, from which saved results are replayed. It can name nothing else."""
+"""A study's parts as JSON, from which saved results are replayed. It can name only built-in parts."""
 
 import base64
 import dataclasses
@@ -75,7 +75,7 @@ def read_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _given_fields(part: Part) -> dict[str, Any]:
-    """Those off their defaults, and numbers that were given: to leave α out is not always to give 0.1."""
+    """The fields off their defaults, and any number that was given: on tiles, α = 0.1 is not the default."""
     numbers = [spec for spec in dataclasses.fields(part) if type(getattr(part, spec.name)) is float]
     given = {s.name: getattr(part, s.name) for s in numbers if getattr(part, s.name) is not s.default}
     return changed_fields(part) | given

@@ -44,7 +44,7 @@ def check_same_fields(study: Definition, dataset: "xr.Dataset") -> None:
 
 
 def check_same_run(study: Definition, dataset: "xr.Dataset", setting: int) -> None:
-    """Refuse to replay a setting whose code has since been edited, or whose numbers corrected."""
+    """Refuse to replay a setting whose code has since been edited, or whose numbers jaxtd has corrected."""
     chosen = [study.design.settings[_checked(study, setting)]]
     if corrected := corrected_since(int(dataset.attrs["revision"]), chosen, study.metrics, study.budget):
         cause = corrections(corrected.values())
@@ -55,10 +55,8 @@ def check_same_run(study: Definition, dataset: "xr.Dataset", setting: int) -> No
         raise InputError(f"setting {setting} is not among these results; name one that they hold")
     (code,) = identify_code(chosen, study.metrics)
     saved = dataset["fingerprint"].sel(setting=setting).item()
-    now, versions = (
-        f"{study.design.fingerprints[setting]}{code.words} 0",
-        json.loads(dataset.attrs["all_versions"]),
-    )
+    now = f"{study.design.fingerprints[setting]}{code.words} 0"
+    versions = json.loads(dataset.attrs["all_versions"])
     if dataset.attrs["revision"] and (edit := changed_code(saved, now, code.names, versions)):
         raise InputError(
             f"setting {setting} cannot be replayed: {edit}; undo the edit, or run the study again"

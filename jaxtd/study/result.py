@@ -10,7 +10,7 @@ from jaxtd.checks import InputError
 from jaxtd.engine import Replay
 from jaxtd.storage.spec import Throughput
 from jaxtd.study import replaying
-from jaxtd.study.limits import MAX_SETTINGS
+from jaxtd.study.limits import MAX_SETTINGS, spell_size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ class Result:
         return Result(lambda: chosen, self.throughput, lambda: self.study)
 
     def to_grid(self) -> "xr.Dataset":
-        """The dataset with a dimension for each of the learner and parameters that vary, not `setting`.
+        """The dataset with `setting` split into a dimension for each thing that varies, such as `alpha`.
 
         Combinations that were not run are NaN.
         """
@@ -93,7 +93,7 @@ class Result:
 
     def __repr__(self) -> str:
         dataset, swept = self.dataset, ", ".join(self.parameters)
-        size = f"{dataset.sizes['setting']:,} settings × {dataset.sizes['seed']:,} seeds"
+        size = spell_size(setting=dataset.sizes["setting"], seed=dataset.sizes["seed"])
         notes = [f"{size}{f' over {swept}' * bool(swept)}: {', '.join(json.loads(dataset.attrs['metrics']))}"]
         if "unfinished" in dataset.attrs:
             notes.append(f"unfinished, of {json.loads(dataset.attrs['study'])['seeds']:,} seeds")

@@ -20,6 +20,7 @@ from jaxtd.study.definition import task_of
 from jaxtd.values import Afterstates
 
 REVISION = 1
+_REGRETS = "greedy_regret", "epsilon_greedy_regret"
 
 
 class Case(NamedTuple):
@@ -66,6 +67,10 @@ def _has_limited_visits(case: Case) -> bool:
     return _limit_matters(task, case.learner.off_policy, case.budget.episode_limit(task))
 
 
+def _evaluates_policies_near_gamma_1(case: Case) -> bool:
+    return 0.99 < case.learner.gamma < 1 and case.records("greedy_value", "epsilon_greedy_value", *_REGRETS)
+
+
 def _has_distant_rewards(case: Case) -> bool:
     """Revision 0 took values below 1e-9 of the largest for ties."""
     uses_optimum = case.records(*_REGRETS) or (case.records("q_rmse") and case.learner.controls)
@@ -85,24 +90,13 @@ def _has_tiny_values(task: Any, gamma: float) -> bool:
     return bool(np.any((sizes > 0) & (sizes < 1e-9 * sizes.max())))
 
 
-_REGRETS = "greedy_regret", "epsilon_greedy_regret"
 CORRECTIONS = [
     Correction(1, "episodes' returns and lengths under a budget in steps", _weights_episodes),
     Correction(1, "the rounding of constant step sizes below 2^-10", _has_small_steps),
     Correction(1, "the precision of lstd", lambda case: isinstance(case.learner, LSTD)),
-    Correction(
-        1,
-        "the visits that set epsilon in afterstate learning",
-        _explores_afterstates_by_visits,
-    ),
+    Correction(1, "the visits that set epsilon in afterstate learning", _explores_afterstates_by_visits),
     Correction(1, "the weighting of states under a limit on episodes", _has_limited_visits),
-    Correction(
-        1,
-        "policies' values and regrets at gamma near 1",
-        lambda case: (
-            0.99 < case.learner.gamma < 1 and case.records("greedy_value", "epsilon_greedy_value", *_REGRETS)
-        ),
-    ),
+    Correction(1, "policies' values and regrets at gamma near 1", _evaluates_policies_near_gamma_1),
     Correction(1, "optimal values with distant discounted rewards", _has_distant_rewards),
 ]
 

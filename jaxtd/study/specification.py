@@ -1,4 +1,4 @@
-"""A study in storage's terms."""
+"""What storage needs to know of a study: its identity, now and under earlier revisions, and its labels."""
 
 import functools
 import json

@@ -16,7 +16,7 @@ from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR
 from jaxtd.metrics import Metric
 from jaxtd.study import replaying, running
 from jaxtd.study.definition import Definition, define
-from jaxtd.study.limits import Requirements
+from jaxtd.study.limits import Requirements, spell_size
 from jaxtd.study.own_code import identify_code
 from jaxtd.study.progress import Progress
 from jaxtd.study.result import Result
@@ -36,9 +36,9 @@ class Study:
     """Every environment with every learner, for each of `seeds` seeds from `first_seed`.
 
     `env` and `learner` are each a name, a part, a `grid`, or a list of those. Give `episodes` or `steps`.
-    `metrics` defaults to the natural ones. `keep` may list "curves" and "weights", to keep each run's own.
-    A run has diverged if it ends `divergence_factor` times beyond what its rewards and start could explain.
-    Bad input is refused here, before any work.
+    `metrics` defaults to those that suit the task and learner. `keep` may list "curves" and "weights", to
+    keep each run's own. A run has diverged if it ends with a value `divergence_factor` times larger than its
+    rewards and starting values could explain. Bad input is refused here, before any work.
     """
 
     def __init__(
@@ -58,9 +58,9 @@ class Study:
     ) -> None:
         budget = {"episodes": episodes, "steps": steps, "record_every": record_every}
         limits = {"max_episode_steps": max_episode_steps, "divergence_factor": divergence_factor}
-        self.definition = it = define(env, learner, first_seed, seeds, metrics, keep, **budget, **limits)
-        self.settings, self.seeds, self.first_seed = it.design.settings, it.seeds, it.first_seed
-        self.budget, self.metrics = it.budget, it.metrics
+        self.definition = study = define(env, learner, first_seed, seeds, metrics, keep, **budget, **limits)
+        self.settings, self.seeds, self.first_seed = study.design.settings, study.seeds, study.first_seed
+        self.budget, self.metrics = study.budget, study.metrics
 
     def run(
         self,
@@ -81,6 +81,8 @@ class Study:
             counts = [result.dataset[name].values for name in ("cut_episodes", "steps")]
         elif distributed:
             raise InputError("a distributed study needs out, a folder that all hosts share")
+        elif formats and figures is not True:
+            raise InputError("figures are drawn into a folder; give out, or draw them with jaxtd.plot")
         else:
             study, tally = self.definition, running.empty_tally(self.definition)
             codes = identify_code(self.settings, self.metrics)
@@ -99,7 +101,7 @@ class Study:
         return result
 
     def estimate(self, out: Destination = None, *, trial: bool = False) -> Requirements:
-        """What `run(out)` would take, with the time too if a brief `trial` may be run. Nothing is written."""
+        """The runs, memory and disk that `run(out)` needs. With `trial`, a brief run estimates the time."""
         study, todo, resumed = self.definition, None, 0.0
         if out is not None:
             tally, folder = running.empty_tally(study), _folder(study, out)
@@ -132,8 +134,8 @@ class Study:
         return self.definition.seed_values()
 
     def __repr__(self) -> str:
-        length = f"{self.budget.length:,} {self.budget.unit}s"
-        size = f"{len(self.settings):,} settings × {self.seeds:,} seeds × {length}"
+        length = {self.budget.unit: self.budget.length}
+        size = spell_size(setting=len(self.settings), seed=self.seeds, **length)
         swept = ", ".join(self.definition.design.parameters)
         return f"<Study of {size}{f' over {swept}' * bool(swept)}: {', '.join(m.name for m in self.metrics)}>"
 

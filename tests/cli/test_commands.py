@@ -13,7 +13,7 @@ from jaxtd.metrics import METRICS
 STUDY = """
 env = { name = "random_walk" }
 learner = { name = "td0", alpha = [0.1, 0.2] }
-run = { seeds = 16, episodes = 4, keep = ["curves", "weights"] }
+run = { seeds = 16, episodes = 4, metrics = ["rmse", "values"], keep = ["curves", "weights"] }
 """
 
 
@@ -50,11 +50,14 @@ def test_sweep_then_plot_and_replay(jaxtd, tmp_path):
     replay, run = xr.load_dataset("run.nc"), xr.load_dataset("out/results.nc").sel(setting=1, seed=3)
     assert (replay.sizes["transition"], replay["terminated"].sum()) == (run["steps"], 4)
     assert replay["weights"].values[-1] == pytest.approx(run["weights"].values)
+    xr.testing.assert_allclose(replay["values_curve"].variable, run["values_curve"].variable)
 
 
-def test_a_sweep_draws_in_the_formats_named(jaxtd, tmp_path):
-    assert jaxtd("sweep study.toml --out out --format svg")[0] == 0
-    assert {path.suffix for path in tmp_path.glob("out/rmse_*")} == {".svg"}
+def test_a_sweep_draws_in_the_formats_named(jaxtd, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("jaxtd.plot.save_figures", lambda dataset, folder, formats: drawn.append(formats))
+    assert jaxtd("sweep study.toml --out out --format svg --format pdf")[0] == 0
+    assert drawn == [["svg", "pdf"]]
 
 
 @pytest.mark.parametrize(("host", "bound"), [("node1", None), ("127.0.0.1", "127.0.0.1:7700")])

@@ -190,6 +190,20 @@ def test_more_samples_compute_only_what_is_new(tmp_path):
         assert run(search, tmp_path).throughput.runs == 32
 
 
+def test_figures_of_earlier_results_are_not_left_behind(finished):
+    for name in "rmse_learning_curves.pdf", "my_learning_curves.pdf":
+        (finished / name).touch()
+    run(study(), finished)
+    assert len(list(finished.glob("*.pdf"))) == 2
+    run(study(label="TD"), finished)
+    assert [path.name for path in finished.glob("*.pdf")] == ["my_learning_curves.pdf"]
+
+
+def test_figures_need_a_folder():
+    with pytest.raises(InputError, match="give out"):
+        study().run(figures="pdf")
+
+
 def test_a_new_label_computes_nothing(finished):
     assert run(study(label="=TD"), finished).throughput.runs == 0
     assert set(load_result(finished).dataset["learner"].values) == {"=TD"}
