@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxtd.checks import check_choice, check_number
 from jaxtd.logged.model import estimate_model, solvable_rows
-from jaxtd.logged.settling import solve
+from jaxtd.logged.settling import backward_sums, solve
 from jaxtd.logged.transitions import Transitions
 
 
@@ -32,7 +32,7 @@ def certainty_equivalence(log: Transitions, gamma: float) -> np.ndarray:
 
 def batch_mc(log: Transitions, gamma: float, *, visit: str = "every") -> np.ndarray:
     """Where summed Monte Carlo increments settle, over complete episodes; `visit` is "every" or "first"."""
-    returns = _returns(log, check_number("gamma", gamma, 0, 1))
+    returns = backward_sums(check_number("gamma", gamma, 0, 1) * ~log.last)(log.reward)
     used = log.complete
     if check_choice("visit", visit, ["every", "first"]) == "first":
         _, firsts = np.unique(log.episode * log.states + log.state, return_index=True)
@@ -40,11 +40,3 @@ def batch_mc(log: Transitions, gamma: float, *, visit: str = "every") -> np.ndar
     # The targets do not depend on the values, so the first sweep settles: it lands on the mean return.
     visits = log.total(used)
     return log.total(np.where(used, returns, 0)) / np.where(visits > 0, visits, np.nan)
-
-
-def _returns(log: Transitions, gamma: float) -> np.ndarray:
-    returns, later = [], 0.0
-    for reward, last in zip(log.reward[::-1].tolist(), log.last[::-1].tolist(), strict=True):
-        later = reward if last else reward + gamma * later
-        returns.append(later)
-    return np.array(returns[::-1])

@@ -1,11 +1,10 @@
-"""Reading a log's columns as labels, numbers and flags. Each distinct cell is read once."""
+"""Reading a log's columns as labels, flags and numbers. Each row becomes a float, NaN if empty."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from jaxtd.checks import LARGEST_FLOAT32, InputError
+
+A_FLAG = "true or false (or 1 or 0)"
 
 # Spreadsheets write truth values in the user's language.
 _FLAGS = {
@@ -29,136 +30,112 @@ _NUMBERS = {
 _TO_PYTHON = {mark: str.maketrans(mark, ".", groups) for mark, groups in _GROUPING.items()}
 
 
-@dataclass(frozen=True)
-class Column:
-    """A column as its tidied `cells`, None where empty, and each row's index into them."""
+def column_at(table: pd.DataFrame, positions: list[int]) -> pd.Series:
+    """The column at one position, or those at several as one column of tuples."""
+    name = ",".join(str(table.columns[i]).strip() for i in positions)
+    if len(positions) == 1:
+        return table.iloc[:, positions[0]].rename(name)
+    parts = (cells[codes] for codes, cells in (_distinct(table.iloc[:, i]) for i in positions))
+    return pd.Series(
+        [None if None in cell else cell for cell in zip(*parts, strict=True)], table.index, object, name
+    )
 
-    name: str
-    rows: pd.Index
-    codes: np.ndarray
-    cells: np.ndarray
 
-    @classmethod
-    def of(cls, table: pd.DataFrame, positions: list[int]) -> "Column":
-        """The column at one position, or those at several as tuples."""
-        if len(positions) > 1:
-            parts = [cls.of(table, [position]) for position in positions]
-            tuples = zip(*(part.cells[part.codes] for part in parts), strict=True)
-            series = pd.Series([None if None in cell else cell for cell in tuples], dtype=object)
-        else:
-            series = table.iloc[:, positions[0]]
-        try:
-            codes, distinct = pd.factorize(series)
-        except TypeError:
-            codes, distinct = pd.factorize(series.map(_hashable))
-        # pandas codes a missing cell as -1, which picks the None at the end.
-        cells = np.fromiter([*map(_tidy, distinct.tolist()), None], object)
-        return cls(",".join(str(table.columns[i]).strip() for i in positions), table.index, codes, cells)
+def labels(first: pd.Series, second: pd.Series | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Two columns' cells as indices into one array of labels, and that array.
 
-    @classmethod
-    def of_numbers(cls, table: pd.DataFrame, positions: list[int]) -> "Column":
-        """Like `of`, and far quicker if every cell is a plain number with a decimal point."""
-        series = table.iloc[:, positions[0]]
-        try:
-            return cls(str(series.name).strip(), table.index, np.arange(len(table)), series.to_numpy(float))
-        except (TypeError, ValueError):
-            return cls.of(table, positions)
+    `8.0` in the second is the first's `8`, as pandas saves integers so in a column with empty cells.
+    """
+    codes, cells = _distinct(first)
+    later_codes, later = (np.full(len(first), -1), [None]) if second is None else _distinct(second)
+    spellings = {_without_point(cell): cell for cell in cells} | {cell: cell for cell in cells}
+    respelt = (spellings.get(cell, spellings.get(_without_point(cell), cell)) for cell in later)
+    merged, names = pd.factorize(np.fromiter([*cells, *respelt], object))
+    own, others = np.split(np.where(merged < 0, np.nan, merged), [len(cells)])
+    return own[codes], others[later_codes], names
 
-    def __getitem__(self, rows: np.ndarray) -> "Column":
-        return replace(self, rows=self.rows[rows], codes=self.codes[rows])
 
-    def emptied(self, rows: np.ndarray) -> "Column":
-        """The column without its cells in `rows`."""
-        return replace(self, codes=np.where(rows, -1, self.codes))
+def flags(column: pd.Series) -> np.ndarray:
+    """1 for true and 0 for false."""
+    truths = _each(column, _truth)
+    require(column, ~np.isinf(truths), A_FLAG)
+    return truths
 
-    def each(self, read: Callable[[Any], Any]) -> np.ndarray:
-        """`read` of each row's cell."""
-        return np.array([read(cell) for cell in self.cells])[self.codes]
 
-    def empty(self) -> np.ndarray:
-        """Whether each row's cell is empty."""
-        return pd.isna(self.cells)[self.codes]
+def holds_flags(column: pd.Series) -> bool:
+    """Whether a column has both true and false, and nothing else."""
+    return set(pd.Series(_each(column, _truth)).dropna()) == {0, 1}
 
-    def _truths(self) -> np.ndarray:
-        """1 or 0 for each row that has a truth value, and something else for the others."""
-        return self.each(
-            lambda cell: _FLAGS.get(text := str(cell).casefold(), _number(text.replace(",", "."), "."))
-        )
 
-    def holds_flags(self) -> bool:
-        """Whether the cells are true and false, and nothing else."""
-        return set(self._truths()[~self.empty()]) == {0, 1}
+def says_truncated(infos: pd.Series) -> np.ndarray:
+    """1 where an `info` dictionary of Gym's, or its text, reports a time-out."""
+    reports = re.compile(r"""TimeLimit\.truncated['" ]*:['" ]*(np\.)?True""", re.IGNORECASE).search
+    return _each(infos, lambda info: bool(reports(str(info))))
 
-    def flags(self, may_be_empty: np.ndarray | bool = False) -> np.ndarray:
-        """Each row's truth value. An empty cell, where there may be one, is false."""
-        truths = self._truths()
-        self.require((truths == 0) | (truths == 1) | may_be_empty & self.empty(), "true or false (or 1 or 0)")
-        return truths == 1
 
-    def numbers(self, decimal: str | None, usual_decimal: str | None) -> np.ndarray:
-        """Each row's number, read with the `decimal` mark or else the one that fits them all."""
-        readings = {}
-        if (decimal or usual_decimal) == ".":
-            with suppress(TypeError, ValueError):
-                readings["."] = self.cells.astype(float)[self.codes]
-        for mark in [] if readings else [decimal] if decimal else _NUMBERS:
-            readings[mark] = self.each(partial(_number, mark=mark))
-        misfits = {mark: np.count_nonzero(~np.isfinite(found)) for mark, found in readings.items()}
-        mark = min(misfits, key=misfits.__getitem__)
-        self.require(np.isfinite(readings[mark]), f"a finite number, such as -2{mark}5")
-        self.require(abs(readings[mark]) <= LARGEST_FLOAT32, f"at most {LARGEST_FLOAT32:.1e} in size")
-        if len(misfits) > 1 and not any(misfits.values()):
-            differs = readings["."] != readings[","]
-            texts = self.cells[self.codes[differs]]
-            if len(texts) and (usual_decimal is None or any("," in text for text in texts)):
-                raise InputError(
-                    f"{self.place(differs.argmax())}: {texts[0]!r} may have a decimal mark or a thousands "
-                    "separator; say which with --decimal . or --decimal ,"
-                )
-        return readings[mark]
-
-    def require(self, good: np.ndarray, expected: str) -> None:
-        """Refuse the first row that is not `good`."""
-        if not good.all():
+def numbers(column: pd.Series, decimal: str | None, usual_decimal: str | None) -> np.ndarray:
+    """The numbers, read with the `decimal` mark or else with the one that fits them all."""
+    readings = {}
+    if (decimal or usual_decimal) == ".":
+        with suppress(TypeError, ValueError):  # This is far quicker, where every cell is a plain number.
+            readings["."] = column.to_numpy(float)
+    readings = readings or {mark: _each(column, partial(_number, mark=mark)) for mark in decimal or ".,"}
+    misfits = {mark: np.isinf(reading).sum() for mark, reading in readings.items()}
+    mark = min(misfits, key=misfits.__getitem__)
+    require(column, ~np.isinf(readings[mark]), f"a finite number, such as -2{mark}5")
+    require(column, ~(abs(readings[mark]) > LARGEST_FLOAT32), f"at most {LARGEST_FLOAT32:.1e} in size")
+    if len(misfits) > 1 and not any(misfits.values()):
+        differing = np.flatnonzero(abs(readings["."] - readings[","]) > 0)
+        if len(differing) and (usual_decimal is None or any("," in cell for cell in column.iloc[differing])):
             raise InputError(
-                f"{self.place(good.argmin())}: expected {expected}, found {self.shown(good.argmin())}"
+                f"{place(column, differing[0])}: {shown(column, differing[0])} may have a decimal mark or a "
+                "thousands separator; say which with --decimal . or --decimal ,"
             )
-
-    def place(self, position: Any) -> str:
-        """Where a cell is, for a message."""
-        return f"row {self.rows[position]}, column {self.name}"
-
-    def shown(self, position: Any) -> str:
-        """A cell, for a message."""
-        cell = self.cells.item(self.codes[position])
-        return "an empty cell or NaN" if pd.isna(cell) else f"{cell!r:.60}"
-
-    def spelt_as(self, other: "Column") -> "Column":
-        """The column with `8.0` read as `other`'s `8`: pandas saves integers so if some cells are empty."""
-        known = set(other.cells)
-        spellings = {_whole(cell): cell for cell in other.cells}
-        cells = (cell if cell in known else spellings.get(_whole(cell), cell) for cell in self.cells)
-        return replace(self, cells=np.fromiter(cells, object))
+    return readings[mark]
 
 
-def numbered(*columns: Column) -> tuple[np.ndarray, np.ndarray]:
-    """The cells' numbers [columns, rows], in order of first appearance and -1 if empty, and their labels."""
-    merged, labels = pd.factorize(np.concatenate([column.cells for column in columns]))
-    parts = np.split(merged, np.cumsum([len(column.cells) for column in columns[:-1]], dtype=int))
-    codes = np.column_stack([part[column.codes] for part, column in zip(parts, columns, strict=True)])
-    codes[codes >= 0], order = pd.factorize(codes[codes >= 0])
-    return codes.T, labels[order]
+def require(column: pd.Series, good: np.ndarray | pd.Series, expected: str) -> None:
+    """Refuse the first cell that is not `good`. If that is a Series, its index has the cells' positions."""
+    if not good.all():
+        row = pd.Series(good).idxmin()
+        raise InputError(f"{place(column, row)}: expected {expected}, found {shown(column, row)}")
 
 
-def near_twins(labels: np.ndarray) -> Iterator[str]:
+def place(column: pd.Series, row: Any) -> str:
+    """Where the cell at a position is, for a message."""
+    return f"row {column.index[row]}, column {column.name}"
+
+
+def shown(column: pd.Series, row: Any) -> str:
+    """The cell at a position, for a message."""
+    cell = _distinct(column.iloc[[row]])[1][0]
+    return "an empty cell or NaN" if cell is None else f"{cell!r:.60}"
+
+
+def near_twins(names: np.ndarray) -> Iterator[str]:
     """A note on the first two labels that differ only as a slip of the keyboard would make them."""
     seen: dict[str, str] = {}
-    for label in labels:
+    for label in names:
         if isinstance(label, str):
             twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
             if twin != label:
                 yield f"{twin!r:.60} and {label!r:.60} are different labels; if not, spell them alike"
                 return
+
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's index into the column's distinct cells, and those cells: tidied, and None if empty."""
+    try:
+        codes, cells = pd.factorize(column)
+    except TypeError:
+        codes, cells = pd.factorize(column.map(_hashable))
+    # pandas codes a missing cell as -1, which picks the None at the end.
+    return codes, np.fromiter([*map(_tidy, cells.tolist()), None], object)
+
+
+def _each(column: pd.Series, read: Callable[[Any], float]) -> np.ndarray:
+    codes, cells = _distinct(column)
+    return np.array([math.nan if cell is None else read(cell) for cell in cells])[codes]
 
 
 def _hashable(cell: Any) -> Any:
@@ -167,22 +144,26 @@ def _hashable(cell: Any) -> Any:
     return cell if isinstance(cell, Hashable) else str(cell)
 
 
-def _whole(cell: Any) -> Any:
-    if isinstance(cell, tuple):
-        return tuple(map(_whole, cell))
-    return (
-        cell[:-2]
-        if isinstance(cell, str) and cell.endswith(".0") and cell[:-2].lstrip("-").isdigit()
-        else cell
-    )
-
-
 def _tidy(cell: Any) -> Any:
     return unicodedata.normalize("NFC", cell.strip()) or None if isinstance(cell, str) else cell
 
 
+def _without_point(cell: Any) -> Any:
+    if isinstance(cell, tuple):
+        return tuple(map(_without_point, cell))
+    is_whole = isinstance(cell, str) and cell.endswith(".0") and cell[:-2].lstrip("-").isdigit()
+    return cell[:-2] if is_whole else cell
+
+
+def _truth(cell: Any) -> float:
+    """1 or 0, or infinity for a cell that is neither."""
+    truth = _FLAGS.get(text := str(cell).casefold(), _number(text.replace(",", "."), "."))
+    return truth if truth in (0, 1) else math.inf
+
+
 def _number(cell: Any, mark: str) -> float:
+    """Infinity stands for a cell that is no number."""
     if not isinstance(cell, str):
-        return float(cell) if hasattr(cell, "__float__") else math.nan
+        return float(cell) if hasattr(cell, "__float__") else math.inf
     text = cell.replace("−", "-")
-    return float(text.translate(_TO_PYTHON[mark])) if _NUMBERS[mark].fullmatch(text) else math.nan
+    return float(text.translate(_TO_PYTHON[mark])) if _NUMBERS[mark].fullmatch(text) else math.inf

@@ -19,7 +19,8 @@ class ActionValues(NamedTuple):
     """An entry for each state and action that the log has tried, sorted by both.
 
     `value` is NaN where there is no estimate. `greedy` marks one best action in each state that has an
-    estimate: of equals, the one that can end the episode soonest. `of_row` gives each transition's entry.
+    estimate: of equals, the one that can end the episode soonest. The last two have an entry for each
+    transition: `of_row` is its pair's, and `usable` is false if the log tells nothing of what follows it.
     """
 
     state: np.ndarray
@@ -28,6 +29,7 @@ class ActionValues(NamedTuple):
     visits: np.ndarray
     greedy: np.ndarray
     of_row: np.ndarray
+    usable: np.ndarray
 
 
 def batch_sarsa(log: Transitions, gamma: float) -> ActionValues:
@@ -39,15 +41,15 @@ def batch_sarsa(log: Transitions, gamma: float) -> ActionValues:
     taken = np.where(log.last, -1, np.roll(pairs.of_row, -1))
     if log.next_action is not None:
         taken = np.where(log.next_action < 0, -1, pairs.find(log.next_state, log.next_action))
-    # This is batch TD on a chain whose states are the pairs. A pair never tried comes after them, and then
-    # the log's own states, each of which has the rows of all its pairs.
+    # This is batch TD on a chain whose states are the pairs, then one for any pair that was never tried,
+    # and then the log's own states, which average over their pairs because they repeat those pairs' rows.
     offset = len(pairs.state) + 1
     successor = np.where(taken < 0, offset + log.next_state, taken)
     needed = np.isin(offset + log.state, successor[~log.terminated])
     rows = np.append(np.arange(len(log)), np.flatnonzero(needed))
     source = np.append(pairs.of_row, offset + log.state[needed])
     chain = Transitions(source, log.reward[rows], successor[rows], log.terminated[rows], np.arange(len(rows)))
-    return pairs.result(batch_td(chain, gamma)[: len(pairs.state)])
+    return pairs.result(batch_td(chain, gamma)[: len(pairs.state)], usable_rows(chain, gamma)[: len(log)])
 
 
 def batch_q_learning(log: Transitions, gamma: float) -> ActionValues:
@@ -60,8 +62,8 @@ def batch_q_learning(log: Transitions, gamma: float) -> ActionValues:
     [1.5, 1.0, 3.0]
     """
     pairs = _Pairs(log, gamma)
-    used = usable_rows(log, gamma)
-    while gamma == 1:
+    used = usable = usable_rows(log, gamma)
+    while gamma == 1:  # Leave out the actions that may lead to where no policy ends.
         safe = can_reach(log, used & ~log.terminated, log.total(used & log.terminated) > 0)
         if not (risky := pairs.any(used & ~safe[log.next_state])).any():
             break
@@ -76,7 +78,7 @@ def batch_q_learning(log: Transitions, gamma: float) -> ActionValues:
                 break
         return q
 
-    # Policy iteration from the log's own policy. Sweeps between the policies carry news of far rewards.
+    # Policy iteration from the log's own policy. Sweeps between two policies spread distant rewards.
     values, total = solve(*estimate_model(log, gamma, used)), -np.inf
     while (pairs.best(swept(values, 1)) - values).max() > _TIE * abs(values).max() and values.sum() > total:
         greedy, ends = pairs.greedy(swept(values, _SWEEPS_AHEAD), used)
@@ -84,7 +86,7 @@ def batch_q_learning(log: Transitions, gamma: float) -> ActionValues:
             raise InputError("a loop in the log pays for ever, so its value is infinite; use a gamma below 1")
         values, total = solve(*estimate_model(log, gamma, used & greedy[pairs.of_row])), values.sum()
     # Far from any reward, values are below the solver's tolerance. Sweeps still tell the actions apart.
-    return pairs.result(swept(values, _LAST_SWEEPS))
+    return pairs.result(swept(values, _LAST_SWEEPS), usable)
 
 
 class _Pairs:
@@ -103,6 +105,7 @@ class _Pairs:
         return np.where(np.isin(keys, self._keys), np.searchsorted(self._keys, keys), len(self._keys))
 
     def any(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each pair has one of the `rows`."""
         return np.bincount(self.of_row, rows) > 0
 
     def best(self, q: np.ndarray) -> np.ndarray:
@@ -123,6 +126,6 @@ class _Pairs:
         chosen = rows[np.unique(log.state[rows], return_index=True)[1]]
         return np.bincount(self.of_row[chosen], minlength=len(q)) > 0, bool(np.isfinite(after[chosen]).all())
 
-    def result(self, q: np.ndarray) -> ActionValues:
+    def result(self, q: np.ndarray, usable: np.ndarray) -> ActionValues:
         greedy, _ = self.greedy(q, np.ones(len(self.log), bool))
-        return ActionValues(self.state, self.action, q, np.bincount(self.of_row), greedy, self.of_row)
+        return ActionValues(self.state, self.action, q, np.bincount(self.of_row), greedy, self.of_row, usable)

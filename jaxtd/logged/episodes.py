@@ -1,150 +1,127 @@
-"""Which row of a log follows which, and where and how its episodes end."""
+"""Which row of a log follows which, and where and how its episodes end.
+
+`columns` has the log's own cells by role, for messages. `rows` has them as numbers, NaN where a cell is empty
+or the log lacks the column, and is indexed by position in the log.
+"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from jaxtd.checks import InputError
-from jaxtd.logged.cells import Column, numbered
+from jaxtd.logged.cells import A_FLAG, place, require, shown
+
+Columns = dict[str, pd.Series]
 
 _SHORTEST_LIKELY_LIMIT = 10
 
 
-class Episodes:
-    """A log's `columns` by role, with each episode's rows together, and always with a `next_state`.
+def by_episode(rows: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """The transitions with each episode's together, a `next_state`, and `terminated` and `truncated` flags.
 
-    `last` marks each episode's last row, which is `terminated`, `truncated`, or where the log just stops.
+    `last` marks each episode's last row, which has one of those flags unless the log just stops there.
     """
+    # A row with a state and no outcome, as Minari has, is where the row before it arrived.
+    rows = rows.assign(bare=rows[["reward", "terminated", "done"]].isna().all(axis=1))
+    for role, expected in ("episode", "a label"), ("state", "a label"), ("episode_start", A_FLAG):
+        if role in columns:
+            require(columns[role], rows[role].notna(), expected)
+    for role in sorted({"terminated", "done"} & columns.keys()):
+        require(columns[role], rows[role].notna() | rows["bare"], A_FLAG)
+    rows = rows.fillna({"episode": 0}).sort_values("episode", kind="stable")
 
-    def __init__(self, columns: dict[str, Column], rows: np.ndarray) -> None:
-        self.marked = "terminated" in columns or "done" in columns
-        names = np.zeros(len(rows), int)
-        if "episode" in columns:
-            columns["episode"][rows].require(
-                ~columns["episode"][rows].empty(), "the episode's number or name"
-            )
-            names = numbered(columns["episode"][rows])[0][0]
-        order = np.argsort(names, kind="stable")
-        self.columns = {role: column[rows[order]] for role, column in columns.items()}
-        self._names = names[order]
-        self.columns["state"].require(~self.columns["state"].empty(), "a label")
+    done, timed_out = rows["done"] == 1, (rows["truncated"] == 1) | (rows["info"] == 1)
+    rows["terminated"] = rows["terminated"] == 1 if "terminated" in columns else done & ~timed_out
+    rows["truncated"] = timed_out | (done & ~rows["terminated"])
+    rows["last"] = (rows["episode"].diff(-1) != 0) | (rows["episode_start"].shift(-1) == 1)
+    if "next_state" not in columns:
+        return _with_next_rows(rows, columns)
+    return rows.assign(last=rows["last"] | rows["terminated"] | rows["truncated"])
 
-        # A row with a state and nothing else, as Minari has, is where the row before it arrived.
-        bare = np.all(
-            [c.empty() for r, c in self.columns.items() if r in ("reward", "terminated", "done")], 0
+
+def _with_next_rows(rows: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """The transitions of a log in which each row's next state is that of the row after it."""
+    ended, last, step = rows["terminated"] | rows["truncated"], rows["last"], rows["step"]
+    arrival = rows["bare"] & np.roll(~last & ~rows["bare"], 1) & (last | np.roll(ended, 1))
+    last = last | arrival | (ended & ~np.roll(arrival, -1))
+    if "step" in columns:
+        if "episode" not in columns:
+            last |= (step.shift(-1) == step.min()) & (step > step.min())
+        expected = "a later step than the row before (without next_state, each episode must be in time order)"
+        require(columns["step"], (step.diff() > 0) | np.roll(last, 1), expected)
+    if not {"episode", "episode_start"} & columns.keys():
+        rows.loc[rows.index[-1], "truncated"] |= not ended.iloc[-1]
+    following = rows["state"].shift(-1).mask(last)
+    return rows.assign(next_state=following, last=last | np.roll(arrival, -1))[~arrival].copy()
+
+
+def end_where_never_left(rows: pd.DataFrame, columns: Columns) -> Iterator[str]:
+    """Terminate the rows that reach a state which no row leaves, and say so."""
+    rows["terminated"] = ~rows["next_state"].isin(rows["state"]) & ~rows["truncated"]
+    rows["last"] |= rows["terminated"]
+    for row, reached in rows["next_state"][rows["terminated"]].head(1).items():
+        where = "at its last row" if np.isnan(reached) else "in a state that is never left"
+        yield f"no column marks the ends, so an episode terminates {where}, as in row {_number(columns, row)}"
+
+
+def cut_at(rows: pd.DataFrame, limit: int) -> None:
+    """Truncate the episodes of `limit` rows, unless they reach a state that only ever ends an episode."""
+    if (lengths := _lengths(rows)).max() > limit:
+        raise InputError(f"max_episode_steps is {limit:,}, but an episode has {lengths.max():,} rows")
+    reached, early = rows["next_state"], lengths < limit
+    is_end = reached.isin(reached[rows["terminated"] & early].dropna()) & ~reached.isin(rows["state"])
+    rows["truncated"] |= ~early
+    rows["terminated"] &= early | is_end
+
+
+def forget_resets(rows: pd.DataFrame) -> Iterator[str]:
+    """Empty the time-outs' next states if the log shows the reset there, as vector environments do."""
+    restart = rows["state"].shift(-1)
+    ends = (rows["terminated"] | rows["truncated"]) & restart.notna()
+    has_both_kinds = rows["terminated"][ends].nunique() == 2
+    if ends.sum() > 2 and has_both_kinds and (rows["next_state"] == restart)[ends].all():
+        rows["next_state"] = rows["next_state"].mask(rows["truncated"])
+        yield "every end's next_state is the next episode's start, so it is not used at time-outs"
+
+
+def signs_of_a_limit(rows: pd.DataFrame) -> Iterator[str]:
+    """A note if the longest episodes may have been cut off, which `done` alone does not tell."""
+    lengths = _lengths(rows)
+    longest = np.count_nonzero(rows["terminated"] & (lengths == lengths.max()))
+    if longest > max(2, rows["last"].sum() / 100) and lengths.max() >= _SHORTEST_LIKELY_LIMIT:
+        yield (
+            f"{longest:,} episodes terminate after exactly {lengths.max():,} steps, and none is longer; "
+            f"if that is a time limit and not the task's own end, add --max-episode-steps {lengths.max()}"
         )
-        terminated, done = (self._flags(role, may_be_empty=bare) for role in ("terminated", "done"))
-        self.truncated = self._flags("truncated", may_be_empty=True)
-        if "info" in columns:
-            self.truncated |= self.columns["info"].each(_says_truncated)
-        self.terminated = terminated if "terminated" in columns else done & ~self.truncated
-        self.truncated |= done & ~self.terminated
-        self.last = np.append((np.diff(self._names) != 0) | self._flags("episode_start")[1:], True)
-        if "next_state" in columns:
-            self.columns["next_state"] = self.columns["next_state"].spelt_as(self.columns["state"])
-            self.last |= self.terminated | self.truncated
-        else:
-            self._follow_rows(bare)
 
-    def _flags(self, role: str, may_be_empty: np.ndarray | bool = False) -> np.ndarray:
-        column = self.columns.get(role)
-        return np.zeros(len(self._names), bool) if column is None else column.flags(may_be_empty)
 
-    def _follow_rows(self, bare: np.ndarray) -> None:
-        state, ended = self.columns["state"], self.terminated | self.truncated
-        arrival = bare & np.roll(~self.last & ~bare, 1) & (self.last | np.roll(ended, 1))
-        self.last |= arrival | (ended & ~np.roll(arrival, -1))
-        if step := self.columns.get("step"):
-            steps = step.numbers(None, ".")
-            if "episode" not in self.columns:
-                self.last[:-1] |= (steps[1:] == steps.min()) & (np.diff(steps) < 0)
-            step.require(
-                np.append(True, self.last[:-1] | (np.diff(steps) > 0)),
-                "a later step than the row before (without next_state, each episode must be in time order)",
-            )
-        if not {"episode", "episode_start"} & self.columns.keys():
-            self.truncated[-1] |= not ended[-1]
-        self.columns["next_state"] = replace(state, codes=np.roll(state.codes, -1)).emptied(self.last)
-        self.columns = {role: column[~arrival] for role, column in self.columns.items()}
-        self.last = (self.last | np.roll(arrival, -1))[~arrival]
-        self.terminated, self.truncated, self._names = (
-            array[~arrival] for array in (self.terminated, self.truncated, self._names)
+def disorder(rows: pd.DataFrame, gaps: pd.Series, columns: Columns) -> str | None:
+    """What is wrong with the first row that comes after its episode's end, or after one of the `gaps`."""
+    if "episode" in columns and (late := rows["terminated"] & (rows["episode"].diff(-1) == 0)).any():
+        row, after = rows.index[late.argmax() :][:2]
+        return (
+            f"{place(columns['episode'], after)}: episode {shown(columns['episode'], row)} already "
+            f"terminated in row {_number(columns, row)}; keep each episode's rows in time order, under a "
+            "name of its own (--column episode=run,episode joins two columns)"
         )
-
-    def lengths(self) -> np.ndarray:
-        """At each episode's last row its number of rows, and elsewhere 0."""
-        lengths = np.zeros(len(self.last), int)
-        lengths[self.last] = np.diff(np.flatnonzero(self.last), prepend=-1)
-        return lengths
-
-    def cut_at(self, limit: int) -> None:
-        """Take the episodes of `limit` rows as truncated, unless they reach what is plainly an end."""
-        if (longest := self.lengths().max()) > limit:
-            raise InputError(f"max_episode_steps is {limit:,}, but an episode has {longest:,} rows")
-        (state, successor), _ = numbered(self.columns["state"], self.columns["next_state"])
-        at_limit = self.lengths() == limit
-        ends = np.setdiff1d(successor[self.terminated & ~at_limit], np.append(state, -1))
-        self.truncated |= at_limit
-        self.terminated &= ~at_limit | np.isin(successor, ends)
-
-    def end_where_never_left(self) -> Iterator[str]:
-        """Terminate the rows that reach a state which no row leaves, and say which those are."""
-        state, successor = self.columns["state"], self.columns["next_state"]
-        left = set(state.cells[np.unique(state.codes)])
-        self.terminated = ~successor.each(left.__contains__) & ~self.truncated
-        self.last |= self.terminated
-        if self.terminated.any():
-            first = self.terminated.argmax()
-            yield (
-                "no column marks the ends, so an episode terminates "
-                + ("at its last row" if successor.empty()[first] else "in a state that is never left")
-                + f", as in row {state.rows[first]}"
-            )
-
-    def forget_resets(self) -> Iterator[str]:
-        """Empty the time-outs' next states if the log shows the reset there, as vector environments do."""
-        state, successor = self.columns["state"], self.columns["next_state"]
-        ends = np.flatnonzero((self.terminated | self.truncated)[:-1])
-        if len(ends) > 2 and 0 < self.terminated[ends].sum() < len(ends):
-            reached, restarted = numbered(successor[ends], state[ends + 1])[0]
-            if (reached == restarted).all():
-                self.columns["next_state"] = successor.emptied(self.truncated)
-                yield "every end's next_state is the next episode's start, so it is not used at time-outs"
-
-    def signs_of_a_limit(self) -> Iterator[str]:
-        """A note if the longest episodes may have been cut off, which `done` alone does not tell."""
-        lengths = self.lengths()
-        longest = np.count_nonzero(self.terminated & (lengths == lengths.max()))
-        if longest > max(2, self.last.sum() / 100) and lengths.max() >= _SHORTEST_LIKELY_LIMIT:
-            yield (
-                f"{longest:,} episodes terminate after exactly {lengths.max():,} steps, and none is longer; "
-                f"if that is a time limit and not the task's own end, add --max-episode-steps {lengths.max()}"
-            )
-
-    def disorder(self, gaps: np.ndarray) -> str | None:
-        """What is wrong with the first row that comes after its episode's end, or after one of the `gaps`."""
-        state, successor, episode = (
-            self.columns["state"],
-            self.columns["next_state"],
-            self.columns.get("episode"),
+    if gaps.any():
+        row, after = rows.index[gaps.argmax() :][:2]
+        return (
+            f"{place(columns['state'], after)}: the episode reached {shown(columns['next_state'], row)} in "
+            f"row {_number(columns, row)} but goes on from {shown(columns['state'], after)}; keep its rows "
+            "in time order and its labels spelt alike, or number the episodes, with a new one after each gap"
         )
-        if episode and (late := self.terminated[:-1] & (np.diff(self._names) == 0)).any():
-            row = late.argmax()
-            return (
-                f"{episode.place(row + 1)}: episode {episode.shown(row)} already terminated "
-                f"in row {state.rows[row]}; keep each episode's rows in time order, under a name of its own "
-                "(--column episode=run,episode joins two columns)"
-            )
-        if gaps.any():
-            row = gaps.argmax()
-            return (
-                f"{state.place(row + 1)}: the episode reached {successor.shown(row)} "
-                f"in row {state.rows[row]} but goes on from {state.shown(row + 1)}; keep its rows in time "
-                "order and its labels spelt alike, or number the episodes, with a new one after each gap"
-            )
-        return None
+    return None
 
 
-def _says_truncated(info: object) -> bool:
-    return "timelimit.truncated:true" in str(info).casefold().translate(str.maketrans("", "", "'\" "))
+def _lengths(rows: pd.DataFrame) -> np.ndarray:
+    """At each episode's last row its number of rows, and elsewhere 0."""
+    lengths, last = np.zeros(len(rows), int), np.flatnonzero(rows["last"])
+    lengths[last] = np.diff(last, prepend=-1)
+    return lengths
+
+
+def _number(columns: Columns, row: int) -> object:
+    """The number by which the user knows the row at a position."""
+    return columns["state"].index[row]

@@ -15,15 +15,13 @@ _LONGEST_HEADER = 100_000
 
 
 def read_table(path: Path, encoding: str, named: Named) -> tuple[pd.DataFrame, str]:
-    """The cells below the header, as text indexed by row number in the file, and the file's separator."""
+    """The cells below the header, as text or NaN and indexed by row number, and the file's separator."""
     try:
         text = path.read_text(encoding).removeprefix("\ufeff")
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from error
     except LookupError as error:
-        raise InputError(
-            f"unknown encoding {encoding!r}; use a name such as utf-8, utf-16 or cp1252"
-        ) from error
+        raise InputError(f"unknown encoding {encoding!r}; use a name such as utf-16 or cp1252") from error
     except UnicodeError as error:
         raise InputError(
             f"it is not {encoding} text; save it as CSV UTF-8, "
@@ -37,7 +35,7 @@ def read_table(path: Path, encoding: str, named: Named) -> tuple[pd.DataFrame, s
     above, separator, header = _find_header(text, named)
     # Blank lines stand in for a title, so that the parser's line numbers are the file's.
     body = io.StringIO("\n" * above + text.split("\n", above)[-1])
-    spare = len(header)
+    spare = len(header)  # One column more than the header has shows the rows that are too long.
     try:
         table = pd.read_csv(
             body,
@@ -45,7 +43,8 @@ def read_table(path: Path, encoding: str, named: Named) -> tuple[pd.DataFrame, s
             names=range(spare + 1),
             skiprows=above,
             dtype=object,
-            na_filter=False,
+            keep_default_na=False,
+            na_values=[""],
             skip_blank_lines=False,
             skipinitialspace=True,
         )
@@ -55,7 +54,7 @@ def read_table(path: Path, encoding: str, named: Named) -> tuple[pd.DataFrame, s
             f"the rows do not fit the header ({detail}); look for a stray {separator!r} or an unclosed quote"
         ) from error
     table = table.set_axis(table.index + above + 1).iloc[1:]
-    overflow = table.iloc[:, spare].ne("")
+    overflow = table.iloc[:, spare].notna()
     if overflow.any():
         raise InputError(
             f"row {overflow.idxmax()} has more cells than the header; "

@@ -20,14 +20,9 @@ from jaxtd.logged.names import Named, check_named
 from jaxtd.logged.online import td_lambda
 from jaxtd.logged.tables import LabelledLog, Reading, parse_table
 
-METHODS: dict[str, Callable[..., np.ndarray | ActionValues]] = {
-    "batch_td": batch_td,
-    "batch_mc": batch_mc,
-    "certainty_equivalence": certainty_equivalence,
-    "td_lambda": td_lambda,
-    "lstd": lstd,
-    "batch_q_learning": batch_q_learning,
-    "batch_sarsa": batch_sarsa,
+METHODS: dict[str, Callable[..., Any]] = {
+    method.__name__: method
+    for method in (batch_td, batch_mc, certainty_equivalence, td_lambda, lstd, batch_q_learning, batch_sarsa)
 }
 _ACTION_ROLES = {"batch_q_learning": ("action",), "batch_sarsa": ("action", "next_action")}
 _LABELS_SHOWN = 5
@@ -86,32 +81,30 @@ def fit(
 
     needs_order = method == "batch_mc" or bool(options.get("lam") or max_episode_steps)
     roles = _ACTION_ROLES.get(method, ())
-    read = _load(
-        log, Reading(columns, roles, needs_order, options.get("ratios"), max_episode_steps, decimal), encoding
-    )
-    transitions = read.transitions
+    reading = Reading(columns, roles, needs_order, options.get("ratios"), max_episode_steps, decimal)
+    read = _load(log, reading, encoding)
+    transitions, features = read.transitions, options.get("features")
+    weights = np.ones(len(transitions)) if read.ratios is None else read.ratios
     if read.ratios is not None:
-        options["ratios"] = read.ratios
-    if options.get("features") is not None:
-        features = _features_by_label(options["features"], read.states)
+        options["ratios"] = weights
+    if features is not None:
         # The state that stands for an unknown one gets another's features, and the rows into it no weight.
-        options["features"] = [*features, features[0]][: transitions.states]
-        options["ratios"] = (transitions.next_state < len(read.states)) * (
-            1 if read.ratios is None else read.ratios
-        )
+        vectors = _features_by_label(features, read.states)
+        options["features"] = [*vectors, vectors[0]][: transitions.states]
+        options["ratios"] = weights * (transitions.next_state < len(read.states))
     result = estimate(transitions, gamma, **options)
 
     states = _index(read.states, "state")
     if isinstance(result, ActionValues):
-        index = pd.MultiIndex([states, _index(read.actions, "action")], [result.state, result.action])
-        table = pd.DataFrame(
-            {"value": result.value, "visits": result.visits}, index.set_names(["state", "action"])
-        )
-        groups = result.of_row
+        levels = [states, _index(read.actions, "action")]
+        index = pd.MultiIndex(levels, [result.state, result.action], names=["state", "action"])
+        table = pd.DataFrame({"value": result.value, "visits": result.visits}, index)
+        entries, usable = result.of_row, result.usable
     else:
         table = pd.DataFrame({"value": result, "visits": transitions.total()})[: len(states)].set_axis(states)
-        groups = transitions.state
-    notes = [*read.notes, *_notes(method, gamma, read, options, table["value"], groups)]
+        given = features is not None and ~np.isnan(result) & (np.arange(len(result)) < len(states))
+        entries, usable = transitions.state, usable_rows(transitions, gamma, weights > 0, given)
+    notes = [*read.notes, *_shortfalls(method, gamma, read, table["value"], entries, usable)]
     if table["value"].isna().all():
         source = "the log" if isinstance(log, pd.DataFrame) else log
         raise InputError(f"{source} gives no values: {'; '.join(notes)}")
@@ -152,15 +145,10 @@ def _features_by_label(features: Any, labels: np.ndarray) -> list[Any]:
     return [by_label[label] for label in labels]
 
 
-def _notes(
-    method: str,
-    gamma: float,
-    read: LabelledLog,
-    options: dict[str, Any],
-    values: pd.Series,
-    groups: np.ndarray,
+def _shortfalls(
+    method: str, gamma: float, read: LabelledLog, values: pd.Series, entries: np.ndarray, usable: np.ndarray
 ) -> Iterator[str]:
-    """What could not be used, and why `values` are missing. `groups` has each row's place among them."""
+    """Notes on the rows left out, and on why `values` are missing. Each row has its place in `entries`."""
     log, labels, missing = read.transitions, values.index, values.isna().to_numpy()
     if method == "batch_mc":
         if incomplete := np.count_nonzero(log.last & ~log.terminated):
@@ -168,12 +156,9 @@ def _notes(
         if missing.any():
             yield f"no estimate for {_listed(labels[missing])}: not in any complete episode"
         return
-    weighted = np.ones(len(log), bool) if read.ratios is None else read.ratios > 0
-    given = np.append(~missing, False)[: log.states] if options.get("features") is not None else False
-    used = usable_rows(log, gamma, weighted, given)
-    if lost := np.count_nonzero(weighted & ~used):
+    if lost := np.count_nonzero(~usable & (read.ratios is None or read.ratios > 0)):
         yield f"{method} could not use {lost:,} of {len(log):,} rows: what follows them has no estimate"
-    endless = missing & (np.bincount(groups, used, len(values)) > 0) & (gamma == 1)
+    endless = missing & (np.bincount(entries, usable, len(values)) > 0) & (gamma == 1)
     if (stranded := missing & ~endless).any():
         why = "the log stops there or soon after" + ("" if read.ratios is None else ", or the ratios are 0")
         yield f"no estimate for {_listed(labels[stranded])}: {why}"

@@ -6,12 +6,11 @@ eₜ = ρₜ (δₜ + γλ eₜ₊₁), which take one backward pass, so no trac
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.lapack import dtbtrs
 from threadpoolctl import threadpool_limits
 
 from jaxtd.checks import InputError, check_number
 from jaxtd.logged.model import estimate_model, solvable_rows, usable_rows
-from jaxtd.logged.settling import Linear, approximate_inverses, settle
+from jaxtd.logged.settling import Linear, approximate_inverses, backward_sums, settle
 from jaxtd.logged.transitions import Transitions, per_row
 
 MOST_FEATURES = 5_000
@@ -36,7 +35,7 @@ def lstd(
         weights, known = _fit_features(log, gamma, x, lam, ratios)
         return np.where(known, x @ weights, np.nan)
     ratios = ratios * solvable_rows(log, gamma, ratios > 0)
-    sums, visits = _SummedIncrements(log, gamma, lam, ratios), log.total(ratios)
+    (first, response), visits = _summed_increments(log, gamma, lam, ratios), log.total(ratios)
     step_sizes = 1 / np.where(visits > 0, visits, np.inf)
 
     def for_traces(inverse: Linear) -> Linear:
@@ -44,7 +43,7 @@ def lstd(
         return lambda increments: lam * increments + (1 - lam) * inverse(increments)
 
     preconditioners = map(for_traces, approximate_inverses(estimate_model(log, gamma, ratios)[1]))
-    values = settle(step_sizes * sums.first, lambda v: step_sizes * sums.response(v), preconditioners)
+    values = settle(step_sizes * first, lambda v: step_sizes * response(v), preconditioners)
     return np.where(visits > 0, values, np.nan)
 
 
@@ -68,10 +67,10 @@ def _fit_features(
         ratios = ratios * usable_rows(log, gamma, ratios > 0, given=known & ~left)
         known = _spanned(x, log.total(ratios) > 0)
         ratios = ratios * (known[log.next_state] | (gamma == 0))
-    sums = _SummedIncrements(log, gamma, lam, ratios)
-    a, b = x.T @ np.column_stack([sums.response(feature) for feature in x.T]), x.T @ sums.first
+    first, response = _summed_increments(log, gamma, lam, ratios)
+    a, b = x.T @ np.column_stack([response(feature) for feature in x.T]), x.T @ first
     weights = np.linalg.lstsq(a, b)[0]
-    if not abs(a @ weights - b).max() <= 1e-6 * abs(sums.first).sum():
+    if not abs(a @ weights - b).max() <= 1e-6 * abs(first).sum():
         raise InputError(
             "LSTD has no solution for these features on this log; use a lower gamma or other features"
         )
@@ -85,34 +84,26 @@ def _spanned(x: np.ndarray, left: np.ndarray) -> np.ndarray:
     return left | (abs(x @ (np.linalg.pinv(x[left], 1e-10) @ x[left]) - x).max(axis=1) < 1e-6)
 
 
-class _SummedIncrements:
-    """Each state's summed TD(λ) increments under the values v are `first` − `response`(v)."""
+def _summed_increments(
+    log: Transitions, gamma: float, lam: float, ratios: np.ndarray
+) -> tuple[np.ndarray, Linear]:
+    """`first` and `response`: under the values v, each state's increments sum to `first` − `response`(v)."""
+    discounts = gamma * ~log.terminated
+    backward = backward_sums(gamma * check_number("lam", lam, 0, 1) * ratios * ~log.last)
 
-    def __init__(self, log: Transitions, gamma: float, lam: float, ratios: np.ndarray) -> None:
-        self.log, self.ratios = log, ratios
-        self._discounts = gamma * ~log.terminated
-        # The backward pass is a bidiagonal system, held here in LAPACK's band storage.
-        self._bands = np.zeros((2, len(log)), order="F")
-        self._bands[0, 1:] = -(gamma * check_number("lam", lam, 0, 1) * self.ratios * ~log.last)[:-1]
-        self.first = self._spread(log.reward)
-
-    def response(self, values: np.ndarray) -> np.ndarray:
-        return self._spread(values[self.log.state] - self._discounts * values[self.log.next_state])
-
-    def _spread(self, errors: np.ndarray) -> np.ndarray:
-        sums = self.log.total(dtbtrs(self._bands, self.ratios * errors, diag="U")[0])
-        if not np.isfinite(sums).all():
+    def summed(errors: np.ndarray) -> np.ndarray:
+        if not np.isfinite(sums := log.total(backward(ratios * errors))).all():
             raise InputError("the products of the importance ratios overflow; use a lower lam")
         return sums
 
+    return summed(log.reward), lambda v: summed(v[log.state] - discounts * v[log.next_state])
+
 
 def _checked_ratios(ratios: ArrayLike | None, log: Transitions) -> np.ndarray:
-    checked = (
-        np.ones(len(log)) if ratios is None else per_row("ratios", ratios, len(log), "biuf").astype(float)
-    )
+    checked = per_row("ratios", np.ones(len(log)) if ratios is None else ratios, len(log), "biuf")
     if (checked < 0).any():
         raise InputError("ratios must not be negative: each is π(a | s) / b(a | s)")
-    return checked
+    return checked.astype(float)
 
 
 def _feature_matrix(features: ArrayLike, log: Transitions) -> np.ndarray:

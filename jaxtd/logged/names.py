@@ -11,7 +11,8 @@ Named = Mapping[str, Any]
 
 _SUCCESSORS = ("next{}", "new{}", "{}next", "{}new", "{}prime", "{}p", "{}t1", "{}tp1")
 _STATES = "state states s obs observation observations"
-_NAMES = {
+#: The usual names of each role's column, as `_key` spells them.
+ROLES = {
     "episode": "episode episodes ep episodeid episodeindex episodenumber epsid epid "
     "trajectory trajectoryid trajid",
     "state": f"{_STATES} st statet obst currentstate fromstate",
@@ -29,7 +30,7 @@ _NAMES = {
     "episode_start": "episodestart episodestarts isfirst",
     "step": "step timestep stepid stepindex",
 }
-_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+_ROLE_OF = {name: role for role, names in ROLES.items() for name in names.split()}
 _SEVERAL_COLUMNS = ("episode", "state", "action", "next_state", "next_action")
 
 
@@ -41,7 +42,7 @@ def find_columns(headers: Sequence[Any], named: Named, wanted: Iterable[str]) ->
     }
     for role in (role for role in wanted if role not in named):
         matches = [i for i, key in free.items() if key == _key(role)]
-        matches = matches or [i for i, key in free.items() if _ROLES.get(key) == role]
+        matches = matches or [i for i, key in free.items() if _ROLE_OF.get(key) == role]
         if len(matches) > 1:
             raise InputError(
                 f"more than one column could be the {role} ({_joined(headers[i] for i in matches)}); "
@@ -63,7 +64,7 @@ def check_named(named: Named) -> None:
     if not isinstance(named, Mapping):
         raise InputError("columns must map each role to its column's name, as in {'state': 'room'}")
     for role, names in named.items():
-        check_choice("role of a column", role, _NAMES)
+        check_choice("role of a column", role, ROLES)
         if len(_listed(names)) > 1 and role not in _SEVERAL_COLUMNS:
             raise InputError(f"{role} must be one column, not {_joined(names)}")
 
@@ -80,15 +81,15 @@ def position(headers: Sequence[Any], name: Any) -> int:
 
 
 def unknown_columns(headers: Sequence[Any], found: Mapping[str, list[int]]) -> list[int]:
-    """The positions of the columns whose names say nothing to us."""
+    """The positions of the columns whose names are not those of any role."""
     taken = {i for positions in found.values() for i in positions}
     keys = enumerate(map(_key, headers))
-    return [i for i, key in keys if i not in taken and key not in (*_ROLES, "", "unnamed0")]
+    return [i for i, key in keys if i not in taken and key not in (*_ROLE_OF, "", "unnamed0")]
 
 
 def likeness_to_header(cells: Iterable[str], named: Named) -> int:
     """For how many roles these cells have a name."""
-    roles = _ROLES | {_key(name): role for role, names in named.items() for name in _listed(names)}
+    roles = _ROLE_OF | {_key(name): role for role, names in named.items() for name in _listed(names)}
     return len({roles[key] for key in map(_key, cells) if key in roles})
 
 

@@ -1,22 +1,30 @@
-"""Repeating summed increments until the values stop changing, in far fewer sweeps than one at a time."""
+"""Solving the linear equations that say where a log's summed increments settle."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.lapack import dtbtrs
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, lgmres, spilu
 from threadpoolctl import threadpool_limits
 
 from jaxtd.checks import InputError
 
-TOLERANCE = 1e-13
+_TOLERANCE = 1e-13
 _SWEEPS = 20  # in a round; their directions are all kept, and more would overflow the caches
 _PATIENCE = 25  # rounds in which the increments must halve
 _COARSE, _FINE = {"drop_tol": 1e-4, "fill_factor": 10}, {"drop_tol": 1e-12, "fill_factor": 40}
 
 Linear = Callable[[np.ndarray], np.ndarray]
+
+
+def backward_sums(decays: np.ndarray) -> Linear:
+    """The function from the terms x to the sums yₜ = xₜ + decaysₜ yₜ₊₁, as returns are of rewards."""
+    bands = np.zeros((2, len(decays)), order="F")  # a bidiagonal system, in LAPACK's band storage
+    bands[0, 1:] = -decays[:-1]
+    return lambda terms: dtbtrs(bands, terms, diag="U")[0]
 
 
 def solve(rewards: np.ndarray, discounted: np.ndarray | sparse.csr_array) -> np.ndarray:
@@ -51,7 +59,7 @@ def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear
         step, _ = lgmres(
             operator,
             increments / norms[-1],
-            rtol=TOLERANCE,
+            rtol=_TOLERANCE,
             maxiter=1,
             M=inverse,
             inner_m=_SWEEPS,
@@ -60,7 +68,7 @@ def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear
         )
         values = values + norms[-1] * step
         increments = first - response(values)
-        if abs(increments).max() <= TOLERANCE * (abs(first) + abs(values)).max():
+        if abs(increments).max() <= _TOLERANCE * (abs(first) + abs(values)).max():
             return values
         norms.append(np.linalg.norm(increments))
         if norms[-1] > norms[-2] / 4 and (stronger := next(preconditioners, None)):

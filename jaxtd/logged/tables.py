@@ -1,17 +1,19 @@
 """From a table of labelled rows to numbered transitions."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxtd.checks import InputError
-from jaxtd.logged.cells import Column, near_twins, numbered
-from jaxtd.logged.episodes import Episodes
-from jaxtd.logged.names import Named, find_columns, no_column, position, unknown_columns
+from jaxtd.logged import cells, episodes
+from jaxtd.logged.episodes import Columns
+from jaxtd.logged.names import ROLES, Named, find_columns, no_column, position, unknown_columns
 from jaxtd.logged.transitions import Transitions
 
-_ORDER = ("episode", "episode_start", "terminated", "truncated", "done")
+_FLAGS = ("episode_start", "terminated", "truncated", "done")
+_NUMBERS = ("reward", "ratios", "step")
 
 
 class Reading(NamedTuple):
@@ -41,71 +43,77 @@ class LabelledLog(NamedTuple):
 def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None) -> LabelledLog:
     """Check every cell and episode. Episodes, and then states, are numbered in order of first appearance."""
     found, notes = _find_roles(table, reading)
-    plain = ("reward", "ratios") if (reading.decimal or usual_decimal) == "." else ()
-    columns = {
-        role: (Column.of_numbers if role in plain else Column.of)(table, own) for role, own in found.items()
-    }
-    filled = np.flatnonzero(~np.all([column.empty() for column in columns.values()], axis=0))
-    if not len(filled):
-        raise InputError("there are no transitions below the header")
-    episodes = Episodes(columns, filled)
-    columns = episodes.columns
-    rewards = columns["reward"].numbers(reading.decimal, usual_decimal)
-    notes += _settle_ends(episodes, reading, found)
-
-    (source, target), states = numbered(columns["state"], columns["next_state"].emptied(episodes.terminated))
-    gaps = ~episodes.last & (target != np.roll(source, -1))
-    if problem := episodes.disorder(gaps):
-        if reading.needs_order or "next_state" not in found:
-            raise InputError(problem)
-        if "episode" in found:
-            notes.append(f"{problem.partition(';')[0]}; this method takes each row by itself")
-    last = episodes.last | gaps
-    if not episodes.marked:
-        # A state that only leads to itself, for nothing, is an end as well.
-        active = np.bincount(source, (target != source) | (rewards != 0), len(states))
-        episodes.terminated |= active[source] == 0
-
-    actions, labels, ratios = {}, np.empty(0), None
+    columns = {role: cells.column_at(table, positions) for role, positions in found.items()}
+    read = {role: cells.flags(columns[role]) for role in _FLAGS if role in columns}
+    read |= {r: cells.numbers(columns[r], reading.decimal, usual_decimal) for r in _NUMBERS if r in columns}
+    read["state"], read["next_state"], states = cells.labels(columns["state"], columns.get("next_state"))
+    actions = np.empty(0)
     if "action" in columns:
-        columns["action"].require(~columns["action"].empty(), "a label")
-        roles = [role for role in ("action", "next_action") if role in columns]
-        codes, labels = numbered(*(columns[role].spelt_as(columns["action"]) for role in roles))
-        actions = dict(zip(roles, codes, strict=True))
-    if reading.ratios is not None:
-        ratios = columns["ratios"].numbers(reading.decimal, usual_decimal)
-        columns["ratios"].require(ratios >= 0, "a ratio of at least 0")
-    notes += [*near_twins(states), *near_twins(labels)]
-    target = np.where(target < 0, len(states), target)
-    log = Transitions(source, rewards, target, episodes.terminated, np.cumsum(last) - last, **actions)
-    return LabelledLog(log, states, labels, ratios, notes)
+        read["action"], read["next_action"], actions = cells.labels(
+            columns["action"], columns.get("next_action")
+        )
+    if "episode" in columns:
+        read["episode"] = cells.labels(columns["episode"])[0]
+    if "info" in columns:
+        read["info"] = cells.says_truncated(columns["info"])
+    rows = pd.DataFrame(read, columns=[*ROLES, "ratios"], dtype=float).dropna(how="all")
+    if rows.empty:
+        raise InputError("there are no transitions below the header")
+
+    rows = episodes.by_episode(rows, columns)
+    for role, expected in ("reward", "a finite number"), ("action", "a label"):
+        if role in columns:
+            cells.require(columns[role], rows[role].notna(), expected)
+    if "ratios" in columns:
+        cells.require(columns["ratios"], rows["ratios"] >= 0, "a ratio of at least 0")
+    notes += _settle_ends(rows, columns, reading)
+
+    (state, successor), states = _renumbered(rows[["state", "next_state"]], states)
+    (action, next_action), actions = _renumbered(rows[["action", "next_action"]], actions)
+    log = Transitions(
+        state,
+        rows["reward"],
+        np.where(successor < 0, len(states), successor),
+        rows["terminated"],
+        rows["last"].cumsum() - rows["last"],
+        action=action if "action" in columns else None,
+        next_action=next_action if "next_action" in columns else None,
+    )
+    notes += [*cells.near_twins(states), *cells.near_twins(actions)]
+    return LabelledLog(
+        log, states, actions, rows["ratios"].to_numpy() if "ratios" in columns else None, notes
+    )
+
+
+def _renumbered(codes: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes [columns, rows] and their labels in order of first appearance, with -1 for an empty cell."""
+    numbers, order = pd.factorize(codes.to_numpy().ravel())
+    return numbers.reshape(codes.shape).T, labels[order.astype(int)]
 
 
 def _find_roles(table: pd.DataFrame, reading: Reading) -> tuple[dict[str, list[int]], list[str]]:
     """The positions of the columns to read, and a note if a role is missing that another column may have."""
     headers, named = list(table.columns), reading.named
-    wanted = ["state", "reward", "next_state", *_ORDER, *reading.action_roles]
+    wanted = ["state", "reward", "next_state", "episode", *_FLAGS, *reading.action_roles]
     found = find_columns(headers, named, wanted)
-    stand_ins = [
-        role for role, usual in [("step", "next_state"), ("info", "truncated")] if usual not in found
-    ]
-    found = find_columns(headers, named, [*wanted, *stand_ins])
+    wanted += [role for role, usual in [("step", "next_state"), ("info", "truncated")] if usual not in found]
+    found = find_columns(headers, named, wanted)
     if reading.ratios is not None:
         found["ratios"] = [position(headers, reading.ratios)]
     unknown = {str(headers[i]): i for i in unknown_columns(headers, found)}
-    found = {role: own for role, own in found.items() if role in (*wanted, *stand_ins, "ratios")}
+    found = {role: own for role, own in found.items() if role in (*wanted, "ratios")}
 
     for role in "state", "reward", *reading.action_roles[:1]:
         if role not in found:
             raise InputError(no_column(role, headers))
     unmarked = {"terminated", "done"}.isdisjoint([*found, *named])
-    if flags := [name for name, i in unknown.items() if unmarked and Column.of(table, [i]).holds_flags()]:
+    if flags := [name for name, i in unknown.items() if unmarked and cells.holds_flags(table.iloc[:, i])]:
         raise InputError(
             f"no column is known to mark the ends, but {' or '.join(flags):.200} could; add "
-            "--column terminated=NAME for the task's own ends and --column truncated=NAME for time-outs, "
-            "or --column terminated= if no column marks the task's ends"
+            "--column terminated=NAME for one that is true where the task ends (invert one that is false "
+            "there) and --column truncated=NAME for time-outs, or --column terminated= if none marks the ends"
         )
-    if found.keys().isdisjoint(["next_state", *_ORDER]):
+    if found.keys().isdisjoint(["next_state", "episode", *_FLAGS]):
         raise InputError(no_column("next_state", headers))
     if len(found.get("next_state", found["state"])) != len(found["state"]):
         raise InputError("state and next_state must have equally many columns; name both with --column")
@@ -120,23 +128,30 @@ def _find_roles(table: pd.DataFrame, reading: Reading) -> tuple[dict[str, list[i
     return found, []
 
 
-def _settle_ends(episodes: Episodes, reading: Reading, found: dict[str, list[int]]) -> list[str]:
-    """Decide which rows terminate, where the marks alone do not. Returns notes."""
-    notes: list[str] = []
-    if "terminated" in reading.named and episodes.terminated[episodes.truncated].all():
-        # A column of the user's that is true at every time-out is a `done`.
-        episodes.terminated &= ~episodes.truncated
-    if not episodes.marked:
-        notes += episodes.end_where_never_left()
+def _settle_ends(rows: pd.DataFrame, columns: Columns, reading: Reading) -> Iterator[str]:
+    """Decide where episodes end and how, where the marks alone do not, with a note on each assumption."""
+    is_marked = "terminated" in columns or "done" in columns
+    if "terminated" in reading.named and rows["terminated"][rows["truncated"]].all():
+        rows["terminated"] &= ~rows["truncated"]  # A named column that is true at every time-out is a `done`.
+    if not is_marked:
+        yield from episodes.end_where_never_left(rows, columns)
     if reading.max_episode_steps is not None:
-        episodes.cut_at(reading.max_episode_steps)
-    if "next_state" in found:
-        notes += episodes.forget_resets()
-        successor = episodes.columns["next_state"]
-        successor.require(
-            episodes.terminated | episodes.truncated | ~successor.empty(),
-            "a label, as the row is not terminated",
-        )
-    if not ({"terminated", "truncated"} & found.keys() or episodes.truncated.any()):
-        notes += episodes.signs_of_a_limit()
-    return notes
+        episodes.cut_at(rows, reading.max_episode_steps)
+    if "next_state" in columns:
+        yield from episodes.forget_resets(rows)
+        is_known = rows["terminated"] | rows["truncated"] | rows["next_state"].notna()
+        cells.require(columns["next_state"], is_known, "a label, as the row is not terminated")
+    if not ({"terminated", "truncated"} & columns.keys() or rows["truncated"].any()):
+        yield from episodes.signs_of_a_limit(rows)
+
+    rows["next_state"] = rows["next_state"].mask(rows["terminated"])
+    gaps = ~rows["last"] & (rows["next_state"] != rows["state"].shift(-1))
+    if problem := episodes.disorder(rows, gaps, columns):
+        if reading.needs_order or "next_state" not in columns:
+            raise InputError(problem)
+        if "episode" in columns:
+            yield f"{problem.partition(';')[0]}; this method takes each row by itself"
+    rows["last"] |= gaps
+    if not is_marked:  # A state that only leads to itself, and pays nothing, is an end as well.
+        is_idle = (rows["next_state"] == rows["state"]) & (rows["reward"] == 0)
+        rows["terminated"] |= is_idle.groupby(rows["state"]).transform("all")

@@ -69,19 +69,9 @@ class Transitions:
         return len(self.state)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Transitions":
-        columns = (self.state, self.reward, self.next_state, self.terminated, self.episode)
-        state, reward, next_state, terminated, episode = (column[rows] for column in columns)
-        action, next_action = (None if c is None else c[rows] for c in (self.action, self.next_action))
-        return Transitions(
-            state,
-            reward,
-            next_state,
-            terminated,
-            episode,
-            self.states,
-            action=action,
-            next_action=next_action,
-        )
+        names = "state", "reward", "next_state", "terminated", "episode", "action", "next_action"
+        columns = {name: column[rows] for name in names if (column := getattr(self, name)) is not None}
+        return Transitions(**columns, states=self.states)
 
     @property
     def complete(self) -> np.ndarray:

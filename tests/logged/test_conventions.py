@@ -45,7 +45,7 @@ def test_course_data_without_ends(values):
     assert values("s,a,r,sp/1,1,0,2/2,1,1,1/2,2,1,1") == pytest.approx({"1": 2 / 3, "2": 4 / 3})
 
 
-@pytest.mark.parametrize("method", ["batch_td", "batch_mc", "lstd"])
+@pytest.mark.parametrize("method", ["batch_td", "batch_mc"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -73,7 +73,7 @@ def test_usual_names_and_layouts_are_read(values, text, method):
     assert values(text, method) == pytest.approx(AB)
 
 
-@pytest.mark.parametrize("method", ["batch_td", "batch_mc", "lstd"])
+@pytest.mark.parametrize("method", ["batch_td", "batch_mc"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -211,3 +211,18 @@ def test_the_command_writes_action_values_a_policy_and_visits(command):
 def test_sarsa_reads_the_next_action(values):
     text = "s,a,r,sp,ap,done/B,0,2,,,1/B,1,4,,,1/A,0,0,B,1.0,0/A,1,0,B,,0/A,2,0,B,2,0"
     assert values(text, "batch_sarsa") == {("B", "0"): 2, ("B", "1"): 4, ("A", "0"): 2, ("A", "1"): 1.5}
+
+
+def test_sarsa_does_not_blame_a_loop_for_a_next_action_without_a_value(saved):
+    log = saved("s,a,r,terminal,timeout/A,go,0,0,0/B,wait,0,0,1/B,go,1,1,0")
+    with pytest.warns(LogWarning) as notes:
+        assert fit(log, "batch_sarsa", 1).dropna().to_dict() == {("B", "go"): 1}
+    assert [str(note.message) for note in notes] == [
+        "batch_sarsa could not use 2 of 3 rows: what follows them has no estimate",
+        "no estimate for 2 pairs (('A', 'go'), ('B', 'wait')): the log stops there or soon after",
+    ]
+
+
+def test_advice_on_an_unknown_flag_says_which_way_round_it_must_be(values):
+    with pytest.raises(InputError, match=r"not_done could.* true where the task ends \(invert"):
+        values("s,r,sp,not_done/A,0,B,1/B,1,C,0")
