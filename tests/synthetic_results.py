@@ -71,6 +71,19 @@ def learning(tables, *, seeds=20, records=10, unstable=1.0, **options):
     return results(tables, curves, diverged=np.isnan(curves).any(axis=2), **options)
 
 
+def vectors(estimates, metric="errors"):
+    """Results of a metric that recorded `estimates` [setting, seed, episode, state]."""
+    table = [grid(n=range(len(estimates)))]
+    parts = [results(table, state, metric=metric, better="none") for state in np.moveaxis(estimates, 3, 0)]
+    varying = [name for name in parts[0] if name.startswith(metric)]
+    return xr.concat(parts, f"{metric}_axis0", varying).transpose(..., f"{metric}_axis0")
+
+
+def together(*datasets):
+    metrics = [json.loads(dataset.attrs["metrics"])[0] for dataset in datasets]
+    return xr.merge(datasets, compat="override").assign_attrs(metrics=json.dumps(metrics))
+
+
 def _coordinate(column):
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(int if column.name == "table" else float)

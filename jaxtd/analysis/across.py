@@ -11,7 +11,7 @@ from jaxtd.analysis.comparison import Comparison
 from jaxtd.analysis.finalists import Studies, Task, choose_finalists, read_tasks
 from jaxtd.analysis.normalising import Normalise
 from jaxtd.analysis.samples import AGGREGATES, Interval, Sample, check_share
-from jaxtd.analysis.settings import UNFINISHED, Where, describe
+from jaxtd.analysis.settings import UNFINISHED, Where, setting_name
 from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import InputError, check_choice
 
@@ -37,11 +37,8 @@ def task_table(
     """
     tasks, frames = read_tasks(results, metric, statistic), []
     learners, how = _learners(tasks), AGGREGATES[check_choice("aggregate", aggregate, AGGREGATES)]
-    for way in (
-        ["each", "shared"]
-        if check_choice("tuning", tuning, ["each", "shared", "both"]) == "both"
-        else [tuning]
-    ):
+    check_choice("tuning", tuning, ["each", "shared", "both"])
+    for way in ["each", "shared"] if tuning == "both" else [tuning]:
         found = choose_finalists(tasks, [{"learner": name} for name in learners], normalise, way, aggregate)
         settings = [[_setting(values) for values in row] for row in found.settings]
         overall = [
@@ -79,10 +76,8 @@ def compare_across_tasks(
     confidence: float = 0.95,
 ) -> Comparison:
     """`compare` for normalised scores, pooled over all tasks. The other arguments are `task_table`'s."""
-    tasks, aggregate = (
-        read_tasks(results, metric, statistic),
-        check_choice("aggregate", aggregate, AGGREGATES),
-    )
+    check_choice("aggregate", aggregate, AGGREGATES)
+    tasks = read_tasks(results, metric, statistic)
     found = choose_finalists(tasks, [first, second], normalise, tuning, aggregate)
     sides = []
     for where, chosen in zip((first, second), zip(*found.settings, strict=True), strict=True):
@@ -141,7 +136,7 @@ def _learners(tasks: list[Task]) -> list[str]:
 def _setting(values: dict | None) -> str:
     if values is None:
         return "none"
-    return describe({name: value for name, value in values.items() if name != "learner"}) or "the only one"
+    return setting_name({name: value for name, value in values.items() if name != "learner"})
 
 
 def _share_interval(shares: np.ndarray, tasks: int, confidence: float) -> Interval:
@@ -149,11 +144,8 @@ def _share_interval(shares: np.ndarray, tasks: int, confidence: float) -> Interv
 
     A seed's runs are not independent, so they count as the number that would give the observed variance.
     """
-    seeds, share, tail = (
-        shares.shape[-1],
-        shares.mean(axis=-1),
-        (1 - check_share("confidence", confidence)) / 2,
-    )
+    seeds, share = shares.shape[-1], shares.mean(axis=-1)
+    tail = (1 - check_share("confidence", confidence)) / 2
     with np.errstate(divide="ignore", invalid="ignore"):
         worth = np.nan_to_num(share * (1 - share) / shares.var(axis=-1), nan=1)
     runs = seeds * np.clip(worth, 1, tasks)

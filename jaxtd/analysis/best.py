@@ -1,5 +1,7 @@
 """The best setting, scored without the bias of having been chosen."""
 
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +17,6 @@ from jaxtd.analysis.settings import (
     as_dataset,
     contest_columns,
     groups,
-    is_numeric,
     listed,
     settings_table,
     values_of,
@@ -25,15 +26,11 @@ from jaxtd.checks import check_choice
 
 # A grid cannot be widened past these, so a best value there draws no warning.
 NATURAL_ENDS = {
-    "alpha": (0,),
-    "lam": (0, 1),
-    "gamma": (0, 1),
-    "epsilon": (0, 1),
-    "target_epsilon": (0, 1),
-    "n": (1,),
-    "tilings": (1,),
+    **dict.fromkeys(["alpha", "beta", "eta", "temperature"], (0,)),
+    **dict.fromkeys(["epsilon", "gamma", "lam"], (0, 1)),
+    **dict.fromkeys(["depth", "groups", "n", "tiles", "tilings"], (1,)),
 }
-RANDOM_EDGE = 0.05
+RANDOM_EDGE = 0.05  # the share of a random search's draws, at each end, that counts as its edge
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class Best:
         candidates: Those with no diverged, missing or infinite run.
         setting: The candidate with the best mean over all seeds; None if there is no candidate.
         parameters: Its values, in the form that `select` and `compare` take.
-        mean: Its mean over all seeds, which the choice flatters.
+        mean: Its mean over all seeds, which is optimistic because it was chosen for that mean.
         held_out: The second half of the seeds' score for `held_out_setting`; None with one seed.
         held_out_setting: The candidate that is best on the first half of the seeds.
         ties: The other candidates that cannot be told from the best, better ones first.
@@ -94,10 +91,7 @@ def tune_all(
     confidence: float,
 ) -> list[tuple[Best, Scores]]:
     """Every group's outcome and the scores behind it. Without a `metric`, each task is ranked by its own."""
-    metrics = (
-        ranking_metrics(dataset) if metric is None else np.full(dataset.sizes["setting"], metric, object)
-    )
-    found = []
+    metrics, found = ranking_metrics(dataset, metric), []
     for name in dict.fromkeys(metrics):
         scores = read_scores(dataset, name, statistic, aggregate)
         found += [(best, scores) for best in tune(dataset, scores, metrics == name, by, confidence)]
@@ -113,12 +107,8 @@ def tune(
     table, contest = settings_table(dataset, scores.metric), contest_columns(dataset, scores.metric)
     extra = [check_choice("parameter", name, table.columns) for name in ([by] if isinstance(by, str) else by)]
     fixed = list(dict.fromkeys([*contest, *extra]))
-    losses, means, sample, (choosing, held_out) = (
-        scores.losses(),
-        scores.centres(),
-        scores.sample(),
-        scores.halves(),
-    )
+    losses, means, sample = scores.losses(), scores.centres(), scores.sample()
+    choosing, held_out = scores.halves()
     first_losses = choosing.losses() if sample.seeds > 1 else losses
 
     def within(settings: np.ndarray) -> Best:
@@ -155,6 +145,13 @@ def tune(
     return bests
 
 
+def all_alike(best: Best, scores: Scores) -> bool:
+    """Whether several candidates score the same and no other metric parts them, so that none is better."""
+    return (
+        scores.tiebreak is None and len(best.ties) > 0 and all_equal(scores.take(best.candidates).centres())
+    )
+
+
 def _edges(dataset: xr.Dataset, tuned: pd.DataFrame, best: int) -> dict[str, str]:
     """The numeric parameters in which `best` lies at an end of the group `tuned`, indexed by setting."""
     random, source = listed(dataset, "random_parameters"), dataset["table"].values
@@ -162,8 +159,9 @@ def _edges(dataset: xr.Dataset, tuned: pd.DataFrame, best: int) -> dict[str, str
     agrees = (tuned == tuned.loc[best]) | (tuned.isna() & tuned.loc[best].isna())
     edges = {}
     for name in tuned.columns:
-        column, value = tuned[name], tuned[name].loc[best]
-        if not is_numeric(column) or np.isnan(value) or value in NATURAL_ENDS.get(name, ()):
+        column = pd.to_numeric(tuned[name], errors="coerce")  # An axis can mix numbers and schedules.
+        value = column.loc[best]
+        if np.isnan(value) or value in _natural_ends(dataset, best, name):
             continue
         if column[same_table].nunique() > 1:
             # Each λ can have its own range of α, so look along the line through the best setting.
@@ -173,3 +171,12 @@ def _edges(dataset: xr.Dataset, tuned: pd.DataFrame, best: int) -> dict[str, str
         if len(tried) > 1 and not tried[margin] < value < tried[-1 - margin]:
             edges[name] = "lowest" if value <= tried[margin] else "highest"
     return edges
+
+
+def _natural_ends(dataset: xr.Dataset, setting: int, name: str) -> tuple[int, ...]:
+    """The limits of a parameter. A schedule's `start` and `end` have those of what it schedules."""
+    if name in ("start", "end") and "description" in dataset:
+        paths = json.loads(dataset["description"].values[setting])  # such as "learner.epsilon.start"
+        name = next((path for path in paths if re.fullmatch(rf"learner\..+\.{name}", path)), name)
+    words = [word for word in re.split(r"[._]", name) if word not in ("start", "end")]
+    return NATURAL_ENDS.get(words[-1], ()) if words else ()

@@ -1,5 +1,6 @@
 """The error of a learner's estimates, split into bias and variance over its seeds."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,11 @@ def bias_variance(
         raise InputError(f'these results do not hold {metric}; run the study with metrics = ["{metric}"]')
     if (seeds := dataset.sizes["seed"]) < 2:
         raise InputError("a variance needs at least 2 seeds; raise seeds")
+    if _draws_a_task_for_each_run(dataset):
+        raise InputError(
+            'with seed = "run" each run has another task, so a learner\'s bias would be counted as variance; '
+            "give the task a fixed seed, or a list of seeds"
+        )
     mean, sem = curve_moments(dataset, metric)
     if (truth is None) != (metric == "errors") or (truth is not None and np.shape(truth) != mean.shape[2:]):
         raise InputError(
@@ -38,3 +44,9 @@ def bias_variance(
         spoiled = dataset["diverged"].any("seed") & mean.isnull().any(states)
         parts = parts.mean(states, skipna=True).where(~spoiled)
     return parts.assign_attrs({name: dataset.attrs[name] for name in ["unfinished"] if name in dataset.attrs})
+
+
+def _draws_a_task_for_each_run(dataset: xr.Dataset) -> bool:
+    settings = map(json.loads, np.ravel(dataset.get("description", [])))
+    # The first spelling is that of a task given by name, and the second that of one given as an object.
+    return any(each.get("env.seed") == "run" or each.get("env") == "SeededTasks" for each in settings)

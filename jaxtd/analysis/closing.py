@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxtd.analysis.best import Best, tune
+from jaxtd.analysis.best import Best, all_alike, tune
 from jaxtd.analysis.samples import Interval
 from jaxtd.analysis.scores import (
     Scores,
@@ -30,6 +30,7 @@ from jaxtd.analysis.settings import (
     describe,
     format_value,
     is_unfinished,
+    setting_name,
     settings_table,
     values_of,
 )
@@ -37,9 +38,11 @@ from jaxtd.analysis.statistics import Statistic, statistic_name
 
 MAX_ROWS = 40
 WIDTH = 110
+ALL_ALIKE = "all score alike"
 EXPLANATION = (
-    '"all seeds" is flattered by the choice. "held out" chooses on half of the seeds and scores on the rest, '
-    'with a 95% confidence interval. "tied" counts the settings that cannot be told from the best.'
+    '"all seeds" picked the winner, so it is optimistic. "held out" chooses on half of the seeds and scores '
+    'on the rest, with a 95% confidence interval. "tied" counts the settings that cannot be told from the '
+    "best."
 )
 
 
@@ -62,12 +65,12 @@ def closing_table(
     statistic_name(statistic or "average")
     metrics = scalar_metrics(dataset) if metric is None else [choose_metric(dataset, metric)]
     for name in (name for name in metrics if direction(dataset, name) != "none"):
-        ranks = ranking_metrics(dataset) == name
-        wanted = ranks | ~tied_settings(dataset, name) | (metric is not None)
+        ranks, tied = ranking_metrics(dataset, metric) == name, tied_settings(dataset, name)
+        wanted = ranks | ~tied
         if name == "episode_length" and "episode_return" in metrics:
             wanted = ranks  # The return is the aim. Shorter episodes can be worse, as in falling sooner.
-        elif not wanted.all():
-            where = "On some tasks every" if wanted.any() else "Every"
+        elif tied.any():
+            where = "Every" if tied.all() else "On some tasks every"
             remarks.append(f"{where} setting has the same {name}, which therefore ranks nothing.")
         if wanted.any():
             tables.append(_block(dataset, read_scores(dataset, name, statistic), wanted, statistic, max_rows))
@@ -89,9 +92,11 @@ def _block(
     notes = []
     for best in shown:
         counts = (f"{count[best.settings].sum():,}" for count in (diverged, cut))
-        rows.append([_name(best), *_outcome(best, tuned), *counts])
-        notes += [f"{_name(best)}: {note}" for note in _notes(best, tuned)]
-    notes += _tied_learners(shown)
+        alike = all_alike(best, scores)
+        rows.append([_name(best), *_outcome(best, tuned, alike), *counts])
+        notes += [f"{_name(best)}: {note}" for note in _notes(best, tuned, alike)]
+    tasks_shown = set(map(_task, shown))
+    notes += _tied_learners([best for best in bests if _task(best) in tasks_shown])
     if bases:
         notes.append(
             f"Rows that differ in {' or '.join(bases)} measure different things; do not compare them."
@@ -102,7 +107,7 @@ def _block(
         )
     if scores.statistic == "final" and statistic is None:
         notes.append("Ranked by the last record, because early records are missing or infinite.")
-    if missing := np.count_nonzero(np.isnan(scores.runs) & ~scores.diverged):
+    if missing := np.count_nonzero((np.isnan(scores.runs) & ~scores.diverged)[wanted]):
         notes.append(f"{missing:,} runs have no record. If no episode ended in them, raise steps.")
     return "\n".join([f"Best {scores.title} ({scores.better} is better)", *aligned(rows), *map(wrap, notes)])
 
@@ -125,10 +130,10 @@ def _name(best: Best) -> str:
     return format_value(best.group["learner"]) + _task(best)
 
 
-def _outcome(best: Best, tuned: pd.DataFrame) -> list[str]:
+def _outcome(best: Best, tuned: pd.DataFrame, alike: bool) -> list[str]:
     if best.setting is None:
         return ["none", "-", "-", "-"]
-    setting = describe(values_of(tuned, best.setting)) or "the only one"
+    setting = ALL_ALIKE if alike else setting_name(values_of(tuned, best.setting))
     return [setting, f"{best.mean:.4g}", _with_margin(best.held_out), f"{len(best.ties):,}"]
 
 
@@ -139,19 +144,19 @@ def _with_margin(interval: Interval | None) -> str:
     return f"{interval.mean:.4g}" + ("" if math.isnan(margin) else f" +/- {float(f'{margin:.2g}'):g}")
 
 
-def _notes(best: Best, tuned: pd.DataFrame) -> Iterator[str]:
+def _notes(best: Best, tuned: pd.DataFrame, alike: bool) -> Iterator[str]:
     if left_out := len(best.settings) - len(best.candidates):
         yield (
             f"{left_out:,} of {len(best.settings):,} settings cannot be best, having a diverged, missing or "
             "infinite run."
         )
     if best.held_out is not None and math.isnan(best.held_out.low):
-        yield "too few seeds for a 95% interval, since the held-out runs show too little of how scores vary."
+        yield "too few seeds for a 95% interval: the held-out runs do not show how much scores vary."
     if best.held_out_setting is not None and best.held_out_setting != best.setting:
         chosen = describe(values_of(tuned, best.held_out_setting))
         yield f"the held-out score is for {chosen}, the best on the first half of the seeds."
-    if best.ties:
-        yield f"cannot be told from the best: {_span(tuned, best.ties)}."
+    if best.ties and not alike:
+        yield f"cannot be told from the best: {_first_few(tuned, best.ties)}."
     for name, end in best.edges.items():
         yield (
             f"warning: {describe({name: best.parameters[name]})} is at the edge of the range tried; "
@@ -159,8 +164,8 @@ def _notes(best: Best, tuned: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _span(tuned: pd.DataFrame, settings: list[int]) -> str:
-    """The nearest few of `settings` by name, and how many more there are."""
+def _first_few(tuned: pd.DataFrame, settings: list[int]) -> str:
+    """The first few of `settings` by name, and how many more there are."""
     named = "; ".join(describe(values_of(tuned, setting)) or "a repeat of it" for setting in settings[:3])
     return named + (f"; and {len(settings) - 3:,} more" if len(settings) > 3 else "")
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from jaxtd.analysis.comparison import check_one_basis
 from jaxtd.analysis.normalising import Normalise, fit_scale
@@ -49,13 +50,17 @@ class Finalists(NamedTuple):
     label: str
 
 
+def named_datasets(studies: Studies) -> list[tuple[str, xr.Dataset]]:
+    """Each study's name, which only a dictionary gives, and its dataset."""
+    if isinstance(studies, dict):
+        return [(str(name), as_dataset(study)) for name, study in studies.items()]
+    every: Any = studies if isinstance(studies, list | tuple) else [studies]
+    return [("", as_dataset(study)) for study in every]
+
+
 def read_tasks(studies: Studies, metric: str | None, statistic: Statistic | None) -> list[Task]:
     """The tasks of one study or several. Without a `metric`, each has the first that ranks its settings."""
-    if isinstance(studies, dict | list | tuple):
-        named = list(studies.items()) if isinstance(studies, dict) else [("", study) for study in studies]
-    else:
-        named = [("", studies)]
-    datasets = [(str(name), as_dataset(study)) for name, study in named]
+    datasets = named_datasets(studies)
     if not datasets or any(not np.array_equal(d["seed"], datasets[0][1]["seed"]) for _, d in datasets):
         raise InputError("to pool tasks, give one or more studies that all have the same seeds")
     tasks = [task for name, dataset in datasets for task in _tasks(name, dataset, metric, statistic)]
@@ -64,9 +69,9 @@ def read_tasks(studies: Studies, metric: str | None, statistic: Statistic | None
     return tasks
 
 
-def _tasks(name: str, dataset: Any, metric: str | None, statistic: Statistic | None) -> Iterator[Task]:
-    metrics = ranking_metrics(dataset) if metric is None else np.full(dataset.sizes["setting"], metric)
-    scores = {str(each): read_scores(dataset, str(each), statistic) for each in set(metrics)}
+def _tasks(name: str, dataset: xr.Dataset, metric: str | None, statistic: Statistic | None) -> Iterator[Task]:
+    metrics = ranking_metrics(dataset, metric)
+    scores = {each: read_scores(dataset, each, statistic) for each in set(metrics)}
     bases = {each: pd.DataFrame(basis_table(dataset, each), range(len(metrics))) for each in scores}
     table, envs = settings_table(dataset), listed(dataset, "env_parameters")
     for rows in task_rows(dataset):
@@ -115,7 +120,8 @@ def choose_finalists(
         if scale.reference is not None and aggregate == "mean":
             runs = _relative(runs, scale.of(held_out.take([scale.reference])).runs[0])
         sample = scores._replace(runs=runs, aggregate=aggregate or "mean").sample()
-        samples.append(sample._replace(random=sample.random & [each != scale.reference for each in row]))
+        varies = [setting != scale.reference for setting in row]  # The reference scores 1 by definition.
+        samples.append(sample._replace(unknown_spread=sample.unknown_spread & varies))
         settings.append([None if setting is None else values_of(task.table, setting) for setting in row])
     titles = " or ".join(dict.fromkeys(_title(task.scores) for task in tasks))
     label = scales[0].label.replace("{}", titles, 1)
@@ -129,7 +135,7 @@ def _title(scores: Scores) -> str:
 
 
 def _entries(task: Task, where: Where) -> np.ndarray:
-    """The sound settings of a selection."""
+    """The settings of a selection that have no diverged, missing or infinite run."""
     try:
         settings = matching(task.table, where)
     except InputError as error:

@@ -11,7 +11,7 @@ from jaxtd.checks import InputError, check_number
 
 AGGREGATES = {"mean": "mean", "median": "median", "iqm": "interquartile mean"}
 BLOCK_VALUES = 2**17
-DEFICIT_CAP = 5
+DEFICIT_CAP = 5  # in median absolute differences
 RESAMPLES = 2000
 FEWEST_TO_RESAMPLE = 10
 _THINNEST_TAIL = 1e-4
@@ -75,18 +75,18 @@ def centres(runs: np.ndarray, aggregate: str) -> np.ndarray:
 
 
 class Sample(NamedTuple):
-    """The scores of some settings on the same seeds, over one task or several."""
+    """The scores of some settings, a row for each, on the same seeds and over one task or several."""
 
     runs: np.ndarray  # [row, task, seed]
     aggregate: str
     unseen: np.ndarray  # [row]: variance that the seeds' scores are known to have, and do not show
-    random: np.ndarray  # [row]: whether the runs can differ, by an amount that nothing else tells
+    unknown_spread: np.ndarray  # [row]: whether the runs can differ, and only these scores show by how much
 
     @classmethod
     def pooled(cls, samples: Sequence["Sample"]) -> "Sample":
         """One sample from those of several tasks, each with the same weight."""
-        runs, aggregates, unseen, random = zip(*samples, strict=True)
-        return cls(np.hstack(runs), aggregates[0], np.sum(unseen, 0) / len(runs) ** 2, np.any(random, 0))
+        runs, aggregates, unseen, unknown = zip(*samples, strict=True)
+        return cls(np.hstack(runs), aggregates[0], np.sum(unseen, 0) / len(runs) ** 2, np.any(unknown, 0))
 
     @property
     def seeds(self) -> int:
@@ -104,7 +104,7 @@ class Sample(NamedTuple):
     def interval(self, confidence: float) -> Interval:
         """Each row's aggregate with its confidence interval."""
         if self.aggregate == "mean":
-            unseen = np.where(self._undecided(), np.nan, self.unseen)
+            unseen = np.where(self._agree_by_luck(), np.nan, self.unseen)
             return t_interval(*mean_and_sem(self.by_seed), self.seeds, confidence, unseen)
         bounds = [self._bootstrap(row, None, confidence)[0] for row in range(len(self.runs))]
         return Interval(self.centres(), *np.transpose(bounds))
@@ -119,7 +119,7 @@ class Sample(NamedTuple):
             return Interval(gap, low, high), np.nan if np.isnan(low) else 2 * special.stdtr(self.seeds - 1, z)
         gaps = self.by_seed[[one]].astype(float) - self.by_seed[other]
         (gap,), (sem,) = mean_and_sem(gaps)
-        undecided = self._undecided()[[one, other]].any() and nearly_unanimous(gaps)[0]
+        (undecided,) = self._gaps_agree_by_luck(one, np.array([other]))
         # Runs that agree on every seed also share whatever these seeds have missed.
         unseen = np.nan if undecided else self.unseen[[one, other]].sum() * gaps.any()
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -134,15 +134,20 @@ class Sample(NamedTuple):
         """The rows that one-sided paired tests, with Bonferroni's correction, cannot show to be worse."""
         if not len(others):
             return []
+        runs, level = self.by_seed, (1 - confidence) / len(others)
         if self.aggregate == "mean":
-            runs = self.by_seed
             gap, sem = mean_and_sem(runs[others], lambda block: _deficits(sign * block, sign * runs[best]))
             # As with the cap, a rival's own wildness must not earn it a tie.
             unseen = self.unseen[best] + np.minimum(self.unseen[others], runs[best].var(dtype=float))
         else:
             gap, unseen = sign * (self.centres()[others] - self.centres()[best]), np.zeros(len(others))
             sem = np.array([np.std(self._bootstrap(row, best, confidence)[1]) for row in others])
-        worse = gap > _margin(sem, unseen, self.seeds, (1 - confidence) / len(others))
+        worse = gap > _margin(sem, unseen, self.seeds, level)
+        # Three equal differences have no variance, and yet prove little. A sign test must then agree.
+        lucky = self._gaps_agree_by_luck(best, others)
+        behind = sign * (runs[others[lucky]] - runs[best])
+        losses, wins = np.sum(behind > 0, axis=1), np.sum(behind < 0, axis=1)
+        worse[lucky] &= special.bdtr(wins, wins + losses, 0.5) <= level
         return others[~worse].tolist()
 
     def leaders(self, sign: int, confidence: float) -> np.ndarray:
@@ -153,9 +158,16 @@ class Sample(NamedTuple):
             leading[[ranked[0], *self.ties(sign, ranked[0], ranked[1:], confidence)]] = True
         return leading
 
-    def _undecided(self) -> np.ndarray:
-        """The rows whose runs agree by luck, with nothing to say how far the others would lie."""
-        return nearly_unanimous(self.by_seed) & self.random
+    def _agree_by_luck(self, rows: Any = slice(None)) -> np.ndarray:
+        """Whether each row's runs nearly all agree, with nothing to say how far other runs would lie."""
+        return nearly_unanimous(self.by_seed[rows]) & self.unknown_spread[rows]
+
+    def _gaps_agree_by_luck(self, one: int, others: np.ndarray) -> np.ndarray:
+        """The same for the seed-by-seed differences between row `one` and each of the `others`."""
+        if self.seeds >= MANY_SEEDS:
+            return np.zeros(len(others), bool)
+        either = self._agree_by_luck([one]) | self._agree_by_luck(others)
+        return either & nearly_unanimous(self.by_seed[others].astype(float) - self.by_seed[one])
 
     def _bootstrap(self, row: int, less: int | None, confidence: float) -> tuple[tuple[float, float], Any]:
         """Bounds on a row's aggregate, or on its lead over another row, and the resampled values."""
@@ -183,7 +195,7 @@ class Sample(NamedTuple):
             rng=0,
         )
         low, high = map(float, found.confidence_interval)
-        if self.aggregate == "iqm" and low == high and self.random[row] and seeds < MANY_SEEDS:
+        if self.aggregate == "iqm" and low == high and self.unknown_spread[row] and seeds < MANY_SEEDS:
             low = high = np.nan  # These runs may agree by luck.
         return (low, high), found.bootstrap_distribution
 

@@ -34,8 +34,8 @@ class Scores(NamedTuple):
     better: str
     runs: np.ndarray
     diverged: np.ndarray
-    known_variance: np.ndarray  # [setting]: what the runs' variance is at least
-    random: np.ndarray  # [setting]: whether its runs differ at all, at any time
+    known_variance: np.ndarray  # [setting]: a lower bound on the runs' variance, from other records
+    stochastic: np.ndarray  # [setting]: whether its runs differ at all, at any time
     tiebreak: tuple[int, np.ndarray] | None  # the next metric's sign and runs
 
     @property
@@ -68,7 +68,7 @@ class Scores(NamedTuple):
             runs=self.runs[settings, seeds],
             diverged=self.diverged[settings, seeds],
             known_variance=self.known_variance[settings],
-            random=self.random[settings],
+            stochastic=self.stochastic[settings],
             tiebreak=self.tiebreak and (self.tiebreak[0], self.tiebreak[1][settings, seeds]),
         )
 
@@ -94,10 +94,9 @@ class Scores(NamedTuple):
     def sample(self) -> Sample:
         """The runs, ready for intervals and tests."""
         shown = self.runs.shape[1] * mean_and_sem(self.runs)[1] ** 2
-        may_mislead = self.random & ((self.known_variance == 0) | (self.aggregate != "mean"))
-        return Sample(
-            self.runs[:, None], self.aggregate, np.fmax(self.known_variance - shown, 0), may_mislead
-        )
+        unseen = np.fmax(self.known_variance - shown, 0)
+        unknown_spread = self.stochastic & ((self.known_variance == 0) | (self.aggregate != "mean"))
+        return Sample(self.runs[:, None], self.aggregate, unseen, unknown_spread)
 
     def interval(self, confidence: float) -> Interval:
         """Each setting's aggregate with its confidence interval."""
@@ -107,6 +106,15 @@ class Scores(NamedTuple):
 def scalar_metrics(dataset: xr.Dataset) -> list[str]:
     """The recorded metrics, without those that record a vector."""
     return [metric for metric in listed(dataset, "metrics") if dataset[f"{metric}_average"].ndim == 2]
+
+
+def check_scalar(dataset: xr.Dataset, metric: str) -> None:
+    """Refuse a metric that records a vector."""
+    if metric not in scalar_metrics(dataset):
+        raise InputError(
+            f"{metric} records a vector, not a score; choose a metric such as rmse, or draw this one with "
+            "plot.vector_metric"
+        )
 
 
 def direction(dataset: xr.Dataset, metric: str) -> str:
@@ -122,24 +130,27 @@ def all_equal(means: np.ndarray) -> bool:
 
 def tied_settings(dataset: xr.Dataset, metric: str) -> np.ndarray:
     """Which settings belong to a task on which `metric` is the same for all."""
-    means, tied = (
-        mean_and_sem(dataset[f"{metric}_average"].values)[0],
-        np.zeros(dataset.sizes["setting"], bool),
-    )
+    means, _ = mean_and_sem(dataset[f"{metric}_average"].values)
+    tied = np.zeros(len(means), bool)
     for task in task_rows(dataset):
         tied[task] = all_equal(means[task])
     return tied
 
 
-def ranking_metrics(dataset: xr.Dataset) -> np.ndarray:
-    """For each setting, the first metric that tells apart the settings of its task."""
+def ranking_metrics(dataset: xr.Dataset, metric: str | None = None) -> np.ndarray:
+    """For each setting, `metric`, or by default the first that tells apart the settings of its task."""
+    if metric is not None:
+        return np.full(dataset.sizes["setting"], metric, object)
     metrics = scalar_metrics(dataset)
     if not metrics:
-        raise InputError("these results hold only vectors, and no score; record a metric such as rmse too")
-    metrics = [metric for metric in metrics if direction(dataset, metric) != "none"] or metrics
+        raise InputError(
+            "these results hold only vectors, and no score; record a metric such as rmse too, or draw them "
+            "with plot.vector_metric"
+        )
+    metrics = [name for name in metrics if direction(dataset, name) != "none"] or metrics
     chosen = np.full(dataset.sizes["setting"], metrics[0], object)
-    for metric in reversed(metrics if len(metrics) > 1 else []):
-        chosen[~tied_settings(dataset, metric)] = metric
+    for name in reversed(metrics if len(metrics) > 1 else []):
+        chosen[~tied_settings(dataset, name)] = name
     return chosen
 
 
@@ -156,8 +167,7 @@ def read_scores(
     """Each run's score. The default is its average, unless early records spoil that for most settings."""
     dataset = as_dataset(dataset)
     metric, aggregate = choose_metric(dataset, metric), check_choice("aggregate", aggregate, AGGREGATES)
-    if metric not in scalar_metrics(dataset):
-        raise InputError(f"{metric} records a vector, which is no score; choose a metric such as rmse")
+    check_scalar(dataset, metric)
     if statistic is None:
         average = np.isfinite(run_scores(dataset, metric, "average")).all(axis=1)
         final = average if average.all() else np.isfinite(run_scores(dataset, metric, "final")).all(axis=1)
@@ -173,7 +183,7 @@ def read_scores(
         runs=runs,
         diverged=diverged_runs(dataset),
         known_variance=known_variance(dataset, metric, statistic, runs),
-        random=runs_differ(mean, sem).any(axis=1),
+        stochastic=runs_differ(mean, sem).any(axis=1),
         tiebreak=_tiebreak(dataset, metric),
     )
 
@@ -191,7 +201,9 @@ def runs_differ(mean: np.ndarray, sem: np.ndarray) -> Any:
 def summary(dataset: Results) -> pd.DataFrame:
     """The rows of `summary.csv`: each setting's parameters, counts, and means with standard errors."""
     dataset = as_dataset(dataset)
-    columns: dict[str, Any] = {str(name): whole(column) for name, column in settings_table(dataset).items()}
+    columns: dict[str, Any] = {
+        str(name): integers_if_whole(column) for name, column in settings_table(dataset).items()
+    }
     columns["seeds"] = dataset.sizes["seed"]
     columns["diverged"] = dataset["diverged"].values.sum(axis=1)
     columns["cut_episodes"] = dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
@@ -205,7 +217,7 @@ def summary(dataset: Results) -> pd.DataFrame:
     return pd.DataFrame(columns | ({"unfinished": True} if is_unfinished(dataset) else {}))
 
 
-def whole(column: pd.Series) -> pd.Series:
+def integers_if_whole(column: pd.Series) -> pd.Series:
     """The column as integers if all its values are."""
     if is_numeric(column) and (column.isna() | ((column % 1 == 0) & (column.abs() < 2**53))).all():
         return column.astype("Int64")

@@ -76,9 +76,9 @@ def basis_table(dataset: xr.Dataset, metric: str) -> dict[str, np.ndarray]:
     return columns
 
 
-def contest_columns(dataset: xr.Dataset, metric: str | None = None) -> list[str]:
-    """What is never tuned: settings compete within one learner, one task and one basis of the `metric`."""
-    return ["learner", *listed(dataset, "env_parameters"), *(basis_table(dataset, metric) if metric else [])]
+def contest_columns(dataset: xr.Dataset, metric: str) -> list[str]:
+    """The columns that are never tuned: the learner, the task, and what `metric` is measured against."""
+    return ["learner", *listed(dataset, "env_parameters"), *basis_table(dataset, metric)]
 
 
 def task_rows(dataset: xr.Dataset) -> list[np.ndarray]:
@@ -133,6 +133,11 @@ def format_value(value: Any, digits: int = 6) -> str:
 def describe(values: Where) -> str:
     """A setting as `name=value` pairs."""
     return ", ".join(f"{name}={format_value(value)}" for name, value in values.items())
+
+
+def setting_name(values: Where) -> str:
+    """What a table calls the setting whose tuned parameters have these values."""
+    return describe(values) or "the only one"
 
 
 def select(dataset: Results, where: Where | None = None) -> xr.Dataset:

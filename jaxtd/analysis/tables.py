@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxtd.analysis.best import Best, tune_all
-from jaxtd.analysis.closing import Text, aligned, wrap
+from jaxtd.analysis.best import Best, all_alike, tune_all
+from jaxtd.analysis.closing import ALL_ALIKE, Text, aligned, wrap
 from jaxtd.analysis.samples import Interval
-from jaxtd.analysis.scores import Scores, whole
+from jaxtd.analysis.scores import Scores, integers_if_whole
 from jaxtd.analysis.settings import (
     UNFINISHED,
     Results,
     as_dataset,
-    describe,
     format_value,
     is_unfinished,
+    setting_name,
     settings_table,
     values_of,
 )
@@ -48,7 +48,7 @@ def best_table(
     cut = dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
     groups = pd.DataFrame([best.group for best, _ in found])
     tuned = pd.DataFrame([best.parameters for best, _ in found]).drop(columns=groups.columns, errors="ignore")
-    groups, tuned = (part.apply(whole).rename(columns=_not_own) for part in (groups, tuned))
+    groups, tuned = (part.apply(integers_if_whole).rename(columns=_not_own) for part in (groups, tuned))
     outcomes = pd.DataFrame([_outcome(best, scores, tables[best.metric], cut) for best, scores in found])
     table = pd.concat([groups, outcomes.iloc[:, :1], tuned, outcomes.iloc[:, 1:]], axis=1)
     titles = " or ".join(f"{scores.title} ({scores.better} is better)" for scores in _distinct(found))
@@ -72,11 +72,13 @@ def _not_own(name: str) -> str:
 
 
 def _outcome(best: Best, scores: Scores, table: pd.DataFrame, cut: np.ndarray) -> dict[str, Any]:
+    alike = all_alike(best, scores)
+
     def name(setting: int | None) -> str:
         if setting is None:
             return "none"
         tuned = {key: value for key, value in values_of(table, setting).items() if key not in best.group}
-        return describe(tuned) or "the only one"
+        return ALL_ALIKE if alike else setting_name(tuned)
 
     held_out = best.held_out or Interval(np.nan, np.nan, np.nan)
     return {

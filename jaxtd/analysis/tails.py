@@ -7,10 +7,10 @@ nothing in the ten numbers shows it. The records just before them do.
 import numpy as np
 from scipy import special
 
-NEIGHBOURS = 41
-FEWEST_EXCEPTIONS = 3
-MANY_SEEDS = 100
-FEW_BURSTS = 8
+NEIGHBOURS = 41  # records that are pooled to judge one record's variance
+FEWEST_EXCEPTIONS = 3  # runs that must differ from a majority's score to show how the rest vary
+MANY_SEEDS = 100  # With this many, runs that agree are believed.
+FEW_BURSTS = 8  # A variance that rests on fewer (run, tenth) pairs than this is suspect.
 
 
 def neighbourhoods(records: int, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -55,7 +55,7 @@ class Metric(Part):
         return {"gamma": float(env.default_gamma if learner.gamma is None else learner.gamma)}
 
     def is_quick(self, env: Env) -> bool:
-        """Whether measuring costs no more than a few steps, so that a GPU may do it oftener than needed."""
+        """Whether measuring costs no more than a few steps, so that a GPU may do it between records too."""
         return self.of_episodes
 
     def reference(self, env: Any, learner: Any) -> Any:
@@ -74,7 +74,7 @@ class Metric(Part):
         raise NotImplementedError(f"{type(self).__name__} must define `measure(self, snapshot, reference)`")
 
     def shape(self, env: Any) -> tuple[int, ...]:
-        """What `measure` returns. An array is kept until the run is over, and then given to `conclude`."""
+        """The shape that `measure` returns. An array is recorded as it is, unless `conclude` is defined."""
         return ()
 
     def conclude(self, env: Any, learner: Any, measured: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Metrics of how far a run's values are from exact ones."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -84,9 +85,7 @@ class ProjectedBellmanError(RMSE):
 
     def prepare(self, snapshot: Snapshot, reference: Any) -> Any:
         states = jnp.arange(len(reference), dtype=jnp.int32)
-        features = jax.vmap(lambda state: snapshot.learner.features(snapshot.state, state), out_axes=1)(
-            states
-        )
+        features = jax.vmap(partial(snapshot.learner.features, snapshot.state), out_axes=1)(states)
         if len(features) > MAX_PROJECTED_FEATURES:
             raise InputError(f"the metric {self.name} takes at most {MAX_PROJECTED_FEATURES:,} features")
         return reference, _orthonormal(features * reference[None, :])
@@ -200,6 +199,7 @@ def _weighting(env: FiniteMDP, learner: Any) -> dict[str, float | str]:
 
 
 def _visit_weights(env: FiniteMDP, learner: Any) -> Any:
+    """√μ, which weighs errors before they are squared."""
     followed = env.behaviour_policy if learner.off_policy else env.target_policy
     return on_host(
         lambda mdp, policy: exact.state_distribution(mdp, policy) ** 0.5, env.start.shape, env, followed

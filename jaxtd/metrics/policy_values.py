@@ -1,4 +1,4 @@
-"""Metrics of the exact worth of a run's current policy."""
+"""Metrics of the exact value of a run's current policy."""
 
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,7 +24,7 @@ _MAX_DENSE_ACTIONS = 256
 
 
 class Yardstick(NamedTuple):
-    """What a policy is judged by. Each is worked out in float64, where subtracting loses nothing."""
+    """Exact quantities to judge a policy by, computed in float64 because each is a small difference."""
 
     stopping: Any  # 1 − γ
     optimum: Any = None  # v* from the start

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import xarray as xr
-from synthetic_results import grid, results
+from synthetic_results import grid, results, together, vectors
 
 from jaxtd import analysis
 from jaxtd.checks import InputError
@@ -17,11 +16,6 @@ CURVES = np.random.default_rng(0).normal(size=(3, 12, 40)).astype(np.float32)
 
 def means(dataset, statistic=None):
     return analysis.confidence_interval(dataset, statistic=statistic).mean.values
-
-
-def together(*datasets):
-    metrics = [json.loads(dataset.attrs["metrics"])[0] for dataset in datasets]
-    return xr.merge(datasets, compat="override").assign_attrs(metrics=json.dumps(metrics))
 
 
 def with_bases(dataset, *bases):
@@ -155,14 +149,6 @@ def test_a_result_stands_for_its_dataset_and_an_unfinished_one_says_so():
     assert all(table["unfinished"].all() for table in [*tables, analysis.summary(result)])
     with pytest.raises(InputError, match="not this str"):
         analysis.summary("results")
-
-
-def vectors(estimates, metric="errors"):
-    """Results of a metric that recorded `estimates` [setting, seed, episode, state]."""
-    table = [grid(n=range(len(estimates)))]
-    parts = [results(table, state, metric=metric, better="none") for state in np.moveaxis(estimates, 3, 0)]
-    varying = [name for name in parts[0] if name.startswith(metric)]
-    return xr.concat(parts, f"{metric}_axis0", varying).transpose(..., f"{metric}_axis0")
 
 
 def test_a_vector_metric_is_left_out_of_rankings_and_the_summary():

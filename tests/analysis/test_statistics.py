@@ -1,5 +1,7 @@
 """Intervals, comparisons and the best setting, against SciPy and by simulation."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -128,6 +130,15 @@ def test_a_setting_with_exploding_runs_does_not_pass_for_a_tie():
     assert analysis.best_settings(results([grid(n=[1, 2])], runs))[0].ties == []
 
 
+@pytest.mark.parametrize(("seeds", "tied"), [(3, True), (30, False)])
+def test_a_few_runs_that_agree_by_luck_rule_out_no_rival(seeds, tied):
+    curves = np.stack([normal(2, seeds), exact(0, 4, seeds=seeds)], axis=2)
+    (best,) = analysis.best_settings(results([grid(n=[1, 2])], curves), statistic="final")
+    assert best.ties == [1] * tied
+    table = analysis.best_table(results([grid("a"), grid("b")], curves), statistic="final")
+    assert table["top"].tolist() == [True, tied]
+
+
 def test_ties_use_the_pairing_of_seeds():
     runs = 10 * np.arange(40) + np.tile([[0, 0], [-0.5, 0.6], [0.1, 0.2]], 20)
     (best,) = analysis.best_settings(results([grid(n=[1, 2, 3])], runs))
@@ -155,12 +166,22 @@ def test_a_diverged_or_missing_run_bars_a_setting_from_being_best(better, sign):
         ([grid(alpha=[0.1, 0.2]), grid(alpha=[0.3, 0.4])], 1, {}),
         ([grid(lam=[0], alpha=[0.5, 1]), grid(lam=[1], alpha=[0.1, 0.2])], 3, {"alpha": "highest"}),
         ([grid(alpha=[0.1], trace=["a", "b"])], 0, {}),
+        ([grid(alpha=["0.1", "0.2", "1/n"])], 1, {"alpha": "highest"}),
+        ([grid(alpha=["0.1", "0.2", "1/n"])], 2, {}),
+        ([grid(alpha_end=[0, 0.1], epsilon_start=[1, 0.5], beta=[0, 1])], 0, {}),
     ],
 )
 def test_a_best_value_at_the_grids_edge_is_flagged_unless_the_grid_cannot_grow(tables, winner, edges):
     dataset = results(tables, exact(*(np.arange(sum(map(len, tables))) != winner)))
     assert analysis.best_settings(dataset)[0].edges == edges
     assert analysis.closing_table(dataset).count("warning") == len(edges)
+
+
+@pytest.mark.parametrize(("scheduled", "edges"), [("epsilon", {}), ("alpha", {"start": "highest"})])
+def test_a_schedule_has_the_limits_of_its_parameter(scheduled, edges):
+    paths = json.dumps({f"learner.{scheduled}.start": 1, f"learner.{scheduled}.end": 0})
+    dataset = results([grid(start=[1, 0.5], end=[0, 0.1])], exact(1, 2, 3, 4))
+    assert analysis.best_settings(dataset.assign(description=("setting", [paths] * 4)))[0].edges == edges
 
 
 @pytest.mark.parametrize(("winner", "edges"), [(50, {}), (97, {"alpha": "highest", "beta": "lowest"})])
@@ -199,6 +220,19 @@ def test_settings_are_ranked_by_the_last_record_when_early_ones_are_missing():
     text = analysis.closing_table(results([grid(kind=["a", "b"])], curves))
     assert text.startswith("Best final rmse")
     assert "kind=b" in text
+
+
+def test_no_setting_is_named_best_where_all_score_alike():
+    dataset = results([grid(alpha=[0.1, 0.2, 0.3])], np.tile(normal(1, 8), (3, 1)))
+    text = analysis.closing_table(dataset)
+    assert "alpha=" not in text
+    assert "Every setting has the same rmse" in text
+    assert analysis.best_table(dataset)["setting"].item() == "all score alike"
+
+
+def test_a_tie_for_first_place_names_learners_past_the_last_row_shown():
+    dataset = results([grid(name) for name in "abc"], np.tile(normal(1, 8), (3, 1)))
+    assert "held-out seeds: a; b; c." in analysis.closing_table(dataset, max_rows=2)
 
 
 def test_a_metric_without_a_direction_ranks_nothing():

@@ -20,6 +20,13 @@ def test_an_agent_that_never_learns_does_not_win_a_maze_that_pays_at_its_goal(ta
     assert analysis.closing_table(result).startswith(f"Best average {metric}")
 
 
+def test_a_step_size_that_leaves_the_car_stuck_does_not_win():
+    sarsa = grid("sarsa", epsilon=0, alpha=[1 / 32, 0.255])
+    result = jaxtd.sweep("mountain_car", sarsa, seeds=8, steps=20_000)
+    assert analysis.best_settings(result)[0].setting == 0
+    np.testing.assert_allclose(result.summary()["episode_return_mean"], [-693, -2717], rtol=0.5)
+
+
 @pytest.fixture(scope="module")
 def walk():
     pair = [

@@ -200,6 +200,8 @@ def test_errors_are_weighted_by_the_visits_that_an_episode_limit_allows():
 
 def test_each_run_on_a_family_has_the_errors_of_its_own_task():
     family, settings = envs.random_mrp(seed="run"), jaxtd.grid("td0", alpha=0, gamma=[0.5, 0.9])
-    errors = jaxtd.sweep(family, settings, seeds=2, steps=1, metrics="errors").dataset["errors_final"]
+    result = jaxtd.sweep(family, settings, seeds=2, steps=1, metrics="errors")
     expected = [[-exact.state_values(family.draw(seed), gamma) for seed in (0, 1)] for gamma in (0.5, 0.9)]
-    assert_allclose(errors, expected, rtol=1e-5)
+    assert_allclose(result.dataset["errors_final"], expected, rtol=1e-5)
+    with pytest.raises(InputError, match="counted as variance"):
+        jaxtd.analysis.bias_variance(result)

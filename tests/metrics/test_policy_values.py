@@ -11,7 +11,7 @@ from jaxtd.engine import run
 from jaxtd.learners import LEARNERS
 from jaxtd.learners.base import Controller
 from jaxtd.metrics import METRICS, Snapshot
-from jaxtd.metrics.policy_values import POLICY_METRICS, dense_model, policy_outcome
+from jaxtd.metrics.policy_values import MAX_DENSE_STATES, POLICY_METRICS, dense_model, policy_outcome
 from jaxtd.study import grid, sweep
 
 
@@ -65,13 +65,14 @@ class Fixed(Controller):
         return state[observation]
 
 
-def measure_all(env, q, gamma=1.0):
+def measure_all(env, q, gamma=1.0, names=None):
     learner = Fixed(gamma=gamma, epsilon=0.1)
-    references = {metric.name: metric.reference(env, learner) for metric in POLICY_METRICS}
+    metrics = [METRICS[name] for name in names] if names else POLICY_METRICS
+    references = {metric.name: metric.reference(env, learner) for metric in metrics}
 
     def measure(env, learner, q):
         snapshot = Snapshot(env, learner, q, None, None, None)
-        return {m.name: m.measure(snapshot, m.prepare(snapshot, references[m.name])) for m in POLICY_METRICS}
+        return {m.name: m.measure(snapshot, m.prepare(snapshot, references[m.name])) for m in metrics}
 
     records = jax.jit(jax.vmap(measure, (None, None, 0)))(env, learner, jnp.asarray(q, float))
     return {name: np.asarray(record, float) for name, record in records.items()}
@@ -89,7 +90,7 @@ def test_metrics_on_the_cliff():
 
 def test_illegal_actions_are_never_greedy():
     tempting = np.tile([0.0, 1.0] + [9.0] * 8, (1, 2, 1))
-    records = measure_all(envs.maximization_bias(), tempting)
+    records = measure_all(envs.maximization_bias(), tempting, names=["greedy_value", "epsilon_greedy_value"])
     assert (records["greedy_value"], records["epsilon_greedy_value"]) == (0, pytest.approx(-0.005))
 
 
@@ -116,10 +117,8 @@ def test_a_run_records_the_worth_of_its_own_weights():
 
 
 def test_a_large_task_is_judged_on_the_host_in_a_sweep_as_in_one_run():
-    task, options = (
-        envs.random_mdp(states=200),
-        {"episodes": 20, "record_every": 10, "metrics": "greedy_regret"},
-    )
+    task = envs.random_mdp(states=MAX_DENSE_STATES + 1)
+    options = {"steps": 400, "record_every": 200, "metrics": "greedy_regret"}
     swept = sweep(task, grid("q_learning", gamma=[0.5, 0.9]), seeds=3, keep="curves", **options).dataset
     outcome = run(task, LEARNERS["q_learning"](gamma=0.9), 2, **options)
     value, _ = exact.policy_outcome(task, exact.epsilon_greedy_policy(task, outcome.weights), 0.9)
@@ -133,7 +132,8 @@ def test_a_large_task_is_judged_on_the_host_in_a_sweep_as_in_one_run():
 def test_values_and_regret_near_gamma_one_are_those_of_float64():
     rewards = np.array([[[1.0], [0.999]]])
     loop = envs.finite_mdp(np.ones((1, 2, 1)), rewards, successor=np.zeros((1, 2, 1), int))
-    records = measure_all(loop, [[[1, 0]], [[0, 1]]], gamma=0.9999)
+    names = ["greedy_value", "greedy_regret", "epsilon_greedy_regret"]
+    records = measure_all(loop, [[[1, 0]], [[0, 1]]], 0.9999, names)
     np.testing.assert_allclose(records["greedy_value"], [10_000, 9990], rtol=1e-6)
     np.testing.assert_allclose(records["greedy_regret"], [0, 10], rtol=1e-6)
     np.testing.assert_allclose(records["epsilon_greedy_regret"], [0.5, 9.5], rtol=1e-6)
@@ -142,4 +142,7 @@ def test_values_and_regret_near_gamma_one_are_those_of_float64():
 def test_regret_counts_what_a_policy_that_never_ends_forgoes():
     successor, terminal = np.zeros((1, 2, 1), int), np.array([[[True], [False]]])
     idle = envs.finite_mdp(np.ones((1, 2, 1)), 3.0 * terminal, successor=successor, terminal=terminal)
-    assert measure_all(idle, [[[1, 0]], [[0, 1]]])["greedy_regret"].tolist() == [0, 3]
+    assert measure_all(idle, [[[1, 0]], [[0, 1]]], names=["greedy_regret"])["greedy_regret"].tolist() == [
+        0,
+        3,
+    ]
