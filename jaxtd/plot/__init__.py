@@ -9,6 +9,7 @@ from jaxtd.plot.heat import heat_map
 from jaxtd.plot.legends import share_legend
 from jaxtd.plot.parameters import best_per, diverged_share, sensitivity
 from jaxtd.plot.styles import horizon_colour, learner_colour
+from jaxtd.plot.vectors import vector_metric
 
 __all__ = [
     "best_per",
@@ -28,4 +29,5 @@ __all__ = [
     "task_scores",
     "value_map",
     "value_surface",
+    "vector_metric",
 ]

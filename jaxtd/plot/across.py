@@ -1,7 +1,5 @@
 """Learners compared over several tasks, at settings chosen on other seeds."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -9,14 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from jaxtd.analysis.across import performance_profile, task_table
-from jaxtd.analysis.finalists import Studies
+from jaxtd.analysis.finalists import Studies, named_datasets
 from jaxtd.analysis.normalising import Normalise
 from jaxtd.analysis.samples import AGGREGATES, Interval
-from jaxtd.analysis.settings import as_dataset
 from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import check_choice
 from jaxtd.plot.axes import Size, label_axes, label_rows
-from jaxtd.plot.legends import BAND_OPACITY, DIVERGED, band_entries, explain, key_entry
+from jaxtd.plot.legends import BAND_OPACITY, DIVERGED, NO_CANDIDATE, band_entries, explain, key_entry
 from jaxtd.plot.names import printed
 from jaxtd.plot.panels import Panels
 from jaxtd.plot.styles import Colours, Pens
@@ -93,20 +90,15 @@ def task_scores(
         ax.plot(scores["score"], heights, **style)
         ax.hlines(heights, scores["low"], scores["high"], color=style["color"], linewidth=1)
         if (lost := heights[scores["score"].isna()]).size:
-            ax.plot(
-                [worse] * len(lost),
-                lost,
-                color=style["color"],
-                transform=ax.get_yaxis_transform(),
-                **DIVERGED,
-            )
-            entries.append(key_entry("no sound setting", **DIVERGED))
+            edge = ax.get_yaxis_transform()
+            ax.plot([worse] * len(lost), lost, color=style["color"], transform=edge, **DIVERGED)
+            entries.append(key_entry(NO_CANDIDATE, **DIVERGED))
     ax.hlines(np.arange(1, len(tasks)) - 0.5, 0, 1, "0.85", linewidth=0.6, transform=ax.get_yaxis_transform())
     bounded = table["low"][table["score"].notna()].notna()
-    entries += [key_entry(f"bars: {100 * confidence:g}% confidence intervals, on held-out seeds")] * int(
-        bounded.any()
-    )
-    entries += [key_entry("no bar where seeds are too few")] * int(not bounded.all())
+    if bounded.any():
+        entries.append(key_entry(f"bars: {100 * confidence:g}% confidence intervals, on held-out seeds"))
+    if not bounded.all():
+        entries.append(key_entry("no bar where seeds are too few"))
     explain(ax, [*entries, key_entry(note)])
     over_seeds = "" if aggregate == "mean" else f" ({AGGREGATES[aggregate]})"
     label_rows(ax, table.attrs["label"] + over_seeds, [printed("task", task) for task in tasks])
@@ -114,6 +106,4 @@ def task_scores(
 
 
 def _datasets(results: Studies) -> list[xr.Dataset]:
-    if isinstance(results, Mapping) and not isinstance(results, xr.Dataset):
-        results = list(results.values())
-    return [as_dataset(each) for each in (results if isinstance(results, Sequence) else [results])]
+    return [dataset for _, dataset in named_datasets(results)]

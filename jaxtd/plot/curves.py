@@ -1,6 +1,7 @@
 """Learning curves, of the mean and of single runs."""
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
@@ -114,13 +115,8 @@ class _Curves:
 
     def __init__(self, ax: Axes, view: View, settings: np.ndarray, max_points: int) -> None:
         self.ax, self.dataset, self.view = ax, view.dataset.isel(setting=settings), view
-        self.time, (means, _) = (
-            self.dataset[time_name(self.dataset)],
-            curve_moments(self.dataset, view.metric),
-        )
-        # An unfinished study's mean curves hold every run so far, and some settings are further on.
-        counts = np.unique(self.dataset.get("finished_runs", self.dataset.sizes["seed"]))
-        self.seeds = " to ".join(f"{count:,}" for count in dict.fromkeys(counts[[0, -1]]))
+        self.time, self.seeds = self.dataset[time_name(self.dataset)], seeds_in_curves(self.dataset)
+        means, _ = curve_moments(self.dataset, view.metric)
         self.width = -(-len(self.time) // check_integer("max_points", max_points, 1))
         self.times, self.mean = _binned(self.time.values, self.width), _binned(means.values, self.width)
         self.shown = view.worth_showing(settings, self.mean)
@@ -151,6 +147,12 @@ class _Curves:
         ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         label_axes(ax, str(self.time.name).capitalize(), view.label)
+
+
+def seeds_in_curves(dataset: xr.Dataset) -> str:
+    """Such as "50", or "7 to 9" in an unfinished study, whose mean curves hold every run so far."""
+    counts = np.unique(dataset.get("finished_runs", dataset.sizes["seed"]))
+    return " to ".join(f"{count:,}" for count in dict.fromkeys(counts[[0, -1]]))
 
 
 def _binned(values: np.ndarray, width: int) -> np.ndarray:

@@ -55,7 +55,9 @@ def _draw_row(ax: Axes, row: int, runs: np.ndarray, diverged: np.ndarray, colour
     scored = np.isfinite(runs) & ~diverged.astype(bool)
     dots = runs[:MAX_DOTS][scored[:MAX_DOTS]]
     heights = row + 0.6 * (np.arange(1, len(dots) + 1) * GOLDEN % 1 - 0.5)
-    ax.scatter(dots, heights, s=9 if len(dots) <= 100 else 4, color=colour, alpha=0.5, linewidths=0)
+    ax.scatter(
+        dots, heights, s=np.clip(600 / max(len(dots), 1), 4, 20), color=colour, alpha=0.6, linewidths=0
+    )
     if scored.all():
         low, first, median, third, high = np.quantile(runs, np.linspace(0, 1, 5))
         pen: Style = {"color": "0.15", "linewidth": 0.8}
@@ -70,13 +72,5 @@ def _draw_row(ax: Axes, row: int, runs: np.ndarray, diverged: np.ndarray, colour
     }
     text = ", ".join(f"{count:,} of {len(runs):,} {what}" for what, count in counts.items() if count)
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1}
-    ax.text(
-        1,
-        row,
-        text,
-        transform=ax.get_yaxis_transform(),
-        ha="right",
-        va="center",
-        size=type_size(ax) - 1,
-        bbox=box,
-    )
+    look: Style = {"ha": "right", "va": "center", "size": type_size(ax) - 1, "bbox": box}
+    ax.text(1, row, text, transform=ax.get_yaxis_transform(), **look)

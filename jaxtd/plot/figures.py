@@ -17,6 +17,7 @@ from jaxtd.plot.curves import learning_curves
 from jaxtd.plot.legends import MAX_ENTRIES
 from jaxtd.plot.panels import MAX_PANELS
 from jaxtd.plot.parameters import diverged_share, sensitivity
+from jaxtd.plot.vectors import vector_metric
 from jaxtd.plot.view import View
 
 DPI = 150
@@ -25,10 +26,13 @@ DPI = 150
 def save_figures(
     dataset: Results, folder: str | Path, formats: Sequence[str] = ("png",), *, size: Size | None = None
 ) -> list[Path]:
-    """Write each scalar metric's parameter study and learning curves, and the share diverged if any."""
+    """Write each metric's parameter study and learning curves, and the share diverged if any.
+
+    A metric that records a vector gets one figure, of its last record.
+    """
     dataset, folder, formats = as_dataset(dataset), Path(folder), check_formats(formats)
     folder.mkdir(parents=True, exist_ok=True)
-    metrics, paths = scalar_metrics(dataset), []
+    metrics, paths = listed(dataset, "metrics"), []
 
     def save(ax: Axes, stem: str) -> None:
         figure: Any = ax.figure
@@ -36,6 +40,9 @@ def save_figures(
         paths.extend(save_figure(figure, folder / stem, formats))
 
     for metric, stem in zip(metrics, _file_stems(metrics), strict=True):
+        if metric not in scalar_metrics(dataset):
+            save(vector_metric(dataset, metric, size=size), f"{stem}_final")
+            continue
         panels = _uncrowded(View(dataset, metric))
         save(sensitivity(dataset, metric=metric, panels=panels, size=size), f"{stem}_parameter_study")
         save(learning_curves(dataset, metric, size=size), f"{stem}_learning_curves")

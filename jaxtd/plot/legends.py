@@ -28,6 +28,7 @@ DASHES = ("-", "--", ":", "-.")
 MAX_ENTRIES = 12
 BAND_OPACITY = 0.2
 NO_VALUE = "0.85"
+NO_CANDIDATE = "every setting diverged or has no score"
 DIVERGED: Style = {"marker": "x", "markersize": 6, "linestyle": "none", "clip_on": False}
 MISSING: Style = DIVERGED | {"marker": "o", "fillstyle": "none"}
 # For the bottom edge and the top edge.
@@ -52,9 +53,8 @@ class _Key(Artist):
 
     @classmethod
     def of(cls, ax: Axes) -> Any:
-        return next((artist for artist in ax.artists if isinstance(artist, cls)), None) or ax.add_artist(
-            cls(ax)
-        )
+        keys = [artist for artist in ax.artists if isinstance(artist, cls)]
+        return keys[0] if keys else ax.add_artist(cls(ax))
 
 
 def band_entries(band: Interval, seeds: int, meaning: str) -> list[Entry]:
@@ -133,10 +133,8 @@ def _is_note(entry: Entry) -> bool:
 
 def _beside_axes(ax: Axes, entries: list[Entry], points: float, place: str) -> None:
     figure: Any = ax.figure
-    (width, height), labelled = (
-        room(ax),
-        ax.get_tightbbox(bbox_extra_artists=ax.child_axes, for_layout_only=True),
-    )
+    width, height = room(ax)
+    labelled = ax.get_tightbbox(bbox_extra_artists=ax.child_axes, for_layout_only=True)
     assert labelled is not None
     left, below, right, above = np.subtract(labelled.extents, ax.bbox.extents) / figure.dpi
 
@@ -152,9 +150,8 @@ def _beside_axes(ax: Axes, entries: list[Entry], points: float, place: str) -> N
     side, edge, shift = ("lower", 1, above) if place == "above" else ("upper", 0, below)
     make = partial(anchored(f"{side} center", (0.5, edge), (0, shift)), borderaxespad=0.1, borderpad=0.1)
     legend = _in_rows(make, entries, points, width / AXES_SHARE - 0.3)
-    if (
-        _inches(legend)[0] > width / AXES_SHARE + left - 0.1 and not ax.child_axes
-    ):  # It needs the room under the y label too.
+    too_wide = _inches(legend)[0] > width / AXES_SHARE + left - 0.1
+    if too_wide and not ax.child_axes:  # It needs the room under the y label too.
         legend.set(loc=f"{side} right")
         legend.set_bbox_to_anchor((1, edge), make.keywords["bbox_transform"])
 

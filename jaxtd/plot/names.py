@@ -87,8 +87,12 @@ def symbol(name: str) -> str:
 
 
 def symbols(names: Collection[Any]) -> str:
-    """Several parameters' names."""
-    return ", ".join(map(symbol, names))
+    """Several parameters' names.
+
+    >>> symbols(["learner", "lam", "n"])
+    'learner, λ and n'
+    """
+    return " and ".join(", ".join(map(symbol, names)).rsplit(", ", 1))
 
 
 def printed(name: Any, value: Any, as_power: bool = False, digits: int = 4) -> str:

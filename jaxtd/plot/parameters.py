@@ -12,7 +12,7 @@ from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import InputError
 from jaxtd.plot.axes import Size, label_axes, place_along
 from jaxtd.plot.choices import best_of_each, choose_axis
-from jaxtd.plot.legends import DIVERGED, MISSING, OFF_SCALE, band_entries, explain, key_entry
+from jaxtd.plot.legends import DIVERGED, MISSING, NO_CANDIDATE, OFF_SCALE, band_entries, explain, key_entry
 from jaxtd.plot.lines import Lines, lay_out
 from jaxtd.plot.names import symbol, symbols
 from jaxtd.plot.panels import Panels, Split, Target, asked_for
@@ -86,7 +86,7 @@ def best_per(
         else:
             values = place_along(lines.ax, "y", view.table[view.choose_axis(show)])[settings]
             lines.draw(np.where(beaten, np.nan, values))
-            lines.mark(beaten, 1, "no sound setting", DIVERGED)
+            lines.mark(beaten, 1, NO_CANDIDATE, DIVERGED)
         label_axes(lines.ax, symbol(x), f"Best {symbol(show)}" if show else view.score_label(scores))
     return sheet.finish(view.dataset)
 

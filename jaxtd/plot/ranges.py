@@ -11,22 +11,29 @@ HUGE = 10
 def untrained_score(dataset: xr.Dataset, metric: str, settings: np.ndarray) -> float:
     """A typical first record, which tells poor scores from exploding ones; NaN if there is none."""
     first, last = dataset[f"{metric}_curve_mean"].values[:, [0, -1]][settings].T
-    finite = np.isfinite(first)
+    finite, diverged = np.isfinite(first), dataset["diverged"].values[settings].any(axis=1)
     # A setting can explode within its first record, so listen to those that stay calm.
-    calm = finite & (np.abs(last) <= HUGE * np.abs(first)) & ~dataset["diverged"].values[settings].any(axis=1)
+    calm = finite & (np.abs(last) <= HUGE * np.abs(first)) & ~diverged
     if calm.any():
         return float(np.median(first[calm]))
-    return float(min(first[finite], key=abs, default=np.nan))
+    return float(min(first[finite & (~diverged | diverged.all())], key=abs, default=np.nan))
 
 
-def worth_showing(values: np.ndarray, untrained: float, better: str) -> np.ndarray:
-    """Which values an axis should span: all but those far worse than both the rest and an untrained run."""
+def worth_showing(values: np.ndarray, diverged: np.ndarray, untrained: float, better: str) -> np.ndarray:
+    """Which of the settings' values an axis should span.
+
+    That is all but those far worse than both the rest and an untrained run.
+    """
     finite = np.isfinite(values)
     if not finite.any():
         return finite
     loss = {"lower": values, "higher": -values, "none": np.abs(values)}[better]
     best = values[finite][np.argmin(loss[finite])]
     size = np.fmax(abs(best), abs(untrained))
+    trusted = values[~diverged][finite[~diverged]]
+    if trusted.size and (np.isnan(untrained) or size == 0):
+        # With no untrained score, as for a regret that starts infinite, only divergence says what is huge.
+        return finite & (np.abs(values) <= np.abs(trusted).max())
     sane = finite & (np.abs(values) <= (HUGE * size or np.inf))
     if better == "none":
         return sane | (np.abs(values) <= 1)

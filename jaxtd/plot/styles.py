@@ -95,7 +95,7 @@ class Pens:
             if handle.get_marker() != "None":  # type: ignore[attr-defined]
                 handle.update(overrides)
         if differing:
-            entries.append(key_entry(f"{symbols(differing)} differs between panels"))
+            entries.append(key_entry(f"panels differ in {symbols(differing)}"))
         of_row = {row: style | overrides for rows, style in zip(alike, styles, strict=True) for row in rows}
         return [of_row[row] for row in range(len(lines))], entries
 
@@ -174,11 +174,12 @@ def _choose_hue(lines: pd.DataFrame, keys: list[str]) -> str | None:
     """What colour stands for; None if each line has its own."""
     if "learner" in keys or not keys:
         return "learner"
-    for name in keys:
-        ordered = is_numeric(lines[name]) and lines[name].notna().all() and lines[name].nunique() > 2
-        if ordered and len(groups(lines, [key for key in keys if key != name])) <= len(DASHES):
+    # Dashes can tell apart only a few lines of one colour.
+    fitting = [name for name in keys if len(groups(lines, [k for k in keys if k != name])) <= len(DASHES)]
+    for name in fitting:
+        if is_numeric(lines[name]) and lines[name].notna().all() and lines[name].nunique() > 2:
             return name
-    return keys[0] if len(lines) > len(COLOURS) else None
+    return (fitting or keys)[0] if len(lines) > len(COLOURS) else None
 
 
 def _stroke(number: int) -> Style:

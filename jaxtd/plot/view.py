@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxtd.analysis.samples import AGGREGATES
-from jaxtd.analysis.scores import Scores, choose_metric, read_scores, scalar_metrics
+from jaxtd.analysis.scores import Scores, check_scalar, choose_metric, direction, read_scores, scalar_metrics
 from jaxtd.analysis.settings import (
     Results,
     Where,
@@ -21,7 +21,6 @@ from jaxtd.analysis.settings import (
 )
 from jaxtd.analysis.slices import is_whole, record_spans, time_name
 from jaxtd.analysis.statistics import Statistic
-from jaxtd.checks import InputError
 from jaxtd.plot.choices import choose_axis, few_settings
 from jaxtd.plot.legends import Style, explain, key_entry
 from jaxtd.plot.names import caption, symbols
@@ -38,14 +37,18 @@ class View:
     """
 
     def __init__(
-        self, results: Results, metric: str | None, where: Where | None = None, colours: Colours = None
+        self,
+        results: Results,
+        metric: str | None,
+        where: Where | None = None,
+        colours: Colours = None,
+        *,
+        vector: bool = False,
     ) -> None:
         self.pens, self.dataset = Pens([as_dataset(results)], colours), select(results, where)
         self.metric = choose_metric(self.dataset, metric)
-        if self.metric not in scalar_metrics(self.dataset):
-            raise InputError(
-                f"{self.metric} records a vector, which is no score; choose a metric such as rmse"
-            )
+        if not vector:
+            check_scalar(self.dataset, self.metric)
         self.table = settings_table(self.dataset, self.metric)
         self.references = [name for name in contest_columns(self.dataset, self.metric) if name != "learner"]
         about = self.dataset[f"{self.metric}_average"].attrs
@@ -73,9 +76,10 @@ class View:
     def worth_showing(self, settings: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Which of these settings' values an axis should span, each judged beside those like it."""
         shown = np.zeros(values.shape, bool)
+        diverged = self.dataset["diverged"].values[settings].any(axis=1)
         for rows in groups(self.table.iloc[settings], self.references):
             untrained = untrained_score(self.dataset, self.metric, settings[rows])
-            shown[rows] = worth_showing(values[rows], untrained, self.better)
+            shown[rows] = worth_showing(values[rows], diverged[rows], untrained, self.better)
         return shown
 
     def warn_if_unlike(self, ax: Axes, settings: np.ndarray) -> None:
@@ -90,8 +94,12 @@ class View:
         """Each panel's axes, at most `most` settings that stand for all of its own, and their styles."""
         chosen, loss = list(panels.rows), np.full(len(self.table), np.inf)
         crowded = [place for place, rows in enumerate(chosen) if len(rows) > most]
-        if (crowded or statistic is not None) and self.better != "none":
-            loss = read_scores(self.dataset, self.metric, statistic).losses()
+        scalars = scalar_metrics(self.dataset)
+        if (crowded or statistic is not None) and scalars:
+            # A vector ranks nothing, so the study's default score chooses among its settings.
+            metric = self.metric if self.metric in scalars else choose_metric(self.dataset, None)
+            if direction(self.dataset, metric) != "none":
+                loss = read_scores(self.dataset, metric, statistic).losses()
         notes = []
         for place in crowded:
             rows = chosen[place]
@@ -104,9 +112,8 @@ class View:
         if notes:
             lines, tuned = self.table.iloc[drawn], varying(self.table)
             shared = [name for name in tuned if name not in varying(lines)] if len(drawn) > 1 else []
-            how = ", ".join(
-                filter(None, [*dict.fromkeys(notes), caption(values_of(lines[shared], 0), self.pens.powers)])
-            )
+            common = caption(values_of(lines[shared], 0), self.pens.powers)
+            how = ", ".join(dict.fromkeys(notes)) + (f" (all with {common})" if common else "")
             entries.append(key_entry(f"{len(drawn)} of {len(self.table):,} settings: {how}"))
         explain(panels.axes[0], entries)
         for ax, settings in zip(panels.axes, chosen, strict=True):

@@ -112,9 +112,8 @@ def test_an_unfinished_study_is_marked_even_without_a_legend():
     assert "7 to 9 seeds" in words(plot.learning_curves(dataset))
 
 
-def test_a_vector_metric_is_passed_over_when_saving_and_refused_by_name(tmp_path):
-    dataset = learning([grid(alpha=[0.1, 0.2])]).assign_attrs(metrics='["values", "rmse"]')
-    dataset["values_average"] = dataset["rmse_average"].expand_dims(values_axis0=3, axis=2)
-    assert [path.name[:4] for path in plot.save_figures(dataset, tmp_path)] == ["rmse"] * 2
-    with pytest.raises(InputError, match="records a vector"):
-        plot.learning_curves(dataset, "values")
+def test_a_diverged_setting_does_not_set_the_scale_of_a_regret():
+    regrets = np.array([[np.inf, 0], [np.inf, 0], [np.inf, 4], [65_000, 65_000]])[:, None]
+    dataset = results([grid(n=[1, 2, 3, 4])], regrets, diverged=[[False]] * 3 + [[True]])
+    for draw in plot.sensitivity, plot.learning_curves:
+        assert 4 < draw(dataset).get_ylim()[1] < 5

@@ -105,6 +105,12 @@ def test_a_learner_keeps_its_colour_in_every_plot_selection_and_study():
     assert plot.sensitivity(learning([grid("sarsa", alpha=[0.1, 0.2])])).lines[0].get_color() == everyone[-1]
 
 
+def test_colour_goes_to_the_parameter_that_has_too_many_values_for_dashes():
+    ax = plot.learning_curves(learning([grid(lam=[0, 0.9], alpha=["0.01", "0.05", "0.1", "0.2", "1/n"])]))
+    colours, dashes = zip(*((line.get_color(), line.get_linestyle()) for line in ax.lines), strict=True)
+    assert (len(set(colours)), len(set(dashes))) == (5, 2)
+
+
 def test_colours_can_be_chosen_and_matching_n_and_lambda_share_one(tasks):
     ax = plot.sensitivity(tasks, colours={"mine": "red"})
     assert ax.lines[1].get_color() == "#ff0000"

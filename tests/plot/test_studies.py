@@ -12,6 +12,11 @@ from jaxtd.checks import InputError
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.fixture(autouse=True)
+def small_files(monkeypatch):
+    monkeypatch.setattr("jaxtd.plot.figures.DPI", 30)
+
+
 @pytest.fixture(scope="module")
 def study():
     return learning([grid(lam=[0, 0.5, 1], alpha=np.linspace(0.05, 1, 20))], seeds=50, keep_curves=True)
