@@ -89,7 +89,12 @@ def signs_of_a_limit(rows: pd.DataFrame) -> Iterator[str]:
     """A note if the longest episodes may have been cut off, which `done` alone does not tell."""
     lengths = _lengths(rows)
     longest = np.count_nonzero(rows["terminated"] & (lengths == lengths.max()))
-    if longest > max(2, rows["last"].sum() / 100) and lengths.max() >= _SHORTEST_LIKELY_LIMIT:
+    # A limit piles episodes up at one length, whereas a task's own lengths thin out towards the longest.
+    just_shorter = np.count_nonzero(np.isin(lengths.max() - lengths, (1, 2)))
+    if (
+        longest > max(2, min(just_shorter, rows["last"].sum() / 100))
+        and lengths.max() >= _SHORTEST_LIKELY_LIMIT
+    ):
         yield (
             f"{longest:,} episodes terminate after exactly {lengths.max():,} steps, and none is longer; "
             f"if that is a time limit and not the task's own end, add --max-episode-steps {lengths.max()}"

@@ -114,6 +114,18 @@ def test_a_time_limit_that_done_hides_is_noticed_and_can_be_named(saved):
         fit(log, "batch_td", 0.5, max_episode_steps=9)
 
 
+def test_a_rare_time_out_is_noticed_but_a_thinning_tail_is_not(saved):
+    def log(*lengths):
+        return saved(
+            "s,r,sp,done" + "".join("/A,1,A,0" * (n - 1) + "/A,1,A,1" for n in [1] * 999 + [*lengths])
+        )
+
+    with pytest.warns(LogWarning, match="--max-episode-steps 20"):
+        fit(log(15, 20, 20, 20), "batch_td", 0.5)
+    with warnings.catch_warnings(action="error"):
+        fit(log(18, 18, 19, 19, 20, 20, 20), "batch_td", 0.5)
+
+
 def test_an_end_on_the_last_allowed_step_is_still_an_end(values):
     text = "s,r,sp,done/B,0,Z,1/A,0,B,0/B,2,Z,1/A,0,A,0/A,0,B,1"
     assert values(text, max_episode_steps=2) == pytest.approx({"A": 0.4, "B": 1})
