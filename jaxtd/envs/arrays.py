@@ -11,7 +11,11 @@ from jaxtd.envs import tables
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.matrices import Matrices
 
-_ROUNDING = 2**-52  # what is left of a chance such as 1 - 0.7 - 0.3
+_RESIDUE = 2**-52  # what rounding leaves of a probability such as 1 - 0.7 - 0.3
+
+
+class LayoutWarning(UserWarning):
+    """Arrays were read with the state first, and would be another task with the action first."""
 
 
 def finite_mdp(
@@ -59,8 +63,8 @@ def finite_mdp(
         initial_weights: [F], for `features`.
         coordinates: [S, D] in [0, 1], for tiles and bases.
         afterstates: [S, A], a number from 0 for the position that each move makes.
-        action_first: Whether arrays of three axes are [A, S, ...]. It is needed only where A = S, or with
-            `successor`; the state comes first otherwise.
+        action_first: Whether arrays of three axes are [A, S, ...]. By default their shape decides. With
+            `successor` the state comes first, and so it does where A = S, with a warning if that matters.
         s_indices: [L], the state of each row, where `probability` is [L, S] and `reward` is [L].
         a_indices: [L], the action of each such row. Pairs without a row are illegal.
 
@@ -71,20 +75,17 @@ def finite_mdp(
     gamma = check_number("gamma", gamma, 0, 1)
     given = Matrices(probability, successor, action_first, (s_indices, a_indices))
     shape = states, actions, slots = given.probability.shape
-    reward = given.read("reward", reward, (states,), (states, actions), unlisted=-np.inf)
-    is_by_state, reward = reward.ndim == 1, _per_outcome(reward, shape)
-    noise = (
-        None
-        if reward_noise is None
-        else _per_outcome(given.read("reward_noise", reward_noise, (states,), (states, actions)), shape)
-    )
-    flagged = (
-        np.zeros(shape, bool)
-        if terminal is None
-        else tables.flags("terminal", given.read("terminal", terminal), shape)
-    )
+    reward = given.read("reward", reward, (states,), (states, actions))
+    noise, flagged = None, np.zeros(shape, bool)
+    if reward_noise is not None:
+        noise = given.read("reward_noise", reward_noise, (states,), (states, actions))
+    if terminal is not None:
+        flagged = tables.flags("terminal", given.read("terminal", terminal), shape)
+    is_by_state, is_doubtful = reward.ndim == 1, given.reads_two_ways(reward, noise, flagged)
+    reward, noise = _per_outcome(reward, shape), None if noise is None else _per_outcome(noise, shape)
+
     possible, forbidden = given.probability > 0, np.isneginf(reward)
-    legal = ~(forbidden.all(axis=-1) | (forbidden & possible).any(axis=-1))
+    legal = given.listed & ~(forbidden.all(axis=-1) | (forbidden & possible).any(axis=-1))
     if legal_actions is not None:
         legal &= tables.flags("legal_actions", legal_actions, legal.shape)
     reward = np.where(forbidden, 0.0, reward) if forbidden.any() else reward
@@ -95,7 +96,8 @@ def finite_mdp(
         check_choice("terminal_states", terminal_states, ["absorbing"])
         terminal_states = _absorbing(given, legal, (reward != 0) | (False if noise is None else noise != 0))
     ended = _ended(terminal_states, states)
-    counted = legal[..., None] & (possible | (reward == reward[..., :1]).all(axis=-1, keepdims=True))
+    # Rewards that a terminal state's rows state: of their outcomes, or alike all along a row without any.
+    stated = legal[..., None] & (possible | (reward == reward[..., :1]).all(axis=-1, keepdims=True))
     legal = _playable(legal, ended)
     unused = ended[:, None] | ~legal
     probability = tables.numbers("probability", given.probability, shape, ignored=unused)
@@ -113,7 +115,7 @@ def finite_mdp(
     if is_by_state:
         reward = reward + gamma * np.where(arrives, reward[successor, 0, 0], 0.0)
     elif ended.any():
-        _check_nothing_is_dropped(reward, counted, np.where(arrives, successor, -1), ended)
+        _check_nothing_is_dropped(reward, stated, np.where(arrives, successor, -1), ended)
     outcomes = {
         "probability": probability,
         "successor": np.where(kept, np.cumsum(kept) - 1, 0).astype(np.int32)[successor],
@@ -129,6 +131,14 @@ def finite_mdp(
         for name, table in [("policy", policy), ("behaviour", behaviour)]
     )
     tables.check_coverage(target, watched)
+    if is_doubtful:
+        warnings.warn(
+            "with as many actions as states, these arrays are one task as [states, actions, states] and "
+            "another as pymdptoolbox's [actions, states, states]; set action_first to false for the "
+            "first, which finite_mdp takes by default, or to true for the second",
+            LayoutWarning,
+            stacklevel=2,
+        )
     return FiniteMDP(
         **_compact({name: table[kept] for name, table in outcomes.items()}),
         start=_start(start, ended)[kept],
@@ -146,7 +156,7 @@ def _absorbing(given: Matrices, legal: np.ndarray, pays: np.ndarray) -> np.ndarr
     """The mask of the states in which nothing ever happens again, unless that is all of them."""
     if given.successor.shape != pays.shape:
         raise InputError(f"successor must have shape {pays.shape}, not {given.successor.shape}")
-    happens = legal[..., None] & (given.probability > _ROUNDING)
+    happens = legal[..., None] & (given.probability > _RESIDUE)
     leaves = given.successor != np.arange(len(legal))[:, None, None]
     absorbing = happens.any(axis=(1, 2)) & ~(happens & (leaves | pays)).any(axis=(1, 2))
     return absorbing & ~absorbing.all()
@@ -178,7 +188,7 @@ def _playable(legal: np.ndarray, ended: np.ndarray) -> np.ndarray:
 
 
 def _check_nothing_is_dropped(
-    reward: np.ndarray, counted: np.ndarray, arrival: np.ndarray, ended: np.ndarray
+    reward: np.ndarray, stated: np.ndarray, arrival: np.ndarray, ended: np.ndarray
 ) -> None:
     """A terminal state's rows may hold 0, or repeat what every move into that state pays."""
     arrives = arrival >= 0
@@ -186,14 +196,14 @@ def _check_nothing_is_dropped(
     np.minimum.at(least, arrival[arrives], reward[arrives])
     np.maximum.at(most, arrival[arrives], reward[arrives])
     differs = (reward > least[:, None, None]) | (reward < most[:, None, None])
-    dropped = ended[:, None, None] & counted & (reward != 0) & differs
+    dropped = ended[:, None, None] & stated & (reward != 0) & differs
     for state in np.flatnonzero(dropped.any(axis=(1, 2)))[:1]:
         problem = (
             f"terminal state {state} has the reward {reward[state][dropped[state]][0]:g}, which no step "
             "would pay; if reaching it pays that, give rewards by state, [S], or move it to the steps that "
             "reach it, and if not, set its rewards to 0"
         )
-        if np.ptp(reward[state][counted[state]]) == 0:  # It is the state's own, and surely meant.
+        if np.ptp(reward[state][stated[state]]) == 0:  # One reward throughout was meant as the state's own.
             raise InputError(problem)
         warnings.warn(problem, stacklevel=3)
 

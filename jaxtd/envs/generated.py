@@ -35,10 +35,8 @@ def random_mdp(
     One outcome is always the next state round a ring, so every policy can reach every state.
     """
     states, actions = check_integer("states", states, 1), check_integer("actions", actions, 1)
-    branching, termination = (
-        check_integer("branching", branching, 1),
-        check_number("termination", termination, 0, 1),
-    )
+    branching = check_integer("branching", branching, 1)
+    termination = check_number("termination", termination, 0, 1)
     check_size(states, actions, branching + 1)
     generator = _generator(seed)
     shape = states, actions, branching + 1

@@ -104,12 +104,9 @@ def gridworld(
     symbols, extras = maps.read_map(map if file is None else maps.read_file(file), legend)
     instead = {"goal": goal_reward, "hole": hole_reward, "cliff": cliff_reward}
     pay = _rewards(symbols, check_number("step_reward", step_reward), instead) + extras
-    if (
-        {"G", "H"} <= set(np.unique(symbols))
-        and goal_reward is None
-        and hole_reward is None
-        and not extras.any()
-    ):
+    goals, holes = symbols == "G", symbols == "H"
+    is_told_apart = goal_reward is not None or hole_reward is not None or extras[goals | holes].any()
+    if goals.any() and holes.any() and not is_told_apart:
         raise InputError("a hole would be as good as a goal; give `hole_reward` or `goal_reward`")
     names, gamma = _move_names(moves), check_number("gamma", gamma, 0, 1)
     may_bump = check_choice("blocked", blocked, ["stay", "illegal"]) == "stay"
@@ -122,9 +119,8 @@ def gridworld(
     tables.check_size(len(cells), len(names), len(chances))
 
     aim = cells[:, None, None, None] + headings[:, :, None]  # [S, A, slips, 1, 2]
-    landing = tuple(
-        np.moveaxis(np.clip(aim - lift[..., None] * [1, 0], 0, np.array(symbols.shape) - 1), -1, 0)
-    )
+    blown = np.clip(aim - lift[..., None] * [1, 0], 0, np.array(symbols.shape) - 1)
+    landing = blown[..., 0], blown[..., 1]
     ground = symbols[landing][..., None]  # [S, A, slips, gusts, 1]
     numbering = np.cumsum(is_open).reshape(is_open.shape) - 1
     successor = np.where(
@@ -210,7 +206,7 @@ def _headings(names: tuple[str, ...], slip: float) -> tuple[np.ndarray, np.ndarr
 def _sealed_off(
     successor: np.ndarray, terminal: np.ndarray, legal: np.ndarray, starts: np.ndarray, gamma: float
 ) -> np.ndarray:
-    """The mask of the cells that nothing reaches and that have no value, which become walls."""
+    """The mask of the cells that no start leads to and that have no defined value, which become walls."""
     moves = legal[..., None] & ~terminal
     source, target = np.nonzero(moves)[0], successor[moves]
     unreached = np.isinf(steps_from(starts, source, target))

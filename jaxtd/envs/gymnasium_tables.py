@@ -93,10 +93,8 @@ def _check_against_play(id: str, env: Any, table: Any, start: dict[int, float]) 
     if getattr(env.unwrapped, "fickle_passenger", False):  # Too rare an event for random play to be sure of.
         raise InputError(f"{problem}: a fickle passenger is hidden state; leave fickle_passenger off")
     advice = "use a variant without hidden state or wrappers"
-    over = True
-    for step, action in enumerate(
-        np.random.default_rng(0).integers(env.action_space.n, size=_TRIAL_STEPS).tolist()
-    ):
+    actions, over = np.random.default_rng(0).integers(env.action_space.n, size=_TRIAL_STEPS), True
+    for step, action in enumerate(actions.tolist()):
         if over:
             state = int(env.reset(seed=step)[0])
             if state not in start:
@@ -117,11 +115,8 @@ def _convert(table: Any, start: dict[int, float], actions: int, time_limit: Any)
         pending += onward - reached
         reached |= onward
     labels = sorted(reached)
-    shape = (
-        len(labels),
-        actions,
-        max(len(table[label][action]) for label in labels for action in range(actions)),
-    )
+    longest = max(len(table[label][action]) for label in labels for action in range(actions))
+    shape = len(labels), actions, longest
     check_size(*shape)
     outcomes = np.zeros((*shape, 4))
     for state, action in np.ndindex(shape[:2]):

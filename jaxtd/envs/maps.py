@@ -61,9 +61,7 @@ def read_map(given: Any, legend: Any) -> Terrain:
             )
     known = [cell for _, cell in sorted(cells.items()) if cell]
     if not any(cell.kind == "start" for cell in known):
-        advice = (
-            " (in a study file a list is an axis: write the rows as one string)" if len(rows) == 1 else ""
-        )
+        advice = " (in a study file a list is an axis: write the rows as one string)" * (len(rows) == 1)
         raise InputError(f"the map has no start; mark at least one cell with 'S'{advice}")
     which = np.searchsorted(sorted(cells), as_grid(rows))
     symbols = np.array([KINDS[cell.kind][0] for cell in known])
@@ -112,12 +110,9 @@ def _rows(lines: list[str], meanings: dict[str, _Cell]) -> list[str]:
         return []
     trimmed = [line.rstrip() for line in lines]
     edges = {(len(trimmed[number]), _meaning(trimmed[number][-1], meanings)) for number in filled}
-    if (
-        len(edges) == 1
-        and edges.pop()[1] == _Cell("wall")
-        and not any(map(str.isspace, lines[filled[0] : filled[-1]]))
-    ):
-        lines = trimmed  # Behind a wall from top to bottom, spaces are strays.
+    is_walled = len(edges) == 1 and edges.pop()[1] == _Cell("wall")
+    if is_walled and not any(map(str.isspace, lines[filled[0] : filled[-1]])):
+        lines = trimmed  # Spaces beyond a wall that runs from top to bottom are no cells.
     width = max(len(lines[number]) for number in filled)
     present = [number for number, line in enumerate(lines) if line.strip() or len(line) == width]
     if " " not in meanings and not _spaces_are_cells([lines[number] for number in present], meanings):
@@ -181,7 +176,7 @@ def _unknown_symbol(symbol: str, number: int, rows: list[str]) -> str:
     or_file = "; give a map's file as `file`" if len(rows) == 1 else ""
     return (
         f"row {number} of the map has the unknown symbol {symbol!r}; use {standard}, or say what it is, "
-        f"as in legend = {{{symbol!r}: 'wall'}} or 'open'; remove it if it only parts the cells{or_file}"
+        f"as in legend = {{{symbol!r}: 'wall'}} or 'open'; remove it if it only separates the cells{or_file}"
     )
 
 

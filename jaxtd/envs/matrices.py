@@ -1,5 +1,6 @@
 """Transition matrices as other toolboxes lay them out, turned into outcome lists [S, A, K]."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,54 +12,62 @@ MAX_DENSE_ENTRIES = 1_000_000_000
 
 
 class Matrices:
-    """Reads `probability`, and then any table that is laid out like it."""
+    """Reads `probability` and `successor` [S, A, K], and then any table that is laid out like them."""
 
     def __init__(
         self, probability: Any, successor: Any, action_first: bool | None, pairs: tuple[Any, Any]
     ) -> None:
         self.action_first = None if action_first is None else check_flag("action_first", action_first)
-        self.is_matrix, self.is_gathered = successor is None, False
         self.pairs = None if all(given is None for given in pairs) else _pairs(*pairs)
         if self.pairs is not None and (action_first is not None or successor is not None):
             raise InputError("s_indices and a_indices set the layout; leave out action_first and successor")
-        matrix = self._arrange("probability", probability)
-        if isinstance(matrix, _Sparse) and not self.is_matrix:
-            raise InputError("the columns of a sparse matrix are the next states; leave out `successor`")
-        self.shape = _check_shape(matrix.shape, self.is_matrix)
-        states, actions, _ = self.shape
-        if isinstance(matrix, np.ndarray) and (matrix.size <= tables.MAX_OUTCOMES or not self.is_matrix):
-            tables.check_size(*self.shape)
-            self.probability = matrix
-            self.successor = (
-                np.broadcast_to(np.arange(states), self.shape)
-                if self.is_matrix
-                else self._arrange("successor", successor)
-            )
-            return
-        tables.check_size(states, actions, 1)
-        row, column, chance = _entries(matrix)
-        for bad in np.flatnonzero(~(chance >= -tables.ROUNDING))[:1]:
-            where = f"action {row[bad] % actions} from state {row[bad] // actions} to {column[bad]}"
-            raise InputError(f"the probability of {where} must be at least 0, not {chance[bad]:g}")
-        slot = np.arange(len(row)) - np.searchsorted(row, row)
-        listed = states, actions, int(slot.max(initial=0)) + 1
-        tables.check_size(*listed)
-        self.probability, self.successor, self.is_gathered = (
-            np.zeros(listed),
-            np.zeros(listed, np.int32),
-            True,
-        )
-        self.probability[row // actions, row % actions, slot] = chance
-        self.successor[row // actions, row % actions, slot] = column
+        if _has_sparse(probability):
+            self.action_first = self.action_first is not False
+        elif not _is_sparse(probability):
+            probability = tables.as_array("probability", probability)
+        #: Whether the state is taken to come first, where the shape would also allow the action to.
+        self.is_presumed = False
+        if self.action_first is None and successor is None and len(shape := probability.shape) == 3:
+            self.action_first, self.is_presumed = shape[0] != shape[1] == shape[2], len(set(shape)) == 1
 
-    def read(self, name: str, value: Any, *other_shapes: tables.Shape, unlisted: float = 0.0) -> np.ndarray:
+        matrix = self._arrange("probability", probability)
+        if isinstance(matrix, _Sparse) and successor is not None:
+            raise InputError("the columns of a sparse matrix are the next states; leave out `successor`")
+        self.shape = _check_shape(matrix.shape, successor is None)
+        #: Whether only the outcomes that can happen are kept, as a full table would be too large.
+        self.is_gathered = isinstance(matrix, _Sparse) or (
+            successor is None and matrix.size > tables.MAX_OUTCOMES
+        )
+        if self.is_gathered:
+            self.probability, self.successor = _gathered(matrix)
+        else:
+            tables.check_size(*self.shape)
+            every_state = np.broadcast_to(np.arange(self.shape[-1]), self.shape)
+            self.probability = matrix
+            self.successor = every_state if successor is None else self._arrange("successor", successor)
+
+    @property
+    def listed(self) -> np.ndarray:
+        """The mask [S, A] of the pairs that have a row."""
+        listed = np.zeros(self.shape[:2], bool)
+        listed[self.pairs or ...] = True
+        return listed
+
+    def reads_two_ways(self, *per_outcome: np.ndarray | None) -> bool:
+        """Whether these tables, as `read` gave them, would be another valid task with the action first."""
+        if not self.is_presumed or not self.probability.any(axis=-1).all():
+            return False  # An empty row is an illegal action's or a terminal state's, which settles it.
+        cubes = [t for t in (self.probability, self.successor, *per_outcome) if t is not None and t.ndim == 3]
+        return any(not np.array_equal(cube, cube.swapaxes(0, 1)) for cube in cubes)
+
+    def read(self, name: str, value: Any, *other_shapes: tables.Shape) -> np.ndarray:
         """`value` as [S, A, K], or in one of `other_shapes`."""
         if _is_sparse(value) and value.shape in other_shapes:
             value = value.toarray()
         if not _is_sparse(value) and not _has_sparse(value):
             value = tables.as_array(name, value)
             if self.pairs is not None and value.shape == self.pairs[0].shape:
-                table = np.full(self.shape[:2], unlisted)
+                table = np.zeros(self.shape[:2])
                 table[self.pairs] = value
                 return table
             if value.shape in other_shapes:
@@ -84,46 +93,31 @@ class Matrices:
         if _has_sparse(value):
             from scipy import sparse
 
-            if self.action_first is False or {_shape(matrix) for matrix in value} != {
-                _shape(value[0])[:1] * 2
-            }:
-                raise InputError(f"a list of sparse matrices as {name} must hold one [S, S] for each action")
-            self.action_first = name == "probability" or self.action_first
-            actions, states = np.divmod(np.arange(len(value) * _shape(value[0])[0]), _shape(value[0])[0])
-            return _Sparse(
-                name, sparse.vstack([sparse.csr_array(matrix) for matrix in value]), states, actions
-            )
+            if not self.action_first or set(map(_shape, value)) != {_shape(value[0])[:1] * 2}:
+                raise InputError(
+                    f"a list of sparse matrices as {name} must hold one [S, S] for each action, and goes "
+                    "only with action_first"
+                )
+            value = sparse.vstack([sparse.csr_array(matrix) for matrix in value])
         if _is_sparse(value):
             return self._unstack(name, value)
         array = tables.as_array(name, value)
-        if name == "probability" and self.action_first is None and self.is_matrix and array.ndim == 3:
-            self.action_first = array.shape[0] != array.shape[1] == array.shape[2] or None
         return array.swapaxes(0, 1) if self.action_first and array.ndim == 3 else array
 
     def _unstack(self, name: str, matrix: Any) -> "_Sparse":
-        if matrix.ndim == 3:
-            first, second = np.divmod(np.arange(matrix.shape[0] * matrix.shape[1]), matrix.shape[1])
-            swap = matrix.shape[0] != matrix.shape[2] if self.action_first is None else self.action_first
-            return _Sparse(
-                name, matrix.reshape(-1, matrix.shape[2]), *((second, first) if swap else (first, second))
-            )
-        rows, states = matrix.shape[0], matrix.shape[-1]
-        if (
-            matrix.ndim != 2
-            or not rows * states
-            or rows % states
-            or (rows > states and self.action_first is None)
-        ):
+        """A sparse matrix that has a row for every pair of a state and an action."""
+        rows, states = math.prod(matrix.shape[:-1]), matrix.shape[-1]
+        if matrix.ndim == 3 and matrix.shape[1 if self.action_first else 0] != states:
+            axes = "actions, states" if self.action_first else "states, actions"
+            raise InputError(f"{name} must have shape [{axes}, states], not {matrix.shape}")
+        if not rows * states or rows % states or (rows > states and self.action_first is None):
             raise InputError(
                 f"{name} is one sparse matrix of shape {matrix.shape}; give s_indices and a_indices for "
                 "its rows, or, if it has a row for every pair, say whether they are stacked action_first"
             )
         index = np.arange(rows)
-        return _Sparse(
-            name,
-            matrix,
-            *(np.divmod(index, states)[::-1] if self.action_first else np.divmod(index, rows // states)),
-        )
+        pairs = np.divmod(index, states)[::-1] if self.action_first else np.divmod(index, rows // states)
+        return _Sparse(name, matrix.reshape(rows, states), *pairs)
 
 
 class _Sparse:
@@ -156,6 +150,23 @@ def _pairs(s_indices: Any, a_indices: Any) -> tuple[np.ndarray, np.ndarray]:
     if len(np.unique(states * tables.MAX_OUTCOMES + actions)) < len(states):
         raise InputError("s_indices and a_indices list a pair twice; give each pair one row")
     return states, actions
+
+
+def _gathered(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities and successors [S, A, K] of a matrix's entries that are not zero."""
+    states, actions, _ = matrix.shape
+    tables.check_size(states, actions, 1)
+    row, column, chance = _entries(matrix)
+    for bad in np.flatnonzero(~(chance >= -tables.ROUNDING))[:1]:
+        where = f"action {row[bad] % actions} from state {row[bad] // actions} to {column[bad]}"
+        raise InputError(f"the probability of {where} must be at least 0, not {chance[bad]:g}")
+    slot = np.arange(len(row)) - np.searchsorted(row, row)
+    shape = states, actions, int(slot.max(initial=0)) + 1
+    tables.check_size(*shape)
+    probability, successor = np.zeros(shape), np.zeros(shape, np.int32)
+    probability[row // actions, row % actions, slot] = chance
+    successor[row // actions, row % actions, slot] = column
+    return probability, successor
 
 
 def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ class CartPole(Env):
 
     @property
     def space(self) -> Space:
-        # These take in the step that fails. The speeds have no limit, but rarely come near 4 before it.
+        # These bounds include the step that fails. The speeds have no limit, but rarely come near 4.
         high = np.array([2.5, 4.0, 0.29, 4.0])
         return Space(num_actions=2, low=-high, high=high, tiles=8, longer_is_better=True)
 
@@ -39,9 +39,8 @@ class CartPole(Env):
 
     @property
     def default_gamma(self) -> float:
-        return (
-            0.99  # A time limit bootstraps, so undiscounted values would grow for as long as the pole stands.
-        )
+        # A time limit bootstraps, so undiscounted values would grow for as long as the pole stands.
+        return 0.99
 
     @property
     def default_time_limit(self) -> int:

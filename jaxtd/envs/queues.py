@@ -19,9 +19,8 @@ def access_control(servers: int = 10, free_probability: float = 0.06) -> FiniteM
     """
     servers = check_integer("servers", servers, 1, MAX_SERVERS)
     chance = check_number("free_probability", free_probability, 0, 1)
-    release = np.zeros(
-        (servers + 1, servers + 1)
-    )  # from the free servers after a decision to those before the next
+    # From the number of free servers after a decision to that before the next.
+    release = np.zeros((servers + 1, servers + 1))
     for free, later in zip(*(index.tolist() for index in np.triu_indices(servers + 1)), strict=True):
         freed, still_busy = later - free, servers - later
         release[free, later] = math.comb(servers - free, freed) * chance**freed * (1 - chance) ** still_busy

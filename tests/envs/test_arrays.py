@@ -1,5 +1,7 @@
 """Finite MDPs from arrays."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -7,6 +9,8 @@ from scipy import sparse
 from jaxtd import exact
 from jaxtd.checks import InputError
 from jaxtd.envs import finite_mdp, npz
+
+pytestmark = pytest.mark.filterwarnings("ignore:with as many actions as states")
 
 P = np.array([[[0.5, 0.5], [0.0, 1.0]], [[1.0, 0.0], [0.2, 0.8]]])
 R = np.array([[1.0, 2.0], [3.0, 4.0]])
@@ -65,6 +69,7 @@ def test_the_callers_arrays_are_copied():
         ({"probability": 2 * P - 0.5}, r"probability\[0, 1, 0\] must be a probability"),
         ({"probability": [sparse.csr_array([[0, 1], [2, -1]])]}, "action 0 from state 1 to 1"),
         ({"probability": sparse.csr_array(P.reshape(4, 2))}, "stacked action_first"),
+        ({"probability": sparse.coo_array(np.ones((4, 3, 6)))}, r"not \(4, 3, 6\)"),
         ({"probability": P[0], "s_indices": [0, 0], "a_indices": [1, 1]}, "a pair twice"),
         ({"probability": [[1, 0], [1]], "s_indices": [0, 1], "a_indices": [0, 0]}, "rows of equal length"),
         ({"probability": P * np.nan}, "finite"),
@@ -116,6 +121,8 @@ def test_every_layout_gives_the_same_task(actions):
         (by_action, rewards_by_action, {"action_first": True}),
         (by_action, [sparse.coo_array(matrix) for matrix in rewards_by_action], {"action_first": True}),
         (listed, means, {}),
+        (sparse.coo_array(by_action), means, {"action_first": True}),
+        (sparse.coo_array(chances), sparse.coo_array(rewards), {"action_first": False}),
         (np.fromiter(listed, object), rewards_by_action, {}),
         (tuple(listed), [sparse.lil_matrix(matrix) for matrix in rewards_by_action], {}),
         (sparse.vstack(listed), means, {"action_first": True}),
@@ -132,6 +139,30 @@ def test_the_forest_as_pymdptoolbox_writes_it():
     wait, cut = [[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]], [[1, 0, 0]] * 3
     forest = finite_mdp([wait, cut], [[0, 0], [0, 1], [4, 2]], gamma=0.9)
     np.testing.assert_allclose(exact.optimal_values(forest), [26.244, 29.484, 33.484])
+
+
+def test_a_layout_that_the_shape_leaves_open_is_never_taken_in_silence(tmp_path):
+    small = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]], [[5, 10], [-1, 2]]  # pymdptoolbox's
+    with pytest.warns(UserWarning, match="action_first"):
+        presumed = finite_mdp(*small, gamma=0.9)
+    with pytest.warns(UserWarning, match="action_first"):
+        finite_mdp(np.full((2, 2, 2), 0.5), P, gamma=0.9)
+    np.savez(file := tmp_path / "small.npz", P=small[0], R=small[1], discount=0.9)
+    with pytest.raises(InputError, match=r"small\.npz: .*action_first"):
+        npz(file)
+    with warnings.catch_warnings(action="error"):
+        assert_same_values(npz(file, action_first=False), presumed)
+        values = exact.optimal_values(npz(file, action_first=True))
+        finite_mdp(np.full((2, 2, 2), 0.5), R)
+        finite_mdp(P * [[[1]], [[0]]], R * [[1], [0]], terminal_states=[1])
+    np.testing.assert_allclose(values, [42.44186, 36.04651])
+
+
+@pytest.mark.parametrize("reward", [[5, -1], [[5, 5], [-1, 0]], [[5, 5], [5, 5], [-1, -1]]])
+def test_a_pair_without_a_row_is_illegal_however_rewards_are_given(reward):
+    pairs = {"s_indices": [0, 0, 1], "a_indices": [0, 1, 0], "gamma": 0.5}
+    task = finite_mdp([[0.5, 0.5], [0, 1], [0, 1]], reward, **pairs)
+    np.testing.assert_allclose(exact.optimal_action_values(task), [[6, 4], [-2, -np.inf]])
 
 
 def test_illegal_actions_as_quantecon_writes_them():

@@ -7,6 +7,7 @@ import pytest
 from jaxtd.checks import InputError
 from jaxtd.core.spaces import Space
 from jaxtd.envs import ENVS, Env, Outcome, check_env, contextual_bandit
+from jaxtd.envs.check import _check_description as check_description
 
 
 class Corridor(Env):
@@ -24,12 +25,19 @@ class Corridor(Env):
         return Outcome(state, -1.0, state == self.length)
 
 
-RIGHT = [factory for name, factory in ENVS.items() if name not in ("gymnax", "npz")]
+# Finite tasks share their code. These have between them masks, noise, two policies, features and no end.
+FINITE = ["cliff_walking", "maximization_bias", "baird"]
+RIGHT = [ENVS[name] for name in (*FINITE, "mountain_car", "puddle_world", "acrobot", "cart_pole")]
 
 
 @pytest.mark.parametrize("make", [*RIGHT, Corridor, lambda: contextual_bandit(drift=0.1)])
 def test_right_environments_pass(make):
     assert check_env(make()) is None
+
+
+def test_every_built_in_task_has_a_valid_description():
+    made = [factory() for name, factory in ENVS.items() if name not in ("gymnax", "npz")]
+    assert [check_description(env) for env in made] == [None] * len(made)
 
 
 def stepping(result):

@@ -98,6 +98,7 @@ def test_only_cells_without_a_value_are_sealed_off():
         ({"map": "S C G"}, "spaces could be open cells"),
         ({"map": "# # # # #\n# S   G #\n# # # # #"}, "spaces could be open cells"),
         ({"map": "SFH\nFFG"}, "as good as a goal"),
+        ({"map": "S~H\n..G", "legend": {"~": "open:-5"}}, "as good as a goal"),
         ({"map": [["S", -1], [".", "G"]]}, "'-1' is not one character"),
         ({"map": "S. .\n. .G"}, "spaces could be open cells"),
         ({"map": "S . .\n. G  "}, "row 1 .* 2 cells"),
