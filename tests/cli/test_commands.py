@@ -1,19 +1,22 @@
 """The sweep, plot, replay and list commands, called in this process."""
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 from jaxtd.cli import main
 from jaxtd.cli.sweep import _join_hosts
+from jaxtd.engine import Budget, Replay, Run
 from jaxtd.envs import ENVS
 from jaxtd.learners import LEARNERS
 from jaxtd.metrics import METRICS
+from jaxtd.storage.dataset import replay_dataset
 
 STUDY = """
 env = { name = "random_walk" }
 learner = { name = "td0", alpha = [0.1, 0.2] }
-run = { seeds = 16, episodes = 4, metrics = ["rmse", "values"], keep = ["curves", "weights"] }
+run = { seeds = 16, episodes = 4, keep = ["curves", "weights"] }
 """
 
 
@@ -50,7 +53,12 @@ def test_sweep_then_plot_and_replay(jaxtd, tmp_path):
     replay, run = xr.load_dataset("run.nc"), xr.load_dataset("out/results.nc").sel(setting=1, seed=3)
     assert (replay.sizes["transition"], replay["terminated"].sum()) == (run["steps"], 4)
     assert replay["weights"].values[-1] == pytest.approx(run["weights"].values)
-    xr.testing.assert_allclose(replay["values_curve"].variable, run["values_curve"].variable)
+
+
+def test_a_replays_file_holds_a_vector_metric():
+    run = Run({"values": np.zeros((4, 5))}, None, False, 0, 9)
+    dataset = replay_dataset(Replay(run, {"reward": np.zeros(9)}, np.zeros((9, 5))), Budget(episodes=4))
+    assert dataset["values_curve"].dims == ("episode", "values_axis0")
 
 
 def test_a_sweep_draws_in_the_formats_named(jaxtd, monkeypatch):

@@ -72,16 +72,7 @@ def start(home):
     def start(out, *options, fault=None, program=None, study=home / "study.toml", **variables):
         program = FAULTY_COMMAND.format(fault=fault) if fault else program
         program = ["-c", program] if program else ["-m", "jaxtd"]
-        command = [
-            sys.executable,
-            *program,
-            "sweep",
-            study,
-            "--out",
-            out,
-            "--no-figures",
-            *options,
-        ]
+        command = [sys.executable, *program, "sweep", study, "--out", out, "--no-figures", *options]
         variables |= {"JAX_PLATFORMS": "cpu", "XDG_CACHE_HOME": str(home / "cache")}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen(command, env=os.environ | variables, **pipes))
@@ -108,17 +99,18 @@ def assert_same_summary(home, out):
     assert not (out / "checkpoints").exists()
 
 
-def test_each_kind_of_stop_keeps_its_work_and_two_hosts_finish_it(home, start, tmp_path):
+def test_a_kill_and_ctrl_c_keep_finished_runs_and_two_hosts_make_the_rest(home, start, tmp_path):
     left = RUNS
+    # The thread stands for a block in progress, which an interruption must not wait for.
+    stuck = "import threading; threading.Thread(target=threading.Event().wait, daemon=False).start()"
     stops = [
         ("self.save((), numpy.zeros((2, 256), bool)); os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL),
-        ("os.kill(os.getpid(), signal.SIGTERM)", 1),
-        ("os.kill(os.getpid(), signal.SIGINT)", 1),
+        (f"{stuck}; os.kill(os.getpid(), signal.SIGINT)", 1),
     ]
     for fault, expected in stops:
         status, _, err = outcome(start(tmp_path, fault=fault))
         assert status == expected
-        assert status < 0 or "the same command continues" in err
+        assert status < 0 or re.search("interrupted.*the same command continues", err)
         before, left = left, left_to_run(home, tmp_path)
         assert 0 < left < before
 
@@ -130,11 +122,12 @@ def test_each_kind_of_stop_keeps_its_work_and_two_hosts_finish_it(home, start, t
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     options = "--distributed", "--coordinator", address, "--processes", "2", "--process-id"
-    hosts = [start(tmp_path, *options, str(i), JAX_NUM_CPU_DEVICES=str(i + 1)) for i in range(2)]
+    hosts = [start(tmp_path, *options, str(i), JAX_NUM_CPU_DEVICES=str(2 - i)) for i in range(2)]
     first, second = map(outcome, hosts)
     assert (first[0], second[0]) == (0, 0), (first[2], second[2])
     assert "rmse" not in second[1]
     assert abs(int(re.search(r"Process 0 of 2: (\d+) runs", first[1])[1]) - left / 2) <= 2 + block / 2
+    assert load_result(tmp_path).dataset.attrs["device"] == "2 × cpu"
     assert_same_summary(home, tmp_path)
 
 
@@ -144,7 +137,9 @@ def test_runs_go_on_from_where_a_signal_stopped_them(home, start, tmp_path):
     study, progress = load_study(file), [0.0]
     for name, expected in ("SIGKILL", -signal.SIGKILL), ("SIGTERM", 1):
         program = STOPPED_INSIDE_A_RUN.format(signal=name, beyond=progress[-1])
-        assert outcome(start(out, program=program, study=file))[0] == expected
+        status, _, err = outcome(start(out, program=program, study=file))
+        assert status == expected
+        assert status < 0 or "the same command continues" in err
         assert not list(out.glob("checkpoints/shard-*"))
         headers = [json.loads(np.load(path)["header"].item()) for path in out.glob("checkpoints/paused-*")]
         progress.append(max(header["rest"][-1] for header in headers))
@@ -156,18 +151,10 @@ def test_runs_go_on_from_where_a_signal_stopped_them(home, start, tmp_path):
     assert not (out / "checkpoints").exists()
 
 
-def test_an_interruption_does_not_wait_for_a_block_in_progress(start, tmp_path):
-    stuck = "import threading; threading.Thread(target=threading.Event().wait, daemon=False).start()"
-    status, _, err = outcome(start(tmp_path, fault=f"{stuck}; os.kill(os.getpid(), signal.SIGINT)"))
-    assert status == 1
-    assert "interrupted" in err
-
-
 def test_a_full_disk_is_reported_and_loses_nothing(home, start, tmp_path):
     # Shards fit under this limit, and results.nc does not.
-    status, _, err = outcome(
-        start(tmp_path, fault="resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))")
-    )
+    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
+    status, _, err = outcome(start(tmp_path, fault=limit))
     assert status == 1
     assert re.search(r"File too large.*results\.nc.*the same command continues", err)
     assert {path.name for path in tmp_path.iterdir()} == {".jaxtd.lock", "checkpoints"}
@@ -196,9 +183,3 @@ for kept in 0.5, 0, 1:
     whole, *replaced = map(int, done.stdout.split())
     assert min(replaced) > 0.9 * whole
     assert "Warning" not in done.stderr
-
-
-def test_several_devices_give_the_same_results(home, start, tmp_path):
-    assert outcome(start(tmp_path, JAX_NUM_CPU_DEVICES="3"))[0] == 0
-    assert load_result(tmp_path).dataset.attrs["device"] == "3 × cpu"
-    assert_same_summary(home, tmp_path)
