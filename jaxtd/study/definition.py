@@ -15,8 +15,7 @@ from jaxtd.checks import InputError, check_choice, check_integer
 from jaxtd.core.naming import IMPORT_PATH, resolve
 from jaxtd.core.rng import Rng
 from jaxtd.engine.members import Members, sort_by_program
-from jaxtd.engine.settings import with_gamma
-from jaxtd.envs import TaskFamily
+from jaxtd.engine.settings import example_of, with_gamma
 from jaxtd.identity import fingerprint
 from jaxtd.metrics import METRICS, Metric, choose_metrics
 from jaxtd.study.design import Design, blaming
@@ -91,7 +90,7 @@ def define(
                 raise InputError(f"the metric name {metric.name!r} may hold only letters, digits and _")
     for setting in settings:
         engine.check_setting(setting, length, metrics)
-    numbers = [max(_numbers(metric, task_of(env)) for env in design.envs) for metric in metrics]
+    numbers = [max(_numbers(metric, example_of(env)) for env in design.envs) for metric in metrics]
     size = replace(
         least,
         settings=len(settings),
@@ -102,11 +101,6 @@ def define(
     )
     size.check_memory()
     return Definition(design, length, first_seed, seeds, metrics, keep, size)
-
-
-def task_of(env: Any) -> Any:
-    """The environment, or the task that stands for a family."""
-    return env.example if isinstance(env, TaskFamily) else env
 
 
 def _numbers(metric: Metric, env: Any) -> int:

@@ -8,12 +8,11 @@ import jax
 import numpy as np
 
 from jaxtd.engine import Setting
-from jaxtd.engine.settings import with_gamma
+from jaxtd.engine.settings import example_of, with_gamma
 from jaxtd.envs import TaskFamily
 from jaxtd.identity import bytecode_digest, fingerprint, own_code, role_digests
 from jaxtd.identity.programs import host_digest, rounded_digest, sample
 from jaxtd.metrics import Metric
-from jaxtd.study.definition import task_of
 
 
 class Code(NamedTuple):
@@ -32,13 +31,15 @@ def identify_code(settings: Sequence[Setting], metrics: Sequence[Metric]) -> lis
     own_envs = {key for key, env in envs.items() if own_code(env)}
     own_learners = {key for key, one in {id(one): one for _, one in settings}.items() if own_code(one)}
     own_metrics = list(filter(own_code, metrics))
-    forms = {key: _form(task_of(env)) for key, env in envs.items() if own_envs or own_learners or own_metrics}
+    forms = {
+        key: _form(example_of(env)) for key, env in envs.items() if own_envs or own_learners or own_metrics
+    }
     facts = {key: _host_facts(envs[key]) for key in own_envs}
     traced: dict[Any, dict[str, str]] = {}
     codes: dict[Any, Code] = {}
 
     def code_of(setting: Setting) -> Code:
-        env, task, learner = setting.env, task_of(setting.env), with_gamma(setting)
+        env, task, learner = setting.env, example_of(setting.env), with_gamma(setting)
         form = forms[id(env)], _form(learner)
         if form not in traced:
             traced[form] = role_digests(task, learner, metrics)

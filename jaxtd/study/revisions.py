@@ -12,11 +12,10 @@ import numpy as np
 from jaxtd import exact
 from jaxtd.checks import LARGEST_INT32
 from jaxtd.engine import Budget
-from jaxtd.engine.settings import with_gamma
+from jaxtd.engine.settings import example_of, with_gamma
 from jaxtd.learners import GTD, GTD2, LSTD, TDRC
 from jaxtd.metrics import Metric
 from jaxtd.schedules import counts_visits
-from jaxtd.study.definition import task_of
 from jaxtd.values import Afterstates
 
 REVISION = 1
@@ -63,7 +62,7 @@ def _has_limited_visits(case: Case) -> bool:
     """Revision 0 weighted states as if no episode were ever cut."""
     if not case.records("value_error", "projected_bellman_error"):
         return False
-    task = task_of(case.env)
+    task = example_of(case.env)
     return _limit_matters(task, case.learner.off_policy, case.budget.episode_limit(task))
 
 
@@ -74,7 +73,9 @@ def _evaluates_policies_near_gamma_1(case: Case) -> bool:
 def _has_distant_rewards(case: Case) -> bool:
     """Revision 0 took values below 1e-9 of the largest for ties."""
     uses_optimum = case.records(*_REGRETS) or (case.records("q_rmse") and case.learner.controls)
-    return uses_optimum and case.learner.gamma < 1 and _has_tiny_values(task_of(case.env), case.learner.gamma)
+    return (
+        uses_optimum and case.learner.gamma < 1 and _has_tiny_values(example_of(case.env), case.learner.gamma)
+    )
 
 
 @functools.lru_cache(maxsize=16)

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from jaxtd.engine.settings import example_of
 from jaxtd.identity import own_code
 from jaxtd.storage.format1_digests import released_digest
 from jaxtd.storage.spec import AsOf, Identity, Spec, metric_attributes
-from jaxtd.study.definition import Definition, task_of
+from jaxtd.study.definition import Definition
 from jaxtd.study.own_code import Code
 from jaxtd.study.recipe import write_recipe
 from jaxtd.study.revisions import REVISION, corrected_since
@@ -29,8 +30,9 @@ def identity_of(study: Definition, codes: Sequence[Code]) -> Identity:
 def spec_of(study: Definition, codes: Sequence[Code]) -> Spec:
     """All that is needed to save and label the study's results."""
     design, spell = study.design, functools.cache(lambda items: json.dumps(dict(items)))
+    settings = [(example_of(env), learner) for env, learner in design.settings]
     bases = {
-        metric.name: [spell(tuple(metric.basis(task_of(env), one).items())) for env, one in design.settings]
+        metric.name: [spell(tuple(metric.basis(*setting).items())) for setting in settings]
         for metric in study.metrics
     }
     attributes = {

@@ -12,7 +12,7 @@ from jaxtd.checks import InputError
 from jaxtd.storage import checkpoints
 from jaxtd.storage.atomic import alone_in
 from jaxtd.storage.unfinished import complete_part
-from jaxtd.study import Study, grid, load_result, running, uniform
+from jaxtd.study import Study, grid, load_result, revisions, running, specification, uniform
 
 
 def study(alpha=(0.1, 0.2), states=5, label=None, **run):
@@ -230,6 +230,22 @@ def test_any_other_change_is_refused_and_nothing_is_touched(finished, whole, cha
     with pytest.raises(InputError, match=message):
         run(study(**change), finished)
     assert contents(finished) == contents(whole)
+
+
+def test_a_later_correction_stops_only_the_settings_that_it_changes(finished, monkeypatch):
+    def correct(alpha):
+        row = revisions.Correction(later, "a sign", lambda case: case.learner.alpha == alpha)
+        monkeypatch.setattr(revisions, "CORRECTIONS", [row])
+
+    monkeypatch.setattr(specification, "REVISION", later := revisions.REVISION + 1)
+    correct(alpha=0.2)
+    with pytest.raises(InputError, match="has since corrected a sign"):
+        run(study(), finished)
+    correct(alpha=0.3)
+    assert run(study(), finished).throughput.runs == 0
+    monkeypatch.undo()
+    with pytest.raises(InputError, match="a later jaxtd corrected"):
+        run(study(), finished)
 
 
 @pytest.mark.parametrize("name", ["summary.csv", "results.nc", "rmse_parameter_study.png", "checkpoints"])

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from unittest.mock import Mock
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from jaxtd import Learner, replay
+from jaxtd import Learner
 from jaxtd.checks import InputError
-from jaxtd.engine import single
 from jaxtd.envs import cliff_walking, random_walk
 from jaxtd.identity import fingerprint
 from jaxtd.learners import TD0, Sarsa, optimizer
@@ -29,28 +28,35 @@ def scaled(error):
 
 
 class Scaled(Learner):
+    share: Any = 1
+
     def init(self, space, rng):
         return jnp.zeros(space.num_states)
 
     def learn(self, state, t, rng):
         target = t.reward + jnp.where(t.terminated, 0.0, state[t.next_observation])
-        return state.at[t.observation].add(0.1 * scaled(target - state[t.observation]))
+        return state.at[t.observation].add(0.1 * self.share * scaled(target - state[t.observation]))
 
     def predict(self, state, observation):
         return state[observation]
 
 
 def run(folder, seeds=4):
-    return sweep("random_walk", Scaled(), seeds=seeds, episodes=4, out=folder, figures=False)
+    return sweep(
+        "random_walk", grid(Scaled, share=[1, 0.5]), seeds=seeds, episodes=4, out=folder, figures=False
+    )
 
 
-def test_edited_code_is_refused_by_name(tmp_path, monkeypatch):
+def test_edited_code_runs_as_edited_and_is_never_mixed_with_saved_runs(tmp_path, monkeypatch):
     result = run(tmp_path)
     assert run(tmp_path).throughput.runs == 0
     with pytest.raises(InputError, match="saved results never run"):
         load_result(tmp_path).replay(0, seed=0)
 
-    monkeypatch.setattr(sys.modules[__name__], "K", 0.25)
+    monkeypatch.setattr(sys.modules[__name__], "K", 0.5)
+    before, after = result.dataset["rmse_average"].values, run(None).dataset["rmse_average"].values
+    np.testing.assert_allclose(after[0], before[1], rtol=1e-5)
+    assert (before[0] != before[1]).any()
     with pytest.raises(InputError, match=r"what the learner Scaled computes has changed\)"):
         run(tmp_path, seeds=8)
     with pytest.raises(InputError, match="cannot be replayed: what the learner Scaled computes"):
@@ -60,15 +66,6 @@ def test_edited_code_is_refused_by_name(tmp_path, monkeypatch):
     older.to_netcdf(tmp_path / "results.nc", engine="h5netcdf")
     with pytest.raises(InputError, match=r"or else it is unedited .* under jax 0\.0\.1"):
         run(tmp_path)
-
-
-def test_a_replay_reads_the_code_once_and_again_only_for_its_table(monkeypatch):
-    monkeypatch.setattr(single, "code_digest", digest := Mock(wraps=single.code_digest))
-    again = replay("random_walk", Scaled(), episodes=1)
-    assert digest.call_count == 1
-    monkeypatch.setattr(sys.modules[__name__], "K", 0.25)
-    with pytest.raises(InputError, match="has changed since"):
-        again.table()
 
 
 def test_a_study_written_in_python_is_replayed_from_its_folder(tmp_path):
