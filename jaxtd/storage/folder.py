@@ -1,7 +1,6 @@
 """A study's output folder: who may write to it, what it already holds, and its final files."""
 
 import errno
-import itertools
 import json
 import os
 import sys
@@ -30,8 +29,7 @@ from jaxtd.storage.tally import Tally
 RESULTS, SUMMARY, CHECKPOINTS = "results.nc", "summary.csv", "checkpoints"
 FINISHED_HOSTS = "finished-*.host"
 _OUT_OF_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-_FIGURES = "*_parameter_study", "*_learning_curves", "diverged_share"
-_OUTPUTS = SUMMARY, *(f"{figure}.{suffix}" for figure in _FIGURES for suffix in FORMATS)
+_FIGURES_OF_A_METRIC = "parameter_study", "learning_curves", "final"
 
 
 class Folder:
@@ -80,7 +78,8 @@ class Folder:
         from jaxtd.analysis import summary
 
         if not self._results_are_current:
-            self._remove_figures()  # They show the earlier results, and may not all be drawn again.
+            for path in self._figures():  # They show the earlier results, and may not all be drawn again.
+                path.unlink()
             write_dataset(dataset, self.path / RESULTS)
         write_atomically(self.path / SUMMARY, partial(write_csv, summary(dataset)))
         if figures:
@@ -95,9 +94,11 @@ class Folder:
         with suppress(OSError):  # It holds files that are not ours.
             self.checkpoint_folder.rmdir()
 
-    def _remove_figures(self) -> None:
-        for metric, figure, suffix in itertools.product(self.spec.metrics, _FIGURES, FORMATS):
-            (self.path / f"{figure.replace('*', metric)}.{suffix}").unlink(missing_ok=True)
+    def _figures(self) -> list[Path]:
+        """The files here that have the name of one of this study's figures."""
+        stems = [f"{metric}_{figure}" for metric in self.spec.metrics for figure in _FIGURES_OF_A_METRIC]
+        names = (f"{stem}.{suffix}" for stem in [*stems, "diverged_share"] for suffix in FORMATS)
+        return [path for name in names for path in self.path.glob(name)]
 
     @contextmanager
     def _refusing_unwritable(self) -> Iterator[None]:
@@ -140,5 +141,5 @@ class Folder:
             )
 
     def _check_no_foreign_files(self) -> None:
-        if paths := [path for pattern in _OUTPUTS for path in self.path.glob(pattern)]:
+        if paths := [*self.path.glob(SUMMARY), *self._figures()]:
             raise InputError(f"{paths[0]} is not from a study, and could be overwritten; use another folder")
