@@ -38,6 +38,7 @@ from jaxtd.analysis.statistics import Statistic, statistic_name
 
 MAX_ROWS = 40
 WIDTH = 110
+FLOAT32_DIGITS = 8
 ALL_ALIKE = "all score alike"
 EXPLANATION = (
     '"all seeds" picked the winner, so it is optimistic. "held out" chooses on half of the seeds and scores '
@@ -141,7 +142,11 @@ def _with_margin(interval: Interval | None) -> str:
     if interval is None:
         return "-"
     margin = interval.high - interval.mean
-    return f"{interval.mean:.4g}" + ("" if math.isnan(margin) else f" +/- {float(f'{margin:.2g}'):g}")
+    digits = 4
+    if margin > 0 and interval.mean:  # Rounding must not move the mean out of its own interval.
+        needed = math.floor(math.log10(abs(interval.mean))) - math.floor(math.log10(margin)) + 1
+        digits = min(max(digits, needed), FLOAT32_DIGITS)
+    return f"{interval.mean:.{digits}g}" + ("" if math.isnan(margin) else f" +/- {float(f'{margin:.2g}'):g}")
 
 
 def _notes(best: Best, tuned: pd.DataFrame, alike: bool) -> Iterator[str]:

@@ -134,7 +134,7 @@ def _is_note(entry: Entry) -> bool:
 def _beside_axes(ax: Axes, entries: list[Entry], points: float, place: str) -> None:
     figure: Any = ax.figure
     width, height = room(ax)
-    labelled = ax.get_tightbbox(bbox_extra_artists=ax.child_axes, for_layout_only=True)
+    labelled = ax.get_tightbbox(bbox_extra_artists=[*ax.child_axes, *ax.texts], for_layout_only=True)
     assert labelled is not None
     left, below, right, above = np.subtract(labelled.extents, ax.bbox.extents) / figure.dpi
 

@@ -121,15 +121,9 @@ def _drop_repeated_labels(axes: list[Axes]) -> None:
 
 
 def _mark_unfinished(ax: Axes, dataset: xr.Dataset) -> None:
-    """On the axes themselves, so that leaving out the legend cannot hide it."""
-    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-    look: dict[str, Any] = {
-        "color": "#B00020",
-        "size": type_size(ax),
-        "bbox": box,
-        "in_layout": False,
-        "zorder": 6,
-    }
+    """Say so above the title, where it covers no data and no choice of legend or title can remove it."""
     planned = json.loads(dataset.attrs["study"])["seeds"]
     text = f"Unfinished: {dataset.sizes['seed']:,} of {planned:,} seeds"
-    ax.text(0.5, 0.98, text, ha="center", va="top", transform=ax.transAxes, **look)
+    ax.annotate(
+        text, (0.5, 1), xycoords=ax.title, ha="center", va="bottom", color="#B00020", size=type_size(ax)
+    )

@@ -210,6 +210,10 @@ def test_the_closing_table_says_when_half_the_seeds_choose_another_setting():
     assert "the held-out score is for kind=b" in text
 
 
+def test_a_held_out_score_has_as_many_digits_as_its_interval_needs():
+    assert "-14.9765 +/- 0.0002" in analysis.closing_table(results([grid()], [[-14.9755, -14.9775] * 50]))
+
+
 @pytest.mark.parametrize("seeds", [1, 2, 3])
 def test_very_few_seeds_still_name_a_best_setting(seeds):
     assert "n=2" in analysis.closing_table(results([grid(n=[1, 2, 3])], exact(2, 1, 2, seeds=seeds)))

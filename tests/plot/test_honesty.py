@@ -108,7 +108,11 @@ def test_an_unfinished_study_is_marked_even_without_a_legend():
     dataset = dataset.assign(finished_runs=("setting", [7, 9])).assign_attrs(
         unfinished="true", study='{"seeds": 20}'
     )
-    assert "Unfinished: 7 of 20 seeds" in words(plot.sensitivity(dataset, legend=None))
+    ax = plot.sensitivity(dataset, legend=None)
+    ax.figure.draw_without_rendering()
+    (mark,) = ax.texts
+    assert mark.get_text() == "Unfinished: 7 of 20 seeds"
+    assert ax.bbox.y1 <= mark.get_window_extent().y0 < mark.get_window_extent().y1 <= ax.figure.bbox.y1
     assert "7 to 9 seeds" in words(plot.learning_curves(dataset))
 
 
