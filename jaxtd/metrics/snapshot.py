@@ -21,7 +21,9 @@ class Episode(NamedTuple):
 class Snapshot(NamedTuple):
     """A run at the moment of a record. Inside a run, the environment's tables are JAX arrays.
 
-    A run keeps count of only those rewards that one of its metrics reads.
+    `last_episode` is the latest to end and `episode` the one under way; each has a `total_reward`, `length`,
+    `first_action` and `discounted_return`. `recent_reward` and `recent_steps` count from the last record.
+    A run keeps only those counts that one of its metrics reads.
     """
 
     env: Any
@@ -29,10 +31,10 @@ class Snapshot(NamedTuple):
     state: Any  # the learner's
     env_state: Any
     clock: Clock
-    last_episode: Episode  # the latest that has ended
-    episode: Any = None  # the `Episode` under way, so far
+    last_episode: Episode
+    episode: Any = None
     total_reward: Any = None  # of the whole run so far
-    recent_reward: Any = None  # since the last record
+    recent_reward: Any = None
     recent_steps: Any = None
 
     def all_values(self) -> Array:
