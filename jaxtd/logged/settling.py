@@ -27,6 +27,8 @@ def backward_sums(decays: np.ndarray) -> Linear:
     return lambda terms: dtbtrs(bands, terms, diag="U")[0]
 
 
+# BLAS's threads wait for each other at every small product, for long if the cores are busy.
+@threadpool_limits.wrap(1, "blas")
 def solve(rewards: np.ndarray, discounted: np.ndarray | sparse.csr_array) -> np.ndarray:
     """The values v = rewards + discounted v."""
     if isinstance(discounted, np.ndarray):
@@ -39,7 +41,6 @@ def solve(rewards: np.ndarray, discounted: np.ndarray | sparse.csr_array) -> np.
         return solution(iter([_factorised(_matrix(discounted, 0), _FINE)]))
 
 
-# BLAS's threads wait for each other at every small product, for long if the cores are busy.
 @threadpool_limits.wrap(1, "blas")
 def settle(first: np.ndarray, response: Linear, preconditioners: Iterator[Linear]) -> np.ndarray:
     """The values v at which the increments `first` − `response`(v) vanish.

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from jaxtd.checks import InputError
 from jaxtd.logged import Transitions, batch_mc, batch_td, certainty_equivalence, lstd, lstd_weights, td_lambda
@@ -206,6 +207,21 @@ def test_without_discounting_the_future_a_target_needs_no_next_value():
 
 def test_features_give_a_value_to_a_state_that_is_never_left():
     assert_allclose(lstd(from_paths([[0, 1]], 1, [False]), 0.5, features=np.ones((2, 1))), [2, 2])
+
+
+@pytest.mark.parametrize(("states", "function"), [(150, "solve"), (300, "norm")])
+def test_blas_keeps_to_one_thread(monkeypatch, states, function):
+    threads, original = [], getattr(np.linalg, function)
+
+    def watched(*arguments, **keywords):
+        pools = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+        threads.append(max(pools, default=1))
+        return original(*arguments, **keywords)
+
+    monkeypatch.setattr(np.linalg, function, watched)
+    with threadpool_limits(2, "blas"):
+        batch_td(random_log(6, states), 0.9)
+    assert set(threads) == {1}
 
 
 def test_equations_without_a_solution_are_refused():
