@@ -87,27 +87,28 @@ def gridworld(
         map: Text with a line for each row, or a list of rows.
         moves: 4, 8 or 9, or names from `DIRECTIONS` such as "right down".
         step_reward: What a move pays.
-        goal_reward: What a move into a goal pays instead.
+        goal_reward: What a move into a goal pays instead of `step_reward`.
         cliff_reward: What a move into the cliff pays instead. It leads back to a start.
         blocked: Whether a move into a wall or off the map is allowed ("stay") or "illegal".
         wind: The cells by which each column blows upward, such as "0 1 2 0".
-        stochastic_wind: Whether a wind is as often one less or one more.
+        stochastic_wind: Whether a windy column's push is equally often one less, the same or one more.
         gamma: The discount of learners that name none.
         slip: The chance that a move goes at a right angle instead, half of it to each side.
-        hole_reward: What a move into a hole pays instead of `step_reward`. It ends the episode.
-        legend: For further symbols, a kind of cell such as "wall", or a number for an end that pays so much
-            on top of `step_reward`, or both, as in "open:-5".
+        hole_reward: What a move into a hole pays instead of `step_reward`. It is −100 if no other reward
+            tells the map's holes from its goals.
+        legend: For further symbols, a kind of cell such as "wall", or a number for a terminal cell that pays
+            that on top of `step_reward`, or both, as in "open:-5".
         file: A text file that holds the map.
     """
     if file is not None and map is not _DYNA_MAZE:
         raise InputError("give either a map or its file, not both")
     symbols, extras = maps.read_map(map if file is None else maps.read_file(file), legend)
-    instead = {"goal": goal_reward, "hole": hole_reward, "cliff": cliff_reward}
-    pay = _rewards(symbols, check_number("step_reward", step_reward), instead) + extras
     goals, holes = symbols == "G", symbols == "H"
-    is_told_apart = goal_reward is not None or hole_reward is not None or extras[goals | holes].any()
-    if goals.any() and holes.any() and not is_told_apart:
-        raise InputError("a hole would be as good as a goal; give `hole_reward` or `goal_reward`")
+    is_unpriced = goal_reward is None and hole_reward is None and np.isnan(extras[goals | holes]).all()
+    if is_unpriced and goals.any() and holes.any():
+        hole_reward = _CLIFF_REWARD  # Otherwise a hole would be as good as a goal.
+    instead = {"goal": goal_reward, "hole": hole_reward, "cliff": cliff_reward}
+    pay = _rewards(symbols, check_number("step_reward", step_reward), instead) + np.nan_to_num(extras)
     names, gamma = _move_names(moves), check_number("gamma", gamma, 0, 1)
     may_bump = check_choice("blocked", blocked, ["stay", "illegal"]) == "stay"
     headings, chances = _headings(names, check_number("slip", slip, 0, 1))

@@ -22,12 +22,12 @@ class Terrain(NamedTuple):
     """A map in standard symbols, and the legend's rewards for entering its cells."""
 
     symbols: np.ndarray  # [rows, columns]
-    extras: np.ndarray  # [rows, columns]
+    extras: np.ndarray  # [rows, columns], NaN where the legend gives none
 
 
 class _Cell(NamedTuple):
     kind: str
-    extra: float = 0.0
+    extra: float | None = None
 
 
 def read_file(file: Any) -> list[str]:
@@ -65,7 +65,7 @@ def read_map(given: Any, legend: Any) -> Terrain:
         raise InputError(f"the map has no start; mark at least one cell with 'S'{advice}")
     which = np.searchsorted(sorted(cells), as_grid(rows))
     symbols = np.array([KINDS[cell.kind][0] for cell in known])
-    return Terrain(symbols[which], np.array([cell.extra for cell in known])[which])
+    return Terrain(symbols[which], np.array([cell.extra for cell in known], float)[which])
 
 
 def as_grid(rows: Sequence[str]) -> np.ndarray:
@@ -195,7 +195,9 @@ def _cell(symbol: str, meaning: Any) -> _Cell:
     """A kind, a reward for an end, or both as "kind:reward"."""
     kind, reward = "", meaning
     if isinstance(meaning, str):
-        kind, _, text = f"{meaning}:0".partition(":") if meaning.isalpha() else meaning.rpartition(":")
+        if meaning.isalpha():
+            return _Cell(check_choice("kind of cell", meaning, KINDS))
+        kind, _, text = meaning.rpartition(":")
         try:
             reward = float(text)
         except ValueError:

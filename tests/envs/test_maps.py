@@ -70,6 +70,15 @@ def test_frozen_lakes_map_is_frozen_lake():
     )
 
 
+@pytest.mark.parametrize(
+    ("options", "into_the_hole"),
+    [({}, -100), ({"legend": {"~": "open:-5"}}, -100), ({"goal_reward": 9}, -1), ({"legend": {"H": 0}}, -1)],
+)
+def test_a_hole_is_worse_than_a_goal_unless_their_rewards_are_given(options, into_the_hole):
+    lake = envs.gridworld("SFH\nF~G" if "~" in options.get("legend", ()) else "SFH\nFFG", **options)
+    assert exact.optimal_action_values(lake)[lake.state_at(0, 1), 1] == into_the_hole
+
+
 def test_a_legend_names_cells_and_their_rewards():
     assert (
         best(
@@ -97,8 +106,6 @@ def test_only_cells_without_a_value_are_sealed_off():
     [
         ({"map": "S C G"}, "spaces could be open cells"),
         ({"map": "# # # # #\n# S   G #\n# # # # #"}, "spaces could be open cells"),
-        ({"map": "SFH\nFFG"}, "as good as a goal"),
-        ({"map": "S~H\n..G", "legend": {"~": "open:-5"}}, "as good as a goal"),
         ({"map": [["S", -1], [".", "G"]]}, "'-1' is not one character"),
         ({"map": "S. .\n. .G"}, "spaces could be open cells"),
         ({"map": "S . .\n. G  "}, "row 1 .* 2 cells"),
