@@ -46,7 +46,8 @@ def finite_mdp(
         probability: [S, A, S] over next states or, with `successor`, [S, A, K] over outcomes.
             A list of sparse matrices [S, S] has one for each action.
         reward: [S, A], or the shape of `probability`; −inf makes an action illegal. Rewards [S] are paid in
-            each state, terminal ones included.
+            each state, terminal ones included. In the other shapes no step would pay a terminal state's
+            rewards, so they must be 0 or repeat what the moves into it pay.
         successor: [S, A, K], the state that each outcome leads to.
         terminal: Flags in the shape of `probability` for the outcomes that end the episode.
         terminal_states: The states in which an episode ends, as numbers, a mask, or "absorbing" for those
@@ -57,7 +58,7 @@ def finite_mdp(
         time_limit: The steps after which an episode is cut.
         legal_actions: Flags [S, A]. The outcomes of illegal actions are ignored.
         policy: What prediction evaluates, as probabilities [S, A] or actions [S]. Uniform by default.
-        behaviour: What off-policy learners watch, in the same form. Uniform by default.
+        behaviour: What off-policy learners follow, in the same form. It must try every action of `policy`.
         reward_noise: The standard deviation of normal noise on the reward, shaped like `reward`.
         features: [S, F], which learners then use in place of a table.
         initial_weights: [F], for `features`.

@@ -65,7 +65,7 @@ class Env(Part):
 
     def policy(self, state: Any, behaviour: bool = False) -> Array:
         """Probabilities [A] under the policy that prediction evaluates, or the `behaviour` that off-policy
-        learners watch. Both are uniform over the legal actions unless this and `follow` are overridden."""
+        learners follow. Both are uniform over the legal actions unless this and `follow` are overridden."""
         allowed = self._allowed(state).astype(float)
         return allowed / allowed.sum()
 

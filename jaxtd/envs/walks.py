@@ -33,10 +33,10 @@ def thousand_state_walk() -> FiniteMDP:
 
 
 def two_action_walk(states: int = 5, features: str = "tabular", right: float = 0.6) -> FiniteMDP:
-    """A walk by actions left (0) and right (1) to exits that pay −1 and 1; the target goes `right` so often.
+    """A walk by actions left (0) and right (1) to exits that pay −1 and 1; the behaviour is uniform.
 
-    The behaviour is even. `features` is "tabular", "inverted" (all on but the state's own) or "dependent"
-    (a window that slides over half as many), the last two scaled to unit length.
+    The target policy goes right with probability `right`. `features` is "tabular", "inverted" (all on but the
+    state's own) or "dependent" (a sliding window over half as many), the last two scaled to unit length.
     """
     is_tabular = check_choice("features", features, ["tabular", "inverted", "dependent"]) == "tabular"
     states = check_integer("states", states, 2, MAX_STATES if is_tabular else MAX_STATES_WITH_FEATURES)
