@@ -1,7 +1,7 @@
 """A learner's update as an affine map for each possible step, read off the learner's own functions.
 
 The state is opaque. Its entries are moved one at a time, in double precision, to see what `learn` and
-`predict` make of each; the map is then held against what they do at random states and along whole runs.
+`predict` make of each; the map is then checked against what they do at random states and along whole runs.
 """
 
 from typing import Any
@@ -37,7 +37,7 @@ class AffineUpdate:
         if not all(jax.tree.all(jax.tree.map(np.array_equal, first, other)) for other in others):
             probe.refuse("starts each run from other weights or features")
         probe.check_size(sum(leaf.size for leaf in jax.tree.leaves(first)))
-        self._view, self._unit, self._rounding = self._moving_part(first)
+        self._view, self._unit, self._rounding = self._learned_part(first)
         size = len(self._view.origin)
         probe.check_size(size**2)
 
@@ -54,20 +54,17 @@ class AffineUpdate:
         """Refuse a learner that the map does not describe in every state, and throughout runs of `steps`."""
         probe, view, normal = self._probe, self._view, self._probe.generator.normal
         for scale in 1e-3, 1.0, 1e3:
-            shift, draws = (
-                scale * self._unit * normal(size=len(view.origin)),
-                scale * normal(size=probe.count),
-            )
-            if not self._reads_out(shift, view.shifted(shift)):
+            shift = scale * self._unit * normal(size=len(view.origin))
+            draws = scale * normal(size=probe.count)
+            if not self._readout_agrees(shift, view.shifted(shift)):
                 probe.refuse("has values that are not linear in its state")
-            if not self._moves(
-                np.tile(shift, (probe.count, 1)), self._learned(shift, draws), np.s_[:], draws
-            ):
+            before = np.tile(shift, (probe.count, 1))
+            if not self._update_agrees(before, self._learned(shift, draws), np.s_[:], draws):
                 probe.refuse("has an update that is random, or not affine in its state, as with traces")
         if not self._holds_along_runs(steps):
             probe.refuse("has an update that changes as a run goes on, as with a schedule")
 
-    def _moving_part(self, first: Any) -> tuple["_View", float, float]:
+    def _learned_part(self, first: Any) -> tuple["_View", float, float]:
         """The arrays of real numbers that learning changes, their rough size, and their relative rounding."""
         probe, view = self._probe, _View(first, [])
         while True:
@@ -89,23 +86,22 @@ class AffineUpdate:
         states, events, episode = probe.copies(view.first), None, np.zeros(probe.count, np.uint32)
         after = view.read(states)
         for step in range(length):
-            events, draws = (
-                probe.events.draw(events, probe.generator),
-                probe.generator.normal(size=probe.count),
-            )
+            events = probe.events.draw(events, probe.generator)
+            draws = probe.generator.normal(size=probe.count)
             t = jax.tree.map(lambda table, events=events: table[events], probe.transitions)
             clock = Clock(*np.stack([np.full_like(episode, step), episode]))
             t = t._replace(reward=t.reward + draws * probe.deviation[events], clock=clock)
             states = _in_double_precision(probe.step(self._learner, states, t))
             before, after, episode = after, view.read(states), episode + t.terminated
-            if not self._moves(before, after, events, draws):
+            if not self._update_agrees(before, after, events, draws):
                 return False
             if np.abs(after).max(initial=0) > 1e100:  # It diverges, and the rest would be overflow.
                 break
         ends = (jax.tree.map(lambda leaf, run=run: leaf[run], states) for run in range(probe.count))
-        return all(map(self._reads_out, after[:16], ends))
+        return all(map(self._readout_agrees, after[:16], ends))
 
     def _learned(self, shift: np.ndarray, draws: Any = 0.0) -> np.ndarray:
+        """The vectors [E, size] after each possible step from `shift`, with `draws` of the reward's noise."""
         probe = self._probe
         t = probe.transitions._replace(reward=probe.transitions.reward + draws * probe.deviation)
         return self._view.read(probe.step(self._learner, probe.copies(self._view.shifted(shift)), t))
@@ -113,14 +109,16 @@ class AffineUpdate:
     def _predicted(self, shift: np.ndarray) -> np.ndarray:
         return np.asarray(self._probe.predict(self._learner, self._view.shifted(shift)), float)
 
-    def _moves(self, before: np.ndarray, after: np.ndarray, events: Any, draws: np.ndarray) -> bool:
+    def _update_agrees(self, before: np.ndarray, after: np.ndarray, events: Any, draws: np.ndarray) -> bool:
+        """Whether the maps of `events` take the vectors `before` to those `after`."""
         y = np.column_stack([np.ones(len(before)), before[:, self._live]])
         expected = np.einsum("eij,ej->ei", self.maps[events], y) + draws[:, None] * self.noise[events]
         size = self._unit + np.abs(y).sum(axis=1, keepdims=True) + np.abs(draws[:, None]) * self._unit
         allowed = _AGREEMENT * np.abs(expected - y) + self._rounding * size
         return bool(np.all(np.abs(after[:, self._live] - expected[:, 1:]) <= allowed[:, 1:]))
 
-    def _reads_out(self, shift: np.ndarray, state: Any) -> bool:
+    def _readout_agrees(self, shift: np.ndarray, state: Any) -> bool:
+        """Whether `readout` gives the estimates of `state`, whose vector is `shift`."""
         y = np.append(1, shift[self._live])
         allowed = _AGREEMENT * (np.abs(self.readout) @ np.abs(y)) + self._rounding * self._unit
         return bool(np.all(np.abs(self._probe.predict(self._learner, state) - self.readout @ y) <= allowed))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtd.checks import InputError
+from jaxtd.checks import LARGEST_INT32, InputError
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.tables import uniform_over
 from jaxtd.exact.chains import Chain, expected_reward, legal_mask, policy_chain, resolve_policy
@@ -15,17 +15,21 @@ from jaxtd.exact.solvers import totals, visits
 _TIE = 1e-10  # a share of the largest reward or differential value
 
 
-class _Worth(NamedTuple):
-    """What a policy earns. The rate differs between states only if they lead to different traps."""
+class _Evaluation(NamedTuple):
+    """A policy's reward rates and differential values. Each trap can have a rate of its own."""
 
     rates: np.ndarray  # [S]
     values: np.ndarray  # [S]
 
 
-def reward_rate(mdp: FiniteMDP, policy: Any = None) -> float:
-    """The long-run mean reward of a step under `policy`, with a new start after each end."""
+def reward_rate(mdp: FiniteMDP, policy: Any = None, time_limit: int | None = None) -> float:
+    """The long-run mean reward of a step under `policy`, restarting after each end or `time_limit` steps.
+
+    Like the values, it ignores the task's own time limit.
+    """
     policy = resolve_policy(mdp, policy)
-    return float(state_distribution(mdp, policy) @ expected_reward(mdp, policy))
+    visited = state_distribution(mdp, policy, LARGEST_INT32 if time_limit is None else time_limit)
+    return float(visited @ expected_reward(mdp, policy))
 
 
 def differential_values(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
@@ -45,8 +49,7 @@ def optimal_reward_rate(mdp: FiniteMDP) -> float:
     >>> round(optimal_reward_rate(access_control()), 4)
     2.7476
     """
-    worth = _optimise(mdp)
-    return float(mdp.start @ worth.rates)
+    return float(mdp.start @ _optimise(mdp).rates)
 
 
 def optimal_differential_values(mdp: FiniteMDP) -> np.ndarray:
@@ -64,7 +67,7 @@ def optimal_differential_policy(mdp: FiniteMDP) -> np.ndarray:
     return uniform_over(_best_actions(mdp, _optimise(mdp))[1])
 
 
-def _evaluate(mdp: FiniteMDP, policy: np.ndarray) -> _Worth:
+def _evaluate(mdp: FiniteMDP, policy: np.ndarray) -> _Evaluation:
     if not mdp.continuing:
         raise InputError("differential values are for continuing tasks, and this one ends; use state_values")
     chain, reward = policy_chain(mdp, policy), expected_reward(mdp, policy)
@@ -72,6 +75,7 @@ def _evaluate(mdp: FiniteMDP, policy: np.ndarray) -> _Worth:
     until_hub = chain.ending_at(hubs)
 
     def long_run_mean(amount: np.ndarray) -> np.ndarray:
+        """The mean [S] of `amount` a step: its total between two visits to a hub, over the steps between."""
         total, steps = chain.expect(totals(until_hub, np.column_stack([amount, np.ones(chain.size)])))[hubs].T
         return totals(until_hub, np.bincount(hubs, total / steps, chain.size))
 
@@ -79,11 +83,11 @@ def _evaluate(mdp: FiniteMDP, policy: np.ndarray) -> _Worth:
     surplus = reward - rates
     surplus[hubs] = 0
     relative = totals(until_hub, surplus)
-    return _Worth(rates, relative - long_run_mean(relative))
+    return _Evaluation(rates, relative - long_run_mean(relative))
 
 
 def _hubs(chain: Chain) -> np.ndarray:
-    """The busiest state of each trap. On the way to a rare one, rounding would swamp the surplus."""
+    """The most visited state of each trap. Sums up to a rarely visited one would be lost to rounding."""
     traps = chain.traps()
     after = chain.reversed().expect(np.bincount(traps, minlength=chain.size))
     order = np.argsort(-visits(chain.ending_at(traps), after), kind="stable")
@@ -91,30 +95,32 @@ def _hubs(chain: Chain) -> np.ndarray:
     return order[first[trap >= 0]]
 
 
-def _action_values(mdp: FiniteMDP, worth: _Worth) -> np.ndarray:
-    return backup(mdp, worth.values, 1.0) - worth.rates[:, None]
+def _action_values(mdp: FiniteMDP, evaluation: _Evaluation) -> np.ndarray:
+    return backup(mdp, evaluation.values, 1.0) - evaluation.rates[:, None]
 
 
-def _optimise(mdp: FiniteMDP) -> _Worth:
+def _optimise(mdp: FiniteMDP) -> _Evaluation:
     """Howard's policy iteration, which improves the values only where it cannot improve the rates."""
     policy = uniform_over(shortest_ways(mdp)[0])
     while True:
-        worth = _evaluate(mdp, policy)
-        for best in _best_actions(mdp, worth):
+        evaluation = _evaluate(mdp, policy)
+        for best in _best_actions(mdp, evaluation):
             if (worse := np.any((policy > 0) & ~best, axis=1)).any():
                 kept = (policy > 0) & best
                 choices = np.where(kept.any(axis=1, keepdims=True), kept, best)
                 policy = np.where(worse[:, None], uniform_over(choices), policy)
                 break
         else:
-            return worth
+            return evaluation
 
 
-def _best_actions(mdp: FiniteMDP, worth: _Worth) -> tuple[np.ndarray, np.ndarray]:
+def _best_actions(mdp: FiniteMDP, evaluation: _Evaluation) -> tuple[np.ndarray, np.ndarray]:
     """Masks [S, A] of the actions that lead to the highest rate, and of those of highest value among them."""
     largest = np.abs(mdp.reward).max()
-    rates = np.average(worth.rates[mdp.successor], axis=-1, weights=mdp.probability)
+    rates = np.average(evaluation.rates[mdp.successor], axis=-1, weights=mdp.probability)
     rates = np.where(legal_mask(mdp), rates, -np.inf)
-    richest = rates >= rates.max(axis=1, keepdims=True) - _TIE * largest
-    q = np.where(richest, _action_values(mdp, worth), -np.inf)
-    return richest, q >= q.max(axis=1, keepdims=True) - _TIE * max(largest, np.abs(worth.values).max())
+    highest_rate = rates >= rates.max(axis=1, keepdims=True) - _TIE * largest
+    q = np.where(highest_rate, _action_values(mdp, evaluation), -np.inf)
+    return highest_rate, q >= q.max(axis=1, keepdims=True) - _TIE * max(
+        largest, np.abs(evaluation.values).max()
+    )

@@ -1,4 +1,7 @@
-"""The Markov chain that a policy makes of a finite MDP, and what can reach what in it."""
+"""The Markov chain that a policy makes of a finite MDP, and what can reach what in it.
+
+A trap is a recurrent class: a set of states that all lead to each other, is never left and never ends.
+"""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -86,7 +89,7 @@ class Chain(NamedTuple):
         return np.array(found)
 
     def traps(self) -> np.ndarray:
-        """One state from each set of states that is never left and never ends."""
+        """One state from each trap."""
         backward = self.reversed()
         stuck = np.flatnonzero(~backward.reached(self.ending > 0))
         if not stuck.size:
@@ -119,6 +122,8 @@ def check_finite(mdp: Any) -> FiniteMDP:
     """Return `mdp` if it has tables."""
     if isinstance(mdp, TaskFamily):
         refuse_family()
+    if isinstance(mdp, str):
+        raise InputError(f"pass the task itself, such as jaxtd.envs.random_walk(), and not the name {mdp!r}")
     if not isinstance(mdp, FiniteMDP):
         raise InputError(
             f"{type(mdp).__name__} has no tables to solve or to hold a policy; use a finite task"
@@ -142,4 +147,9 @@ def resolve_limit(time_limit: int | None) -> int | None:
 def resolve_policy(mdp: FiniteMDP, policy: Any) -> np.ndarray:
     """`policy` as checked probabilities [S, A], or the task's target policy for `None`."""
     legal = legal_mask(mdp)
+    if isinstance(policy, str):
+        raise InputError(
+            f"policy must be probabilities or actions, not {policy!r}; exact.with_policy takes a name, "
+            "and exact.optimal_policy gives the optimal probabilities"
+        )
     return mdp.target_policy if policy is None else policy_table("policy", policy, legal)

@@ -13,7 +13,7 @@ from jaxtd.exact.evaluation import backup
 from jaxtd.exact.iteration import Model, optimise, optimise_within, shortest_ways
 
 _TIE = 1e-9  # A smaller share of an action value's magnitude is taken for rounding.
-_FADED = 1e-5  # A value is this near to that of being paid the usual reward forever.
+_FADED = 1e-5  # A value this near to that of earning the median reward forever hides distant rewards.
 _UNDERFLOW = 1e-250
 
 
@@ -45,12 +45,12 @@ def optimal_policy(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 
     """The probabilities [S, A] that go with `optimal_values`. Equally good actions are equally likely."""
     gamma = resolve_gamma(mdp, gamma)
     values, best = _best_actions(mdp, gamma, epsilon)
-    usual = np.median(mdp.reward[(mdp.probability > 0) & legal_mask(mdp)[..., None]])
-    faded = np.abs((1 - gamma) * values - usual) < _FADED * abs(usual)
+    median = np.median(mdp.reward[(mdp.probability > 0) & legal_mask(mdp)[..., None]])
+    faded = np.abs((1 - gamma) * values - median) < _FADED * abs(median)
     if 0 < gamma < 1 and best[faded].sum() > faded.sum():
-        # Beside a reward on every step, a distant one is lost to rounding. Taking the usual reward off every
-        # step, and off those that an end forgoes, lowers all values alike and leaves only what differs.
-        rest = mdp.reward - usual - mdp.terminal * usual * gamma / (1 - gamma)
+        # When every step pays, a distant reward is lost to rounding. Subtracting the median from every step,
+        # those after the end included, shifts all values alike and so keeps the best actions.
+        rest = mdp.reward - median - mdp.terminal * median * gamma / (1 - gamma)
         best[faded] = _best_actions(mdp.replace(reward=rest), gamma, epsilon)[1][faded]
     return epsilon_greedy_policy(mdp, best, epsilon)
 
@@ -62,8 +62,8 @@ def _model(mdp: FiniteMDP, gamma: float | None, epsilon: float) -> Model:
 def _best_actions(mdp: FiniteMDP, gamma: float, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
     """The optimal values [S], and the mask [S, A] of the actions that attain them."""
     values, magnitudes = optimise(_model(mdp, gamma, epsilon))
-    q, doubt = backup(mdp, values, gamma), _TIE * magnitudes
-    best = q + doubt >= (q - doubt).max(axis=1, keepdims=True)
+    q, rounding = backup(mdp, values, gamma), _TIE * magnitudes
+    best = q + rounding >= (q - rounding).max(axis=1, keepdims=True)
     if gamma > 0 and (lost := np.abs(values) < _UNDERFLOW).any() and values.max() > 0:
         # Where a reward is too far for double precision to hold its discount, the way to it is still known.
         ways, steps = shortest_ways(mdp)
@@ -108,9 +108,9 @@ def with_policy(mdp: Any, policy: Any = None, behaviour: Any = None, policy_epsi
         return optimal_policy(mdp) if is_optimal else tables.uniform_over(legal)
 
     target = _explore(resolve("policy", policy, mdp.target_policy), legal, "policy_epsilon", policy_epsilon)
-    watched = resolve("behaviour", behaviour, mdp.behaviour_policy)
-    tables.check_coverage(target, watched)
-    return mdp.replace(target_policy=target, behaviour_policy=watched)
+    followed = resolve("behaviour", behaviour, mdp.behaviour_policy)
+    tables.check_coverage(target, followed)
+    return mdp.replace(target_policy=target, behaviour_policy=followed)
 
 
 class FamilyWithPolicy(TaskFamily):

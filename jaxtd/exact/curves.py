@@ -25,7 +25,7 @@ MAX_WORK = 1e12  # steps × possible steps × (learned numbers)³
 MAX_SEARCH_WORK = 1e7  # possible steps × (learned numbers)³, since a search takes many thousands of steps
 _GROWTH = 1e-10  # A smaller rate is rounding in a direction that neither grows nor shrinks.
 _OVERFLOW = 1e280
-_OCTAVES = 16
+_DOUBLINGS = 16  # how far the search for the critical step size goes, up or down
 _TRIAL_ALPHA, _TRIAL_STEPS = 0.125, 200
 
 
@@ -59,16 +59,16 @@ def learning_curve(env: FiniteMDP, learner: Any, steps: int) -> LearningCurve:
                 "possible steps is past the limit; use fewer steps, states or features"
             )
         update.verify(steps)
-    advance, kicks = _recursion(probe.events, maps), noise[:, :, None] * noise[:, None]
-    moments = np.zeros(
-        (len(probe.events.start), *maps.shape[1:])
-    )  # E[yyᵀ] in each situation, times its chance
+    advance = _recursion(probe.events, maps)
+    noise_moments = noise[:, :, None] * noise[:, None] if noise.any() else None
+    # E[yyᵀ] in each situation, times its chance.
+    moments = np.zeros((len(probe.events.start), *maps.shape[1:]))
     moments[:, 0, 0] = probe.events.start
     means, variances = np.zeros((2, steps, *readout.shape[:-1]))
     change, overflowed = readout * (np.arange(readout.shape[-1]) > 0), False
     with np.errstate(over="ignore", invalid="ignore"):
         for step in range(steps):
-            moments = advance(moments, kicks if noise.any() else None)
+            moments = advance(moments, noise_moments)
             if overflowed := overflowed or not np.abs(moments).max() < _OVERFLOW:
                 moments[:, 1:, 1:] = 0  # The means do not depend on these, and last twice as long.
             total = moments.sum(axis=0)
@@ -80,8 +80,9 @@ def learning_curve(env: FiniteMDP, learner: Any, steps: int) -> LearningCurve:
 
 
 def critical_step_size(env: FiniteMDP, learner: Any) -> float:
-    """The `alpha` past which the variance of the estimates grows without bound; 0 if it does for any.
+    """The `alpha` past which the variance of the estimates grows without bound.
 
+    That is 0 if the variance grows at every step size, and infinite if at none.
     It takes the same learners as `learning_curve`, and ignores their own `alpha`.
     """
     from scipy.optimize import brentq
@@ -107,11 +108,10 @@ def critical_step_size(env: FiniteMDP, learner: Any) -> float:
                 f"possible steps × (learned numbers)³ is over {MAX_SEARCH_WORK:,.0f}; use a smaller task"
             )
         # The search starts where the largest single update just corrects its whole error.
-        alpha = _TRIAL_ALPHA / np.linalg.norm(maps - np.eye(maps.shape[-1]), 2, axis=(1, 2)).max(
-            initial=2.0**-_OCTAVES
-        )
+        corrections = np.linalg.norm(maps - np.eye(maps.shape[-1]), 2, axis=(1, 2))
+        alpha = _TRIAL_ALPHA / corrections.max(initial=2.0**-_DOUBLINGS)
         factor = 0.5 if growth(alpha) > 0 else 2.0
-        for _ in range(_OCTAVES):
+        for _ in range(_DOUBLINGS):
             if growth(alpha) * growth(alpha * factor) <= 0:
                 return float(brentq(growth, *sorted([alpha, alpha * factor]), xtol=1e-8 * alpha))
             alpha *= factor
@@ -134,11 +134,11 @@ def _recursion(events: Events, maps: np.ndarray) -> Callable[..., np.ndarray]:
     arrivals = sparse.csr_array((events.chance, (events.target, np.arange(count))), (situations + 1, count))
     transposed = np.ascontiguousarray(maps.swapaxes(1, 2))
 
-    def advance(moments: np.ndarray, kicks: np.ndarray | None = None) -> np.ndarray:
+    def advance(moments: np.ndarray, noise_moments: np.ndarray | None = None) -> np.ndarray:
         before = moments[events.source]
         after = maps @ before @ transposed
-        if kicks is not None:
-            after += before[:, :1, :1] * kicks
+        if noise_moments is not None:
+            after += before[:, :1, :1] * noise_moments
         arrived = arrivals @ after.reshape(count, -1)
         return (arrived[:-1] + np.outer(events.start, arrived[-1])).reshape(moments.shape)
 
@@ -159,8 +159,5 @@ def _spectral_radius(events: Events, maps: np.ndarray) -> float:
     if start.size <= 200:
         return float(np.linalg.eigvals([apply(axis) for axis in np.eye(start.size)]).real.max())
     operator = linalg.LinearOperator((start.size, start.size), apply, dtype=float)
-    return float(
-        linalg.eigs(
-            operator, 1, which="LR", v0=start.ravel(), ncv=40, tol=1e-12, return_eigenvectors=False
-        ).real[0]
-    )
+    (rightmost,), _ = linalg.eigs(operator, 1, which="LR", v0=start.ravel(), ncv=40, tol=1e-12)
+    return float(rightmost.real)

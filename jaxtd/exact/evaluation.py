@@ -45,7 +45,7 @@ def action_values(
     mdp: FiniteMDP, gamma: float | None = None, policy: Any = None, time_limit: int | None = None
 ) -> np.ndarray:
     """The value [S, A] of each action when `policy` takes over afterwards; −inf for illegal actions."""
-    gamma, steps = resolve_gamma(mdp, gamma), resolve_limit(time_limit)
+    gamma, policy, steps = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy), resolve_limit(time_limit)
     later = 0 * mdp.start if steps == 1 else state_values(mdp, gamma, policy, steps and steps - 1)
     return backup(mdp, later, gamma)
 

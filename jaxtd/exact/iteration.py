@@ -36,14 +36,16 @@ class Model:
         self.uniform = uniform_over(self.legal)
         chance = mdp.probability / mdp.probability.sum(axis=-1, keepdims=True)
         self.reward = np.einsum("sak,sak->sa", chance, mdp.reward)
-        self.stake = np.einsum("sak,sak->sa", chance, np.abs(mdp.reward))
+        self.absolute_reward = np.einsum("sak,sak->sa", chance, np.abs(mdp.reward))
         self.onward = gamma * chance * ~mdp.terminal
 
     def later(self, values: np.ndarray, states: np.ndarray | slice = np.s_[:]) -> np.ndarray:
         """The discounted mean [states, A] of `values` after each action."""
         return np.einsum("sak,sak->sa", self.onward[states], values[self.mdp.successor[states]])
 
-    def worth(self, q: np.ndarray, chosen: np.ndarray, states: np.ndarray | slice = np.s_[:]) -> np.ndarray:
+    def state_values(
+        self, q: np.ndarray, chosen: np.ndarray, states: np.ndarray | slice = np.s_[:]
+    ) -> np.ndarray:
         """The values of `states` whose action values are `q`, and whose greedy action is worth `chosen`."""
         if not self.epsilon:
             return chosen
@@ -55,7 +57,7 @@ def optimise_within(model: Model, steps: int) -> np.ndarray:
     values = np.zeros(len(model.legal))
     for _ in range(steps):
         q = model.reward + model.later(values)
-        earlier, values = values, model.worth(q, np.where(model.legal, q, -np.inf).max(axis=1))
+        earlier, values = values, model.state_values(q, np.where(model.legal, q, -np.inf).max(axis=1))
         if np.array_equal(values, earlier):
             break
     return values
@@ -63,7 +65,7 @@ def optimise_within(model: Model, steps: int) -> np.ndarray:
 
 def optimise(model: Model) -> Optimum:
     """The values of the best policy; at γ = 1, of the best that ends."""
-    mdp, sources = model.mdp, _Sources(model)
+    mdp, predecessors = model.mdp, _Predecessors(model)
     # This policy ends if any does, and strict improvements keep that unless a loop pays forever.
     actions, problem = shortest_ways(mdp)[0].argmax(axis=1), "no policy ends an episode"
     while True:
@@ -75,10 +77,12 @@ def optimise(model: Model) -> Optimum:
                 f"{problem} from state {traps[0]}, so there are no optimal values at gamma = 1; "
                 "use a gamma below 1"
             )
-        paid = np.column_stack([np.sum(policy * table, axis=1) for table in (model.reward, model.stake)])
+        paid = np.column_stack(
+            [np.sum(policy * table, axis=1) for table in (model.reward, model.absolute_reward)]
+        )
         values, magnitudes = totals(chain.discounted(model.gamma), paid).T.copy()
-        optimum = Optimum(values, model.stake + model.later(magnitudes))
-        improved = _improve(model, sources, optimum, actions)
+        optimum = Optimum(values, model.absolute_reward + model.later(magnitudes))
+        improved = _improve(model, predecessors, optimum, actions)
         if np.array_equal(improved, actions):
             return optimum
         actions, problem = improved, "a policy can collect rewards forever"
@@ -96,17 +100,17 @@ def shortest_ways(mdp: FiniteMDP) -> tuple[np.ndarray, np.ndarray]:
     best = goals & (mdp.reward == mdp.reward[goals].max())
     edges = mdp.successor[moves], np.nonzero(moves)[0]
     to_best = steps = steps_from(best.any(axis=(1, 2)), *edges)
-    if (astray := np.isinf(to_best)).any():
-        steps = np.where(astray, size + np.minimum(steps_from(goals.any(axis=(1, 2)), *edges), size), steps)
+    if (cut_off := np.isinf(to_best)).any():
+        steps = np.where(cut_off, size + np.minimum(steps_from(goals.any(axis=(1, 2)), *edges), size), steps)
     change = np.where(mdp.terminal, 1, steps[mdp.successor] - steps[:, None, None])
-    change[best | ends & astray[:, None, None]] = -1
+    change[best | ends & cut_off[:, None, None]] = -1
     nearer = (possible & (change < 0)).any(axis=-1)
     allowed = np.where(nearer.any(axis=1, keepdims=True), nearer, legal)
     drift = np.where(allowed, np.einsum("sak,sak->sa", mdp.probability, change), np.inf)
     return drift == drift.min(axis=1, keepdims=True), to_best
 
 
-class _Sources:
+class _Predecessors:
     """The states from which some action leads to given ones."""
 
     def __init__(self, model: Model) -> None:
@@ -123,21 +127,21 @@ class _Sources:
         return np.flatnonzero(np.bincount(found)) if is_many else np.unique(found)
 
 
-def _improve(model: Model, sources: _Sources, start: Optimum, actions: np.ndarray) -> np.ndarray:
+def _improve(model: Model, predecessors: _Predecessors, start: Optimum, actions: np.ndarray) -> np.ndarray:
     """Better `actions` [S] than those that earn `start`, by value iteration where values have risen."""
     values, actions = start.values.copy(), actions.copy()
     states, budget = np.arange(len(values)), _SWEEPS_A_SOLVE * len(values)
     while states.size and budget > 0:
         rows, held = np.arange(len(states)), actions[states]
         q = model.reward[states] + model.later(values, states)
-        doubt = _IMPROVEMENT * (start.magnitudes[states] + np.abs(q)) + NEGLIGIBLE
-        assured = np.where(model.legal[states], q - doubt, -np.inf)
-        rival = assured.argmax(axis=1)
-        switches = assured[rows, rival] > q[rows, held] + doubt[rows, held]
+        rounding = _IMPROVEMENT * (start.magnitudes[states] + np.abs(q)) + NEGLIGIBLE
+        at_least = np.where(model.legal[states], q - rounding, -np.inf)
+        rival = at_least.argmax(axis=1)
+        switches = at_least[rows, rival] > q[rows, held] + rounding[rows, held]
         actions[states] = held = np.where(switches, rival, held)
-        worth = model.worth(q, q[rows, held], states)
-        rises = switches | (worth > values[states] + doubt[rows, held])
-        values[states[rises]] = worth[rises]
+        backed_up = model.state_values(q, q[rows, held], states)
+        rises = switches | (backed_up > values[states] + rounding[rows, held])
+        values[states[rises]] = backed_up[rises]
         budget -= len(states) * (1 if switches.any() else _IDLE_COST)
-        states = sources.of(states[rises])
+        states = predecessors.of(states[rises])
     return actions

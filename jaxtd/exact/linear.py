@@ -49,10 +49,8 @@ def linear_system(
     traces = weighted = features.T * _weighting(mdp, off_policy)
     if gamma * lam > 0 and (steps := resolve_limit(mdp.time_limit)):
         followed = policy_chain(mdp, mdp.behaviour_policy) if off_policy else chain
-        traces, ahead = (
-            _cut_traces(chain.discounted(gamma * lam), followed, mdp.start, features, steps).T,
-            step,
-        )
+        traces = _cut_traces(chain.discounted(gamma * lam), followed, mdp.start, features, steps).T
+        ahead = step
     elif gamma * lam == 1:
         ahead = np.column_stack([features, state_values(mdp, gamma)])
     else:

@@ -1,6 +1,6 @@
 """Solving (I − P)x = b for a chain that ends from every state. Only large chains load SciPy.
 
-Each entry of x is accurate beside its own terms, not just beside the largest entry: a distant discounted
+Each entry of x has a small relative error, however much larger the other entries are: a distant discounted
 reward is tiny, and still decides what is best.
 """
 
@@ -22,8 +22,8 @@ NEGLIGIBLE = 1e-290  # Near the end of double precision's range, relative errors
 # the second, that fails too.
 _LONG_EPISODE, _ENORMOUS_EPISODE = 1e5, 1e14
 _REFINEMENTS, _POLISHING_STEPS = 8, 500
-# A step along an edge costs this many of the S³ terms of all the matrix products that doubling takes.
-_DENSE_SPEED_UP = 2
+# Repeated squaring costs about S³, in units where one step along one edge costs this much.
+_EDGE_COST = 2
 _CROWDED = 0.03  # the share of entries past which dense elimination is the quicker
 _MANY_STEPS = 1000
 _TINY = np.finfo(float).tiny
@@ -43,14 +43,14 @@ def first_steps(chain: Chain, column: np.ndarray, steps: int, transposed: bool =
     """`totals`, or `visits` if `transposed`, of the first `steps` steps alone. The chain need not end."""
     moves = chain.reversed() if transposed else chain
     total = np.zeros(chain.size)
-    if chain.size <= DENSE_STATES and steps * _DENSE_SPEED_UP * (len(chain.source) + 1000) > chain.size**3:
+    if chain.size <= DENSE_STATES and steps * _EDGE_COST * (len(chain.source) + 1000) > chain.size**3:
         power = moves.dense()
         while steps:  # `column` sums as many steps as `power` takes, and both double.
             if steps % 2:
                 total = column + power @ total
             steps, column, power = steps // 2, column + power @ column, power @ power
         return total
-    # Each stretch of e mean lengths leaves at most 1/e of the episodes, so none lasts a hundred.
+    # By Markov's inequality, under 1e-15 of the episodes last 100 times the longest mean length.
     if (
         steps > _MANY_STEPS
         and not chain.traps().size

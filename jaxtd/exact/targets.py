@@ -42,18 +42,14 @@ def target_moments(
     >>> target_moments(random_walk(), [0.5] * 5).variance.round(4)
     array([0.1389, 0.2222, 0.25  , 0.2222, 0.1389])
     """
-    gamma, policy, lam = (
-        resolve_gamma(mdp, gamma),
-        resolve_policy(mdp, policy),
-        check_number("lam", lam, 0, 1),
-    )
+    gamma, policy = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
+    lam = check_number("lam", lam, 0, 1)
     legal, per_action = legal_mask(mdp), np.ndim(values) == 2
     if check_flag("expected", expected) and not per_action:
-        raise InputError("expected averages over the next action; give action values [S, A]")
+        raise InputError("expected=True averages over the next action, so give action values [S, A]")
     ignored = ~legal if np.shape(values) == legal.shape else None
-    estimates = tables.numbers("values", values, legal.shape[:1], legal.shape, ignored=ignored).reshape(
-        len(legal), -1
-    )
+    estimates = tables.numbers("values", values, legal.shape[:1], legal.shape, ignored=ignored)
+    estimates = estimates.reshape(len(legal), -1)
     bootstrap = np.sum(policy * estimates, axis=1, keepdims=True) if expected else estimates
     truth = np.where(legal, action_values(mdp, gamma, policy), 0.0)
 

@@ -19,6 +19,14 @@ def test_access_control():
     assert exact.reward_rate(task, policy) == pytest.approx(exact.optimal_reward_rate(task))
 
 
+def test_no_rate_exceeds_the_optimum_because_of_the_tasks_time_limit():
+    task = envs.access_control().replace(time_limit=20)
+    policy = exact.optimal_differential_policy(task)
+    assert exact.reward_rate(task, policy) == pytest.approx(exact.optimal_reward_rate(task))
+    within = task.start @ exact.state_values(task, 1, policy, time_limit=20)
+    assert exact.reward_rate(task, policy, time_limit=20) == pytest.approx(within / 20)
+
+
 @pytest.mark.parametrize("servers", [10, 60])  # With 60, all are free once in 10²⁰ steps.
 def test_optimal_values_solve_their_equation(servers):
     task = envs.access_control(servers, 0.6 / servers)

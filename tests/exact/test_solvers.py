@@ -168,6 +168,13 @@ def test_with_policy_refuses_what_cannot_be_sampled():
         exact.with_policy(envs.mountain_car(), "uniform")
 
 
+def test_names_are_refused_with_what_to_pass_instead():
+    with pytest.raises(InputError, match="pass the task itself"):
+        exact.state_values("random_walk")
+    with pytest.raises(InputError, match="with_policy takes a name"):
+        exact.action_values(envs.random_walk(), policy="optimal", time_limit=1)
+
+
 def test_small_tasks_do_not_load_scipy():
     script = (
         "import sys; from jaxtd import envs, exact; exact.optimal_values(envs.cliff_walking());"
