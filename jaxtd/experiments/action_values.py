@@ -69,7 +69,7 @@ def maximization_bias(report: Report) -> None:
         seeds=report.size(10_000, quick=2000),
         episodes=300,
         metrics=["first_action_0", LeftValue()],
-        # The double learners' coin is hidden, and the shares below tell them apart.
+        # A rule cannot know a double learner's coin flips, so only the shares below check those two.
         rules={"Q-learning": rules.q_learning, "Expected SARSA": rules.expected_sarsa},
     )
 

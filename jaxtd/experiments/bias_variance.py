@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from jaxtd import analysis, envs, exact, grid, learners
 from jaxtd.experiments import rules
+from jaxtd.experiments.marks import MC_COLOUR, TD_COLOUR
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.settings import scores
 from jaxtd.plot.axes import label_axes
@@ -58,11 +59,13 @@ def _targets(report: Report, by_n: Axes, by_lam: Axes) -> None:
         ax.set_ylim(1e-3, 1)
     by_n.legend(frameon=False, loc="upper left", fontsize="small")
     by_n.set(
-        title="n-step targets, from estimates half the truth",
+        title="n-step targets on the 19-state walk",
         xticks=[1, 4, 16, 64, 256],
         xticklabels=[1, 4, 16, 64, 256],
     )
-    by_lam.set(title="λ-returns, from the same", xticks=[1, 2, 10, 100], xticklabels=[0, 0.5, 0.9, 0.99])
+    by_lam.set(
+        title="λ-returns on the 19-state walk", xticks=[1, 2, 10, 100], xticklabels=[0, 0.5, 0.9, 0.99]
+    )
     label_axes(by_n, "n", "Error of the target")
     label_axes(by_lam, "λ", "Error of the target")
 
@@ -96,11 +99,11 @@ def _next_action(report: Report, ax: Axes) -> None:
 
 def _estimates(report: Report, exactly: Axes, split: Axes) -> None:
     walk, steps, alpha = envs.random_walk(), 600, 0.1
-    by_hand = exact.learning_curve(walk, learners.TD0(alpha=0.5, initial_value=0.5), steps=12)
+    twelve_steps = exact.learning_curve(walk, learners.TD0(alpha=0.5, initial_value=0.5), steps=12)
     report.exact(
-        "TD(0) after 12 steps: largest gap of the means", abs(by_hand.mean_values[-1] - MEANS).max(), 0
+        "TD(0) after 12 steps: largest gap of the means", abs(twelve_steps.mean_values[-1] - MEANS).max(), 0
     )
-    report.exact("the same of the variances", abs(by_hand.variances[-1] - VARIANCES).max(), 0)
+    report.exact("the same of the variances", abs(twelve_steps.variances[-1] - VARIANCES).max(), 0)
 
     methods = {"TD(0)": ("td0", rules.one_step), "MC": ("mc", rules.every_visit_mc)}
     result = report.sweep(
@@ -120,9 +123,9 @@ def _estimates(report: Report, exactly: Axes, split: Axes) -> None:
     errors = scores(result, "errors_final", learner="TD(0)").values
     for state, name in enumerate("ABCDE"):
         middle, spread = mean[:, state], np.sqrt(variance[:, state])
-        exactly.plot(times, middle, color=COLOURS[0], label="exact mean ± standard deviation")
+        exactly.plot(times, middle, color=TD_COLOUR, label="exact mean ± standard deviation")
         exactly.fill_between(
-            times, middle - spread, middle + spread, color=COLOURS[0], alpha=BAND_OPACITY, lw=0
+            times, middle - spread, middle + spread, color=TD_COLOUR, alpha=BAND_OPACITY, lw=0
         )
         exactly.plot(
             simulated["step"], simulated[:, state], ".", color="black", markersize=3, label="simulated"
@@ -136,11 +139,11 @@ def _estimates(report: Report, exactly: Axes, split: Axes) -> None:
     label_axes(exactly, "Step", "Estimated value")
 
     parts = analysis.bias_variance(result)
-    for setting, label in enumerate(methods):
+    for setting, (label, colour) in enumerate(zip(methods, (TD_COLOUR, MC_COLOUR), strict=True)):
         for part, dashes in ("variance", "-"), ("squared_bias", "--"):
             named = f"{label}, {part.replace('_', ' ')}"
-            split.plot(parts["step"], parts[part][setting], dashes, color=COLOURS[setting], label=named)
-    split.set(title=f"The same task and α, over {len(errors):,} runs", ylim=(0, 0.05))
+            split.plot(parts["step"], parts[part][setting], dashes, color=colour, label=named)
+    split.set(title=f"TD(0) and MC at α = {alpha}, {len(errors):,} runs", ylim=(0, 0.055))
     split.legend(frameon=False)
     label_axes(split, "Step", "Mean over the states")
     early = parts.sel(step=100)
@@ -164,4 +167,4 @@ def _step_sizes(report: Report, ax: Axes) -> None:
     report.below(
         "just under the critical α: the error's growth in 300 steps", growth[-2], 1.1, source="settled"
     )
-    report.above("just over it", growth[-1], 10, source="tenfold")
+    report.above("just over the critical α: the same", growth[-1], 10, source="tenfold")

@@ -66,7 +66,7 @@ def _step_sizes(report: Report, ax: Axes, method: Method, seeds: int) -> None:
         rules={title: rule},
     )
 
-    plot.sensitivity(result.dataset, "alpha", ax=ax)
+    plot.sensitivity(result, "alpha", ax=ax)
     bests, minima = np.transpose(list(book.values()))
     mark_book_minima(ax, bests / TILINGS, minima)
     ax.set(title=title, xscale="linear", xlim=(0, 1.8 / TILINGS), ylim=(165, 300))
@@ -76,6 +76,6 @@ def _step_sizes(report: Report, ax: Axes, method: Method, seeds: int) -> None:
 
     for level, (_, minimum) in book.items():
         runs = best_scores(result, "episode_length", **{parameter: level})
-        ours = report.size(runs.values.mean(), quick=runs)  # At full size, chance gets no allowance.
+        ours = report.size(runs.values.mean(), quick=runs)  # A mean alone gets no margin for chance.
         quantity = f"{caption({parameter: level})}: fewest steps, at 8α = {TILINGS * runs['alpha']:.2f}"
         report.published(quantity, ours, minimum, error=TOLERANCE * minimum)

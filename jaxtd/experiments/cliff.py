@@ -8,6 +8,7 @@ from jaxtd.experiments.marks import mark_levels, mark_points
 from jaxtd.experiments.policies import draw_policy, greedy_path, greedy_values
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.settings import labels_only
+from jaxtd.plot.legends import COLOURS
 from jaxtd.schedules import Polynomial
 
 METHODS = {"SARSA": "sarsa", "Q-learning": "q_learning", "Expected SARSA": "expected_sarsa"}
@@ -91,7 +92,9 @@ def _decaying_epsilon(report: Report, optimum: float, safest: float) -> None:
     ).dataset
 
     ax = report.figure("decaying_epsilon", "SARSA on the cliff as ε decays, α = 0.05").add_subplot()
-    plot.learning_curves(labels_only(dataset), band=None, max_points=100, ax=ax).set_ylim(-30, -12)
+    colours = dict(zip(epsilons, COLOURS, strict=False))
+    plot.learning_curves(labels_only(dataset), band=None, max_points=100, colours=colours, ax=ax)
+    ax.set_ylim(-30, -12)
     mark_levels(ax, [optimum], "the optimal policy")
     mark_levels(ax, [safest], "the best policy at ε = 0.1", "--")
 
@@ -123,7 +126,7 @@ def cliff_step_size(report: Report) -> None:
     for label in METHODS:
         for alpha, level in zip(READ_AT, INTERIM[label], strict=True):
             runs = interim.select(learner=label, alpha=alpha).dataset["episode_return_average"]
-            ours = report.size(runs.values.mean(), quick=runs)  # At full size, chance gets no allowance.
+            ours = report.size(runs.values.mean(), quick=runs)  # A mean alone gets no margin for chance.
             report.published(f"interim {label}, α = {alpha}", ours, level, error=READING_ERROR)
     for label in METHODS:
         for alpha, level in zip(READ_AT, ASYMPTOTIC[label], strict=True):

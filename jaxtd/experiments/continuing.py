@@ -15,7 +15,7 @@ from jaxtd.plot.legends import COLOURS
 from jaxtd.schedules import Polynomial
 
 PAYS = [1, 2, 4, 8]
-FEWEST_FREE = [11, 4, 1, 1]  # servers, for the optimal policy to accept each pay; there are only ten
+FEWEST_FREE = [11, 4, 1, 1]  # free servers at which the optimal policy accepts each pay; 11 means never
 
 
 def continuing(report: Report) -> None:
@@ -59,10 +59,8 @@ def continuing(report: Report) -> None:
 def access_control(report: Report) -> None:
     """Example 10.2 and Figure 10.5: which customers to accept, for the most reward a step."""
     task, epsilon, steps = envs.access_control(), 0.1, 2_000_000
-    optimum, accepted = (
-        exact.optimal_reward_rate(task),
-        _by_pay(exact.optimal_differential_policy(task)[:, 1]),
-    )
+    optimum = exact.optimal_reward_rate(task)
+    accepted = _by_pay(exact.optimal_differential_policy(task)[:, 1])
     report.exact("the optimal reward rate", optimum, 2.7476, error=5e-5)
     for pay, accepts, fewest in zip(PAYS, accepted, FEWEST_FREE, strict=True):
         wrong = (accepts[1:] > 0) != (np.arange(1, 11) >= fewest)  # With no server free, there is no choice.

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 
 from jaxtd import envs, exact, grid, plot
 from jaxtd.experiments import rules
+from jaxtd.experiments.marks import MC_COLOUR
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.settings import labels_only
 from jaxtd.plot.axes import label_axes
@@ -26,13 +28,13 @@ def decaying_step_size(report: Report) -> None:
     """A constant α leaves a floor of noise, which a decaying α removes."""
     walk, episodes = envs.random_walk(), 100_000
     truth = exact.state_values(walk)
-    # With each, the power of time at which α falls. Once the start is forgotten, the error follows √α.
+    # The last entry is p, where α falls as time⁻ᵖ. In the long run, the error follows √α.
     methods: dict[str, tuple[str, dict[str, Any], float | None]] = {
         "TD, α = 0.1": ("td0", {"alpha": 0.1}, 0.0),
         "TD, α = 0.01": ("td0", {"alpha": 0.01}, 0.0),
+        "TD, α = 1/n": ("td0", {"alpha": "1/n"}, None),  # Its bias fades more slowly than √α.
         "TD, α = 1/n^0.7": ("td0", {"alpha": DECAY}, DECAY.power),
         "first-visit MC, α = 1/n": ("mc", {"alpha": "1/n", "visit": "first"}, 1.0),
-        "TD, α = 1/n": ("td0", {"alpha": "1/n"}, None),  # It forgets its start too slowly for that.
     }
     result = report.sweep(
         "study",
@@ -49,7 +51,8 @@ def decaying_step_size(report: Report) -> None:
     )
 
     ax = report.figure("decaying_step_size", "Step sizes on the five-state random walk").add_subplot()
-    plot.learning_curves(labels_only(result.dataset), max_points=1000, ax=ax)
+    colours = dict(zip(methods, [*colormaps["Blues"]([0.35, 0.55, 0.75, 1.0]), MC_COLOUR], strict=True))
+    plot.learning_curves(labels_only(result.dataset), max_points=1000, colours=colours, ax=ax)
     ax.set(xlim=(100, episodes), ylim=(1e-3, 0.2))
     ax.loglog()
 
@@ -95,9 +98,10 @@ def off_policy_td(report: Report) -> None:
     left, right = figure.subplots(1, 2)
     plot.value_map(room.on_grid(learned.mean(axis=0)), label="Value learned with ratios", ax=left)
     plot.policy_arrows(room.on_grid(exact.optimal_policy(room)) > 0, room.arrows, ax=left)
-    left.text(3, 0, "+1", ha="center", va="center")
+    left.text(3, 0, "goal, +1", ha="center", va="center")
+    left.text(1, 1, "wall", ha="center", va="center")
     left.set_title("The target follows the arrows, with ε = 0.2")
-    right.axline((0, 0), slope=1, color="0.6", linewidth=1)
+    right.axline((0, 0), slope=1, color="0.6", linewidth=1, label="no error")
     right.plot(truth, learned.mean(axis=0), "o", color=COLOURS[0], label="with importance ratios")
     right.plot(truth, uncorrected.mean(axis=0), "s", color=COLOURS[1], label="without")
     right.set(xlim=(0.5, 1), ylim=(0, 1))

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxtd import grid, kernels
+from jaxtd.experiments.marks import MC_COLOUR, TD_COLOUR
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.settings import scores
 from jaxtd.experiments.worked_examples import MINUTES, TO_GO
 from jaxtd.plot.axes import label_axes
-from jaxtd.plot.legends import COLOURS
 
 
 def lambda_weights(report: Report) -> None:
@@ -24,8 +24,8 @@ def lambda_weights(report: Report) -> None:
     table = {"n": ns}
     for ax, lam in zip(figure.subplots(1, 3, sharey=True), (0.3, 0.7, 0.9), strict=True):
         weights = table[f"lam_{lam}"] = np.where(ns < ns[-1], 1 - lam, 1) * lam ** (ns - 1)
-        ax.bar(ns[:-1], weights[:-1], color=COLOURS[0], label="bootstraps: (1 − λ) λⁿ⁻¹")
-        ax.bar(ns[-1], weights[-1], color=COLOURS[1], label="the whole return: all that is left")
+        ax.bar(ns[:-1], weights[:-1], color=TD_COLOUR, label="bootstraps: (1 − λ) λⁿ⁻¹")
+        ax.bar(ns[-1], weights[-1], color=MC_COLOUR, label="the whole return: all that is left")
         ax.set(title=f"λ = {lam}", xticks=ns)
         label_axes(ax, "n, in an episode of 12 steps", "")
         mixed = kernels.lambda_returns(rewards, discounts, values, lam)[0]
@@ -47,10 +47,8 @@ def td_error_sum(report: Report) -> None:
     _waterfall(report, left, "State values: driving home", np.asarray(errors), float(whole))
 
     gamma, steps, generator = 0.9, 8, np.random.default_rng(1)
-    q, rewards = (
-        jnp.asarray(generator.normal(size=(steps + 1, 2))),
-        jnp.asarray(generator.normal(0.5, size=steps)),
-    )
+    q = jnp.asarray(generator.normal(size=(steps + 1, 2)))
+    rewards = jnp.asarray(generator.normal(0.5, size=steps))
     actions, discounts = generator.integers(2, size=steps + 1), np.r_[[gamma] * (steps - 1), 0.0]
     errors = jax.vmap(kernels.sarsa)(q[:-1], actions[:-1], rewards, discounts, q[1:], actions[1:])
     whole = kernels.discounted_returns(rewards, discounts, 0.0)[0] - q[0, actions[0]]
@@ -62,9 +60,7 @@ def _waterfall(report: Report, ax: Axes, title: str, terms: np.ndarray, whole: f
     """Stack the discounted TD errors beside the MC error."""
     steps = np.arange(len(terms))
     heights, bottoms = [*terms, whole], [*(np.cumsum(terms) - terms), 0]
-    bars = ax.bar(
-        range(len(heights)), heights, bottom=bottoms, color=[COLOURS[0]] * len(terms) + [COLOURS[1]]
-    )
+    bars = ax.bar(range(len(heights)), heights, bottom=bottoms, color=[TD_COLOUR] * len(terms) + [MC_COLOUR])
     ax.bar_label(bars, [f"{height:+.2g}" for height in heights], padding=2)
     ax.hlines(np.cumsum(terms), steps - 0.4, steps + 1.4, color="0.4", linewidth=0.8)
     ax.use_sticky_edges = False
@@ -90,19 +86,22 @@ def forward_backward(report: Report) -> None:
         keep="weights",
     )
 
-    figure = report.figure("forward_backward", "The five-state walk after ten episodes, α = 0.15", (11, 3.8))
-    for ax, name, lam in zip(figure.subplots(1, 2, sharey=True), ("λ-return", "MC"), (0.8, 1.0), strict=True):
+    figure = report.figure("forward_backward", "The five-state walk after ten episodes, α = 0.15", (11, 5))
+    columns = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=[3, 2]).T
+    for (above, below), name, lam in zip(columns, ("λ-return", "MC"), (0.8, 1.0), strict=True):
         forward = scores(result, "weights", learner=name).values
         backward, online = (
             scores(result, "weights", learner=how, lam=lam).values for how in ("summed", "online")
         )
         states, traced = list("ABCDE"), f"TD({lam:g})"
-        ax.plot(states, forward[0], color=COLOURS[1], label=f"forward: {name}, summed")
-        ax.plot(states, backward[0], "o", color=COLOURS[0], label=f"backward: {traced}, summed")
-        ax.plot(states, online[0], "x:", color="0.4", label=f"{traced}, online")
-        ax.set_title(f"λ = {lam:g}")
-        ax.legend(frameon=False)
-        label_axes(ax, "State", "Estimated value")
+        for ax, origin in (above, 0), (below, forward[0]):
+            ax.plot(states, forward[0] - origin, color=MC_COLOUR, label=f"forward: {name}, summed")
+            ax.plot(states, backward[0] - origin, "o", color=TD_COLOUR, label=f"backward: {traced}, summed")
+            ax.plot(states, online[0] - origin, "x:", color="0.4", label=f"{traced}, online")
+        above.set_title(f"λ = {lam:g}")
+        above.legend(frameon=False)
+        label_axes(above, "", "Estimated value")
+        label_axes(below, "State", "Minus the forward view")
         report.exact(f"summed {traced}: largest gap from {name}", abs(backward - forward).max(), 0)
         gaps = abs(online - forward).max(axis=1)
         report.above(f"online {traced}: gap from {name}", gaps, 1e-3, source="rounding")

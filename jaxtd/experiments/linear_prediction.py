@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from jaxtd import envs, exact, grid, plot, values
 from jaxtd.experiments import rules
-from jaxtd.experiments.marks import mark_book_minima, mark_levels, mark_points
+from jaxtd.experiments.marks import MC_COLOUR, TD_COLOUR, mark_book_minima, mark_levels, mark_points
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.settings import best_scores, labels_only, scores
 from jaxtd.plot.axes import label_axes
@@ -22,6 +22,7 @@ class Curve(NamedTuple):
     representation: values.Representation
     alpha: float
     last_error: float
+    colour: str
 
 
 def aliasing(report: Report) -> None:
@@ -48,15 +49,17 @@ def aliasing(report: Report) -> None:
 
     figure = report.figure("aliasing", "Two paths whose second states look alike", (12, 4.2))
     left, right = figure.subplots(1, 2)
-    plot.learning_curves(labels_only(dataset), max_points=2000, ax=left)
+    colours = {"MC": MC_COLOUR, "TD(0.5)": COLOURS[3], "TD(0)": TD_COLOUR}
+    plot.learning_curves(labels_only(dataset), max_points=2000, colours=colours, ax=left)
     left.set(xlim=(5, 10_000), xscale="log", ylim=(0.33, 0.6))
-    mark_levels(left, list(exact.value_error(task, features, limits)), "exact limits")
+    mark_levels(left, list(exact.value_error(task, features, limits)), "exact limits of √VE")
     places = np.arange(4) + np.linspace(-0.25, 0.25, 3)[:, None]
-    for x, runs, line in zip(places, learned, left.get_lines(), strict=False):
-        right.bar(x, features @ runs.mean(axis=0), 0.25, color=line.get_color())
+    for x, runs, colour in zip(places, learned, colours.values(), strict=True):
+        right.bar(x, features @ runs.mean(axis=0), 0.25, color=colour)
     right.set_xticks(range(4), ["first,\nto 1", "first,\nto 0", "second,\nto 1", "second,\nto 0"])
     label_axes(right, "State, and the reward that it leads to", "Learned value")
-    mark_points(right, places.ravel(), (limits @ features.T).ravel(), "exact limits")
+    mark_points(right, places.ravel(), (limits @ features.T).ravel(), "exact limits of the values")
+    plot.share_legend(figure)
 
     for label, runs, limit in zip(methods, learned, limits, strict=True):
         for weight, name in enumerate(["the start that wins", "the start that loses", "the shared state"]):
@@ -99,7 +102,7 @@ def _limits(report: Report, ax: Axes) -> None:
     for index, (label, (_, _, limit, error)) in enumerate(methods.items()):
         runs = dataset["weights"].values[index]
         table |= {label: features @ runs.mean(axis=0), f"limit of {label}": features @ limit}
-        ax.plot(table["state"], table[label], color=COLOURS[index], label=label)
+        ax.plot(table["state"], table[label], color=(MC_COLOUR, TD_COLOUR)[index], label=label)
         report.exact(
             f"{label}: √VE at its limit", exact.value_error(walk, features, limit), error, error=5e-5
         )
@@ -129,7 +132,7 @@ def _n_step(report: Report, ax: Axes) -> None:
         rules={"n-step TD": rules.n_step},
     )
 
-    plot.sensitivity(result.dataset, "alpha", ax=ax)
+    plot.sensitivity(result, "alpha", colours=plot.horizon_colour, legend="right", ax=ax)
     ax.set(title="n-step TD on 20 groups", ylabel="RMS error over the first 10 episodes", ylim=(0.25, 0.55))
     mark_book_minima(ax, [alpha], [error])
 
@@ -148,15 +151,18 @@ def bases(report: Report) -> None:
     left, right = figure.subplots(1, 2)
 
     orders = report.size([5, 10, 20], quick=[5])
-    fourier = [Curve(f"Fourier, order {n}", values.Fourier(order=n), 5e-5, 0.06) for n in orders]
-    polynomials = [Curve(f"polynomial, order {n}", values.Polynomials(order=n), 1e-4, 0.125) for n in orders]
+    green, pink = COLOURS[2:4]
+    fourier = [Curve(f"Fourier, order {n}", values.Fourier(order=n), 5e-5, 0.06, green) for n in orders]
+    polynomials = [
+        Curve(f"polynomial, order {n}", values.Polynomials(order=n), 1e-4, 0.125, pink) for n in orders
+    ]
     errors = _gradient_mc(report, left, "bases", fourier + polynomials, reading_error=0.01)
     by_basis = errors.reshape(2, len(orders), -1).mean(axis=1)
     report.below("mean √VE of Fourier, against polynomials", by_basis[0], by_basis[1])
 
     tilings = [
-        Curve("one tiling", values.Tiles(tilings=1, tiles=5), 1e-4, 0.117),
-        Curve("50 tilings", values.Tiles(tilings=50, tiles=5), 1e-4 / 50, 0.075),
+        Curve("one tiling", values.Tiles(tilings=1, tiles=5), 1e-4, 0.117, pink),
+        Curve("50 tilings", values.Tiles(tilings=50, tiles=5), 1e-4 / 50, 0.075, green),
     ]
     one, fifty = _gradient_mc(report, right, "tilings", tilings, reading_error=0.002)
     report.below("mean √VE of 50 tilings, against one", fifty, one)
@@ -177,7 +183,8 @@ def _gradient_mc(
         metrics="value_error",
     ).dataset
 
-    plot.learning_curves(labels_only(dataset), ax=ax).set_ylim(0, 0.42)
+    colours = {curve.label: curve.colour for curve in curves}
+    plot.learning_curves(labels_only(dataset), colours=colours, legend="upper right", ax=ax).set_ylim(0, 0.42)
     mark_points(ax, [5000] * len(curves), [curve.last_error for curve in curves], "read from the book")
 
     for runs, curve in zip(dataset["value_error_final"], curves, strict=True):

@@ -1,6 +1,6 @@
 """Multi-step methods on the 19-state random walk: Figures 7.2, 12.3, 12.6 and 12.8."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -157,8 +157,7 @@ def _step_sizes(best: float, reach: float) -> np.ndarray:
 
 def _draw(ax: Axes, result: Result, curves: Curves) -> Axes:
     plot.sensitivity(result, "alpha", colours=plot.horizon_colour, legend="right", ax=ax)
-    legend: Any = ax.get_legend()
-    for line in [*ax.lines, *legend.get_lines()]:
+    for line in ax.lines:
         if line.get_linestyle() != "None":
             line.set(marker="none", linewidth=1.8)
     mark_book_minima(ax, curves.alphas, curves.errors)

@@ -1,12 +1,14 @@
-"""References drawn over a figure from `jaxtd.plot`, each with its line in the legend."""
+"""The gallery's colours, and references drawn over a figure with their lines in the legend."""
 
 from typing import Any
 
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from jaxtd.plot import learner_colour
 from jaxtd.plot.legends import add_legend, key_entry
 
+TD_COLOUR, MC_COLOUR = learner_colour("td0"), learner_colour("mc")
 _RING: dict[str, Any] = {
     "marker": "o",
     "markersize": 7,

@@ -58,11 +58,13 @@ def baird(report: Report) -> None:
         label_axes(axes[title], "Step" if "run" in title else "Sweep", "Weight")
         report.table(title.lower().replace(",", "").replace(" ", "_"), _by_weight(weights))
     axes[names[0]].legend([upper[0], seventh, eighth], ["w₁ to w₆", "w₇", "w₈"], frameon=False)
-    for curve, colour in zip(dataset["projected_bellman_error_curve_mean"], COLOURS[3:], strict=False):
-        axes["error"].semilogy(curve["step"], curve, color=colour, label=curve["learner"].item())
+    for metric, symbol, dashes in ("value_error", "√VE", "--"), ("projected_bellman_error", "√PBE", "-"):
+        for curve, colour in zip(dataset[f"{metric}_curve_mean"], COLOURS[3:], strict=False):
+            label = f"{curve['learner'].item()}, {symbol}"
+            axes["error"].semilogy(curve["step"], curve, dashes, color=colour, label=label)
     axes["error"].set(title=f"Mean of {dataset.sizes['seed']:,} runs", ylim=(1e-3, 1e4))
-    axes["error"].legend(frameon=False)
-    label_axes(axes["error"], "Step", "Projected Bellman error, √PBE")
+    axes["error"].legend(frameon=False, loc="upper right")
+    label_axes(axes["error"], "Step", "Error")
 
     report.exact("semi-gradient DP: w₈ after 1,000 sweeps", histories[names[1]][-1, 7], 335.001, error=5e-4)
     report.exact("expected TDC: w₈ after 1,000 sweeps", histories[names[3]][-1, 7], -2.338, error=5e-4)
@@ -70,6 +72,8 @@ def baird(report: Report) -> None:
     report.exact("off-policy TD: share of runs that diverged", dataset["diverged"][0].mean(), 1, error=0)
     settling = scores(result, "projected_bellman_error_final", learner="TDC").values
     report.below("TDC: greatest last √PBE", settling.max(), first / 100, source="start / 100")
+    remaining = scores(result, "value_error_final", learner="TDC")
+    report.above("TDC: last √VE, against 100 times its √PBE", remaining, 100 * settling)
 
 
 def _by_weight(history: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Greedy policies on a grid: their exact worth, their paths and their pictures."""
+"""Greedy policies on a grid: their exact values, their paths and their pictures."""
 
 import numpy as np
 from matplotlib.axes import Axes

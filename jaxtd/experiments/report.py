@@ -29,8 +29,8 @@ class Report:
     """One experiment's results, kept in `folder`, or only in memory.
 
     A check takes our value as a number, as an array with a value for each run, or as a `Mean`. Its tolerance
-    is the reference's own `error`, from rounding or from reading a figure, plus the `Mean.margin` of chance,
-    but at most a tenth of the `scale`: by default the reference's size, or 1 if that is 0.
+    is the reference's own `error`, from rounding or from reading a figure, plus our sampling `Mean.margin`.
+    The margin is capped at a tenth of `scale`, which by default is the reference's size, or 1 if that is 0.
     """
 
     def __init__(self, folder: Path | None = None, *, quick: bool = False, progress: bool = False) -> None:
@@ -58,7 +58,7 @@ class Report:
         return all(check.holds for check in self.checks)
 
     def size(self, full: Size, *, quick: Size) -> Size:
-        """`full`, or `quick` if the report is to be."""
+        """`quick` under `--quick`, and otherwise `full`."""
         return quick if self.quick else full
 
     def sweep(
@@ -86,7 +86,7 @@ class Report:
         return result
 
     def follows(self, label: str, learners: Iterable[Learner], rule: Rule) -> None:
-        """Check that `learners` make the updates of `rule`, and so are no neighbouring algorithm."""
+        """Check that `learners` make the updates of `rule`, and not those of a similar algorithm."""
         self.exact(
             f"{label}: gap from its update rule", gap_from_rule(learners, rule), 0, error=10 * ROUNDING
         )

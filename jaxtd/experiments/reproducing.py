@@ -21,7 +21,7 @@ def reproduce(
 ) -> Report:
     """Run a gallery experiment, as `jaxtd reproduce` does: in memory, or saved in the folder `out`.
 
-    The report has its `figures`, `tables`, `results` and `checks`, and whether all of those `holds`.
+    The report has its `figures`, `tables`, `results` and `checks`; `holds` says whether every check passed.
     """
     experiment, formats = EXPERIMENTS[check_choice("experiment", name, EXPERIMENTS)], check_formats(formats)
     report = Report(None if out is None else Path(out), quick=check_flag("quick", quick), progress=progress)

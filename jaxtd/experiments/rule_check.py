@@ -10,7 +10,7 @@ import numpy as np
 from jaxtd import Agent, Learner, envs
 from jaxtd.experiments.rules import Episode, Rule, Step
 
-# At none of these do two algorithms coincide.
+# No two algorithms coincide at these values, as they would at λ = 0 or n = 1.
 NUMBERS = {"alpha": 0.2, "gamma": 0.9, "lam": 0.7, "n": 3, "eta": 0.5, "epsilon": 0.3}
 STATES = 4  # few enough to be revisited in an episode
 LENGTHS = [9, 2, 12, 1, 8]

@@ -5,10 +5,11 @@ from matplotlib import colormaps
 
 from jaxtd import Result, envs, exact, grid, learners, logged, plot, replay
 from jaxtd.experiments import rules
+from jaxtd.experiments.marks import MC_COLOUR, TD_COLOUR
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.verdicts import Mean
 from jaxtd.plot.axes import label_axes
-from jaxtd.plot.legends import BAND_OPACITY, COLOURS
+from jaxtd.plot.legends import BAND_OPACITY
 
 STATES = list("ABCDE")
 EPISODES = [10, 25, 50, 100]
@@ -117,7 +118,7 @@ def batch(report: Report) -> None:
 
     ax = report.figure("batch", "Batch training on the five-state random walk").add_subplot()
     errors, columns = {}, {"episode": episodes}
-    for name, method, colour in ("TD", logged.batch_td, COLOURS[0]), ("MC", logged.batch_mc, COLOURS[1]):
+    for name, method, colour in ("TD", logged.batch_td, TD_COLOUR), ("MC", logged.batch_mc, MC_COLOUR):
         values = np.array([[method(log[rows], 1.0) for rows in run] for run in so_far])
         errors[name] = np.sqrt(np.nanmean((values - truth) ** 2, axis=-1))  # Unvisited states are NaN.
         mean, sem = errors[name].mean(axis=0), errors[name].std(axis=0, ddof=1) / np.sqrt(runs)

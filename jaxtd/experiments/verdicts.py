@@ -11,8 +11,8 @@ from scipy.special import ndtr, stdtrit
 
 # A right value misses by chance once in 16,000 checks, so a few hundred can be made together.
 STANDARD_ERRORS = 4
-# Chance excuses no more than this share of a reference, or runs that explode would excuse themselves.
-MOST_CHANCE = 0.1
+# The largest sampling margin, as a share of the reference. Runs that explode have a huge standard error.
+MAX_MARGIN = 0.1
 # One method beats another only by more than this many standard errors of their paired difference.
 CLEAR_LEAD = 2
 ROUNDING = 1e-5  # of a few float32 operations on numbers near 1
@@ -86,7 +86,7 @@ def near(
     scale: float | None,
 ) -> Check:
     """That our mean is within `error`, plus a bounded margin of chance, of a `reference` from `runs` runs."""
-    mean, most = Mean.of(ours), MOST_CHANCE * (scale or abs(reference) or 1.0)
+    mean, most = Mean.of(ours), MAX_MARGIN * (scale or abs(reference) or 1.0)
     return Check(quantity, mean.value, "=", float(reference), source, error + min(most, mean.margin(runs)))
 
 
