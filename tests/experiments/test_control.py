@@ -1,13 +1,11 @@
-"""The helpers of the control experiments, and the recipes that are cheap enough to run here."""
+"""The greedy paths and values that the control experiments rely on."""
 
 import numpy as np
 import pytest
 
 from jaxtd import envs, exact, learners, run
-from jaxtd.experiments import EXPERIMENTS
 from jaxtd.experiments.action_values import GameValue
 from jaxtd.experiments.policies import greedy_path, greedy_values
-from jaxtd.experiments.report import Report
 
 
 def test_the_optimal_path_hugs_the_cliff():
@@ -28,10 +26,3 @@ def test_backward_induction_gives_the_exact_value_of_the_greedy_policy():
     outcome = run(game, learners.QLearning(), episodes=300, record_every=300, metrics=[GameValue()])
     value, _ = exact.policy_outcome(game, exact.epsilon_greedy_policy(game, np.asarray(outcome.weights)))
     assert outcome.records["greedy_value"][-1] == pytest.approx(value, abs=1e-5)
-
-
-def test_aliasing_agrees():
-    report = Report(quick=True)
-    EXPERIMENTS["aliasing"](report)
-    assert report.checks
-    assert [check for check in report.checks if not check.holds] == []

@@ -206,10 +206,9 @@ def test_a_study_is_saved_and_not_run_twice(tmp_path):
     assert load_result(tmp_path / "study").summary().equals(first.summary())
 
 
-@pytest.mark.parametrize(
-    "name", ["driving-home", "you-are-the-predictor", "trace-credit", "lambda-weights", "td-lambda"]
-)
+@pytest.mark.parametrize("name", ["driving-home", "you-are-the-predictor", "trace-credit", "td-lambda"])
 def test_cheap_experiments_agree(name):
+    """CI runs all of them, with `jaxtd reproduce all --quick`."""
     report = reproduce(name, quick=True)
     assert report.figures
     assert report.tables
