@@ -18,7 +18,8 @@ def td_target(r_t: ArrayLike, discount_t: ArrayLike, v_t: ArrayLike) -> Array:
 def weighted(weight: ArrayLike, value: ArrayLike) -> Array:
     """`weight * value`, which is zero wherever `weight` is."""
     dtype = jnp.result_type(weight, value, float)
-    return _weighted(jnp.asarray(weight, dtype), jnp.asarray(value, dtype))
+    # The copies compile to nothing. Without them, `custom_jvp` fails on NumPy arrays under `vmap` in `jit`.
+    return _weighted(jnp.array(weight, dtype), jnp.array(value, dtype))
 
 
 @jax.custom_jvp

@@ -20,7 +20,7 @@ from jaxtd.kernels.rows import FEW_ACTIONS, as_array, by_rows, reduce_actions
 @by_rows("q", "legal")
 def max_value(q: ArrayLike, legal: ArrayLike | None = None) -> Array:
     """The largest of the action values `q` [A] where `legal` [A] is true. Ties share its gradient."""
-    return _maximum(_masked(q, legal))
+    return _maximum(jnp.array(_masked(q, legal)))  # `weighted` says why this is a copy.
 
 
 @by_rows("q", "probabilities")

@@ -141,6 +141,13 @@ def test_vmap_may_not_take_time_limits_along_another_axis_than_rewards(wrap):
     assert_same(jit(function)(**streams[1] | {"lambda_": 1.0}), batch_major[1])
 
 
+def test_vmap_over_numpy_arrays_inside_jit():
+    q, r = np.float32([[1, 2], [4, 3]]), np.ones(2)
+    assert jit(lambda: jax.vmap(kernels.max_value)(q))().tolist() == [2, 4]
+    assert jit(lambda: jax.vmap(kernels.td_target)(r, r, r))().tolist() == [2, 2]
+    assert jit(lambda: jax.vmap(kernels.q_learning)(q, np.arange(2), r, r, q))().tolist() == [2, 2]
+
+
 def test_gradients_pass_the_check_on_time_limits():
     def total(r_t):
         return kernels.discounted_returns(r_t, jnp.ones(3), 0.0, truncated_t=[True, False, False]).sum()
