@@ -17,7 +17,7 @@ from jaxtd.learners import Learner, Transition
 from jaxtd.learners.agent import absorb
 
 _STEPS = 512
-LONGEST_EPISODE = 16
+_LONGEST_EPISODE = 16
 
 
 def check_learner(learner: Learner, env: Env | None = None) -> None:
@@ -44,7 +44,7 @@ def check_learner(learner: Learner, env: Env | None = None) -> None:
 
 
 def _start(learner: Learner, space: Space, rng: Rng) -> Any:
-    return learner.init_with_room(space, rng, space.blank_observation(), LONGEST_EPISODE)
+    return learner.init_with_room(space, rng, space.blank_observation(), _LONGEST_EPISODE)
 
 
 class _Watcher(Learner):
@@ -77,7 +77,7 @@ def _small_task() -> Env:
 
 def _experience(env: Env, learner: Any) -> Transition:
     """Transitions with just the fields that a run gives `learner`. Every other episode terminates."""
-    budget: dict[str, Any] = {"steps": _STEPS, "max_episode_steps": LONGEST_EPISODE}
+    budget: dict[str, Any] = {"steps": _STEPS, "max_episode_steps": _LONGEST_EPISODE}
     t = replay(env, _Watcher(), metrics=["episodes_completed"], **budget).transitions
     terminated = t.terminated | t.truncated & (t.clock.episode % 2 == 0)
     t = t._replace(terminated=terminated, truncated=t.truncated & ~terminated)

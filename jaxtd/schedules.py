@@ -9,10 +9,21 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.checks import check_number
+from jaxtd.checks import InputError, check_number
 from jaxtd.parts import Part, choice, nested, number
 
-__all__ = ["SCHEDULES", "Clock", "Linear", "Polynomial", "Schedule", "per_episode", "per_step", "per_visit"]
+__all__ = [
+    "SCHEDULES",
+    "Clock",
+    "Linear",
+    "Polynomial",
+    "Schedule",
+    "current",
+    "per_episode",
+    "per_step",
+    "per_visit",
+    "scheduled",
+]
 
 
 class Clock(NamedTuple):
@@ -79,7 +90,7 @@ SCHEDULES: dict[str, Callable[..., Schedule]] = {
 
 
 def scheduled(default: float, high: float = float("inf")) -> Any:
-    """A field that holds a number from 0 to `high`, a `Schedule`, or a schedule's name."""
+    """A field that holds a number from 0 to `high`, a `Schedule` or its name. Read it with `current`."""
     return nested(default, Schedule, SCHEDULES, or_else=partial(check_number, low=0, high=high))
 
 
@@ -90,9 +101,13 @@ def counts_visits(rates: Any) -> bool:
 
 
 def current(rate: Any, clock: Clock, visits: ArrayLike | None = None) -> Array:
-    """The present value of a number or a schedule."""
+    """The current value of a number or a schedule. A schedule by visits also needs their count."""
     if not isinstance(rate, Schedule):
         return rate
+    if rate.per == "visit" and visits is None:
+        raise InputError(
+            "a schedule by visits needs their count; pass visits=estimate.visits_to(observation)"
+        )
     count = jnp.asarray(visits if rate.per == "visit" else getattr(clock, rate.per), float)
     if rate.per == "step" and clock.laps is not None:
         count += 2.0**32 * jnp.asarray(clock.laps, float)

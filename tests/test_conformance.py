@@ -44,8 +44,13 @@ def variant(base, annotations=(), **members):
     return type("Mine", (base,), {"__annotations__": dict(annotations), **members})()
 
 
-@pytest.mark.parametrize("name", LEARNERS)
-def test_every_built_in_passes(name):
+# One for each credit, and for each backup of a controller. The other learners only pair these differently.
+BUILT_IN = """afterstate_learning n_step_sarsa mc lambda_return expected_sarsa_lambda true_online_sarsa_lambda
+    emphatic_td tdrc lstd double_q_learning double_expected_sarsa differential_td td_action_values"""
+
+
+@pytest.mark.parametrize("name", BUILT_IN.split())
+def test_built_in_learners_pass(name):
     assert check_learner(LEARNERS[name]()) is None
 
 

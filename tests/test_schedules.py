@@ -29,6 +29,11 @@ def test_values(rate, value):
     assert_allclose(current(rate, CLOCK, visits=4), value, rtol=1e-6)
 
 
+def test_a_schedule_by_visits_needs_their_count():
+    with pytest.raises(InputError, match="needs their count"):
+        current(SCHEDULES["1/n"](), CLOCK)
+
+
 def test_a_count_past_the_largest_int32():
     assert_allclose(current(Polynomial(), Clock(np.uint32(4e9), np.uint32(0))), 2.5e-10, rtol=1e-6)
 

@@ -10,7 +10,7 @@ from jax import Array
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.learners import Learner, TDLearner, Transition
-from jaxtd.learners.double import DoubleEstimate, Tossed
+from jaxtd.learners.double import DoubleEstimate, SplitState
 from jaxtd.learners.traces import DutchTrace
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def _errors(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> dict[
     seen = [state] if type(learner.credit) is DutchTrace and not learner.customises("learn") else []
 
     def listen(view: Any, step: Transition) -> Array:
-        if step is t and (view.whole if isinstance(view, Tossed) else view) is state:
+        if step is t and (view.whole if isinstance(view, SplitState) else view) is state:
             seen.append(view)
         return learner.td_error(view, step)
 

@@ -39,6 +39,7 @@ class Agent(Part):
     episode_length: Array
     rng: Rng
     capacity: int
+    has_illegal_actions: bool
 
     @classmethod
     def start(
@@ -48,7 +49,7 @@ class Agent(Part):
 
         Args:
             seed: A whole number or a `jax.random` key, for starting weights and double learning's coin.
-            weights: Where a `TDLearner` starts, shaped like `weights`.
+            weights: A `TDLearner`'s starting weights, in the shape that `Agent.weights` has.
             capacity: The most steps of an episode that Monte Carlo and the λ-return can store. A longer one
                 raises `InputError`, or under `jit` makes the values NaN.
         """
@@ -78,6 +79,7 @@ class Agent(Part):
             episode_length=length,
             rng=rng.fold_in(1),
             capacity=capacity,
+            has_illegal_actions=task is not space and _has_illegal_actions(task),
         )
 
     def feed(self, transitions: Transition | None = None, /, **fields: Any) -> Self:
@@ -104,11 +106,13 @@ class Agent(Part):
         return (jax.vmap(predict) if several else predict)(observation)
 
     def act(self, observation: ArrayLike, key: Array | Rng, legal: ArrayLike | None = None) -> Array:
-        """A controller's action, drawn with a `jax.random` key."""
+        """A controller's action, drawn with a `jax.random` key. Give `legal` if the task has illegal ones."""
         if not isinstance(self.learner, Controller) or not self.learner.controls:
             raise InputError(f"{type(self.learner).__name__} only predicts; `env.follow` draws its actions")
         if jnp.ndim(observation := self._observation(observation)) > self.space.blank_observation().ndim:
             raise InputError("act takes one observation; use jax.vmap for several")
+        if legal is None and self.has_illegal_actions:
+            raise InputError("this task has illegal actions; pass legal=env.legal(state)")
         mask = None if legal is None else jnp.asarray(legal, bool)
         return self.learner.act(self.state, observation, mask, self.clock, Rng.of(key))
 
@@ -122,7 +126,7 @@ class Agent(Part):
 
 
 def absorb(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> Any:
-    """The state after a step and, if that ends an episode, after all that the episode's end brings."""
+    """`learn`, followed by any owed updates and `end_episode` if the step ends an episode."""
 
     def close(state: Any) -> Any:
         owing = make_owed_updates(learner, state, t.clock) if learner.defers else state
@@ -135,11 +139,22 @@ def absorb(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> Any:
 class _Given(Transition):
     """A transition that names a field which was left out, if the learner reads it."""
 
+    optional: tuple[str, ...] = MASKS
+
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
-        if value is None and name in _FIELDS and name not in MASKS:
+        if value is None and name in _FIELDS and name not in type(self).optional:
             raise InputError(f"the learner reads the field `{name}`, which is missing; pass {name}=...")
         return value
+
+
+class _GivenWithMasks(_Given):
+    optional = ()
+
+
+def _has_illegal_actions(env: Any) -> bool:
+    env = getattr(env, "example", env)  # A family of tasks has no states of its own.
+    return jax.eval_shape(lambda: env.legal(env.reset(Rng.from_seed(0)))) is not None
 
 
 def _rng_of(seed: Any) -> Rng:
@@ -158,17 +173,14 @@ def _start(learner: Learner[Any], space: Space, rng: Rng, capacity: int) -> Any:
 
 @jax.jit
 def _feed(agent: Agent, steps: dict[str, Array]) -> tuple[Any, Array]:
-    learner = agent.learner
+    learner, kind = agent.learner, _GivenWithMasks if agent.has_illegal_actions else _Given
 
     def step(carry: tuple[Any, Clock, Array], fields: dict[str, Any]) -> tuple[Any, Array]:
         state, clock, length = carry
-        t = _Given._make(map((fields | {"clock": clock}).get, Transition._fields))
+        t = kind._make(map((fields | {"clock": clock}).get, Transition._fields))
         state, over = absorb(learner, state, t, agent.rng.fold_in(clock.step)), t.terminated | t.truncated
-        return (
-            state,
-            Clock(clock.step + 1, clock.episode + over),
-            jnp.where(over, 0, length + 1),
-        ), length + 1
+        clock, length = Clock(clock.step + 1, clock.episode + over), length + 1
+        return (state, clock, jnp.where(over, 0, length)), length
 
     (state, clock, length), lengths = lax.scan(step, (agent.state, agent.clock, agent.episode_length), steps)
     overflowed = jnp.minimum(lengths.max(initial=0), learner.span if learner.defers else 0) > agent.capacity
@@ -181,18 +193,16 @@ def _columns(space: Space, given: dict[str, Any]) -> dict[str, Array]:
         raise InputError("the field `terminated` is missing; pass terminated=...")
     blank = blank_transition(space.blank_observation(), space.num_actions)._asdict()
     given = {"truncated": False} | given
-    after = given.get("next_observation"), given["terminated"]
-    if space.num_states and after[0] is not None and not is_traced(after):
+    reached, terminated = given.get("next_observation"), given["terminated"]
+    if space.num_states and reached is not None and not is_traced((reached, terminated)):
         # A terminal state need not be one of the numbered ones.
         with contextlib.suppress(TypeError, ValueError):  # Wrong shapes are named below.
             given["next_observation"] = np.where(
-                after[1], np.clip(after[0], 0, space.num_states - 1), after[0]
+                terminated, np.clip(reached, 0, space.num_states - 1), reached
             )
     arrays = {name: _checked(name, value, blank[name], space) for name, value in given.items()}
     if not is_traced(arrays["terminated"]) and np.all(arrays["terminated"]):  # Then nothing comes next.
-        arrays = {
-            name: blank[name] for name in _FIELDS if name.startswith("next_") and name not in MASKS
-        } | arrays
+        arrays = {name: blank[name] for name in _FIELDS if name.startswith("next_")} | arrays
     lengths = {name: len(array) for name, array in arrays.items() if array.ndim > blank[name].ndim}
     if len(set(lengths.values())) > 1:
         raise InputError(f"the fields must cover the same number of steps, not {lengths}")

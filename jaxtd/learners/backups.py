@@ -6,7 +6,7 @@ from jax import Array
 
 from jaxtd.checks import InputError
 from jaxtd.kernels import epsilon_greedy, expected_value, max_value
-from jaxtd.learners.policies import POLICIES, EpsilonGreedy, Policy
+from jaxtd.learners.policies import POLICIES, EpsilonGreedy, Policy, TaskPolicy
 from jaxtd.learners.temporal_difference import Backup, Sampled, TDLearner
 from jaxtd.learners.transition import Transition, required
 from jaxtd.parts import nested
@@ -36,6 +36,8 @@ class Expected(Backup):
         super().check(learner)
         if self.target is not None and not learner.controls:
             raise InputError("prediction evaluates the task's policy; leave out the backup's target")
+        if isinstance(self.target, TaskPolicy):
+            raise InputError("to evaluate the task's policy, give TaskPolicy to TD as its policy")
         if self.target is None and learner.controls:
             learner.require_probabilities()
 
@@ -60,7 +62,7 @@ class Expected(Backup):
         return policy.probabilities(state.estimate.values(observation), legal)
 
     def current_target(self, learner: Any, state: Any, observation: Array, clock: Clock) -> Policy:
-        """A controller's target policy, with the values that its schedules have here and now."""
+        """A controller's target policy, with each schedule replaced by its current value."""
         if self.target is None:
             return learner.current_policy(state, observation, clock)
         visits = learner.visits(state, observation) if counts_visits(self.target) else None

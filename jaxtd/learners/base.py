@@ -66,7 +66,7 @@ class Learner(Part, Generic[State]):
         return False
 
     def is_linear(self, space: Space) -> bool:
-        """Whether `features` is defined."""
+        """Whether `features` is defined, as the metric `projected_bellman_error` needs."""
         return False
 
     def features(self, state: State, observation: Array) -> Array:
@@ -123,7 +123,7 @@ class Deferring(Learner[State]):
 
 
 class Controller(Learner[State]):
-    """A learner of action values that acts on them: ε-greedily, or by its `policy`."""
+    """A learner that chooses actions by its action values: ε-greedily, or by its `policy`."""
 
     epsilon: Any = scheduled(_DEFAULT_EPSILON, high=1)
     policy: Policy | None = nested(None, Policy, POLICIES)
@@ -157,7 +157,7 @@ class Controller(Learner[State]):
         return policy.sample(self.predict(state, observation), legal, rng)
 
     def probabilities(self, state: State, observation: Array, legal: Array | None, clock: Clock) -> Array:
-        """The chance [A] that `act` takes each action. Expected backups and metrics of the policy ask it."""
+        """The probability [A] that `act` takes each action. Expected backups and metrics use it."""
         self.require_probabilities()
         policy = self.current_policy(state, observation, clock)
         return policy.probabilities(self.predict(state, observation), legal)
@@ -166,18 +166,18 @@ class Controller(Learner[State]):
         """Raise `InputError` if `act` is overridden and `probabilities` is not."""
         if overrides(self, "act", Controller) and not overrides(self, "probabilities", Controller):
             raise InputError(
-                f"{type(self).__name__} overrides `act`, so the chances of its actions are unknown; override "
+                f"{type(self).__name__} overrides `act`, so its action probabilities are unknown; override "
                 "`probabilities(state, observation, legal, clock)` instead or as well, or give it a `policy`"
             )
 
     def current_policy(self, state: State, observation: Array, clock: Clock) -> Policy:
-        """The policy that it acts by, with the values that its schedules have here and now."""
+        """Its behaviour policy, with each schedule replaced by its current value."""
         if self.policy is None:
             return EpsilonGreedy.unchecked(epsilon=self.exploration(state, observation, clock))
         return self.policy.at(clock, self.visits(state, observation) if counts_visits(self.policy) else None)
 
     def exploration(self, state: State, observation: Array, clock: Clock) -> Array:
-        """ε, here and now."""
+        """The current ε in this state."""
         visits = self.visits(state, observation) if counts_visits(self.epsilon) else None
         return current(self.epsilon, clock, visits)
 
@@ -195,6 +195,6 @@ def make_owed_updates(learner: Learner[State], state: State, clock: Clock, due: 
     return lax.fori_loop(0, owed, lambda index, state: learner.catch_up(state, index, clock), state)
 
 
-def overrides(learner: Learner[Any], method: str, base: type) -> bool:
+def overrides(part: Part, method: str, base: type) -> bool:
     """Whether a subclass has replaced a method of `base`."""
-    return getattr(type(learner), method) is not getattr(base, method)
+    return getattr(type(part), method) is not getattr(base, method)

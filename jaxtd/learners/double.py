@@ -25,7 +25,7 @@ _STORES = "stored", "visits", "state_visits", "remainder"
 class DoubleEstimate(Part):
     """Two estimates of the same values, which read as their mean.
 
-    Sparse ones lie end to end in the stores of `first`, so that the coin is part of an index.
+    Sparse ones lie end to end in the stores of `first`, so that the coin's choice is just an offset.
     """
 
     first: Estimate
@@ -59,6 +59,8 @@ class DoubleEstimate(Part):
 
     def with_weights(self, weights: dict[str, Any]) -> Self:
         """A pair that starts from `weights`."""
+        if not isinstance(weights, dict) or set(weights) != {"first", "second"}:
+            raise InputError('a double learner\'s weights must be given as {"first": ..., "second": ...}')
         one = self.first.evolve(side=None if self.second else 0)
         first, second = (one.with_weights(weights[name]).stored for name in ("first", "second"))
         if self.second:
@@ -90,11 +92,11 @@ class DoubleEstimate(Part):
         return self.first, self.second
 
 
-class Tossed(NamedTuple):
+class SplitState(NamedTuple):
     """What `bootstrap` sees of a double learner: the estimate that the coin picked, and the other."""
 
     estimate: Estimate
-    twin: Estimate
+    other: Estimate
     draw: Array  # a uniform number, for ties
     whole: Any  # the learner's state, with both
 
@@ -105,7 +107,7 @@ class Double(Backup):
     def evaluate(
         self, learner: Any, state: Any, selector: Array, evaluator: Array, t: Transition, draw: Array
     ) -> Array:
-        """The next state's worth, from the two estimates' action values there."""
+        """The next state's value, from the two estimates' action values there."""
         raise NotImplementedError
 
     def check(self, learner: TDLearner) -> None:
@@ -120,11 +122,11 @@ class Double(Backup):
     def learn(self, learner: TDLearner, state: Any, t: Transition, rng: Rng) -> Any:
         rng, pair = Rng.of(rng), state.estimate
         heads = rng.uniform(0) < 0.5
-        tossed = Tossed(pair.side(heads), pair.side(~heads), rng.uniform(1), state)
-        return state._replace(estimate=pair.with_side(heads, super().learn(learner, tossed, t, rng).estimate))
+        split = SplitState(pair.side(heads), pair.side(~heads), rng.uniform(1), state)
+        return state._replace(estimate=pair.with_side(heads, super().learn(learner, split, t, rng).estimate))
 
-    def bootstrap(self, learner: Any, state: Tossed, t: Transition) -> Array:
-        selector, evaluator = (each.values(t.next_observation) for each in (state.estimate, state.twin))
+    def bootstrap(self, learner: Any, state: SplitState, t: Transition) -> Array:
+        selector, evaluator = (each.values(t.next_observation) for each in (state.estimate, state.other))
         return learner.evaluate(state.whole, selector, evaluator, t, state.draw)
 
 

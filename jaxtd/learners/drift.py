@@ -1,8 +1,9 @@
 """How sequential updates of sparse weights move an episode's later λ-returns, without a vector for each step.
 
-A return is linear in the weights. Each weight enters it at the weight's next visit, with a `share` that
-covers that visit and all after it. A changed weight is booked at its next visit, and a return has moved by
-the sum of the bookings ahead, discounted by γλ for each step to them. A Fenwick tree keeps those sums.
+A return is linear in the weights. Each weight first enters it at the weight's next visit, with a coefficient
+(its `share`) that covers that visit and all later ones. When a weight changes, the change times its share is
+recorded ("booked") at its next visit. A return has then moved by the sum of the bookings ahead of it, each
+discounted by γλ for every step in between. A Fenwick tree keeps those sums.
 """
 
 from collections.abc import Iterator
@@ -28,9 +29,7 @@ class Drift(NamedTuple):
     """The bookings of one episode. Visit t is where step t begins, and `decay` is γλ."""
 
     origin: Array  # the steps of earlier episodes, which spares clearing `ahead`
-    ahead: (
-        Store  # in the backward pass, each weight's next visit, counted from the run's start, and its share
-    )
+    ahead: Store  # in the backward pass, each weight's next visit (counted from the run's start) and share
     links: Ring  # for each step, a `Link` for each active weight
     sums: Ring  # Node n has the bookings of visits n up to n + (n's lowest bit), discounted to n.
 

@@ -11,6 +11,7 @@ from jaxtd.core.spaces import Space
 from jaxtd.learners.backups import ImportanceSampled
 from jaxtd.learners.estimate import Gradient
 from jaxtd.learners.temporal_difference import Credit, TDLearner, TDState
+from jaxtd.learners.traces import require_usual_decay
 from jaxtd.learners.transition import Transition, required
 from jaxtd.parts import number
 
@@ -24,6 +25,7 @@ class EmphaticTrace(Credit):
 
     def check(self, learner: TDLearner, space: Space) -> None:
         _require_state_values(learner)
+        require_usual_decay(learner)
 
     def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Array]:
         return TDState(learner.new_estimate(space, rng, trace=True), jnp.zeros(()))
@@ -49,12 +51,14 @@ class GradientTrace(Credit):
     follows_expected_error: bool = False  # The weights move by (hᵀx) x in place of δ z.
 
     has_trace = True
+    needs_linear = True
 
     def check(self, learner: TDLearner, space: Space) -> None:
         _require_state_values(learner)
+        require_usual_decay(learner)
         if learner.customises("bootstrap") or hasattr(learner, "drive") or hasattr(learner, "leak"):
             raise InputError(
-                "the gradient correction is derived for v̂(S′), and heeds no `bootstrap`, `drive` or `leak`; "
+                "gradient TD cannot take account of an overridden `bootstrap`, `drive` or `leak`; "
                 "subclass TDLearner, and write `learn` with the estimate's second weights"
             )
 
@@ -99,7 +103,6 @@ class GTD(TDLearner):
     eta: float = number(1.0, low=0)
 
     off_policy = True
-    needs_linear = True
     backup = ImportanceSampled()
 
     @property

@@ -1,6 +1,7 @@
 """Optax optimizers as parts, so that their numbers can be swept."""
 
 import inspect
+import math
 from collections.abc import Callable
 from numbers import Real
 from typing import Any
@@ -41,6 +42,7 @@ def optimizer(factory: str | Callable[..., Any], /, **options: Any) -> Optimizer
         raise InputError(f"optimizer needs a name or a function such as optax.adam, not {factory!r}")
     parameters = inspect.signature(factory).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    is_optax = any(factory is getattr(optax, name, None) for name in OPTIMIZERS)
     numbers, choices = {}, {}
     for key, value in options.items():
         if key == "learning_rate":
@@ -53,7 +55,8 @@ def optimizer(factory: str | Callable[..., Any], /, **options: Any) -> Optimizer
         elif isinstance(default, bool) and not callable(value):
             choices[key] = check_flag(key, value)
         elif isinstance(default, float) or (isinstance(value, Real) and not _is_discrete(value, default)):
-            numbers[key] = check_number(key, value, 0, 1 if key in _DECAYS else float("inf"))
+            bounds = (0, 1 if key in _DECAYS else math.inf) if is_optax else ()
+            numbers[key] = check_number(key, value, *bounds)
         else:
             choices[key] = value
     made = Optimizer(factory=factory, numbers=numbers, choices=tuple(sorted(choices.items())))

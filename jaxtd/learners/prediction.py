@@ -1,4 +1,4 @@
-"""The named learners that evaluate a task's policy. Each is a backup and a credit, with flat keywords."""
+"""The named learners that evaluate a task's policy. Each is a preset of a backup and a credit."""
 
 from typing import Any, ClassVar
 
@@ -69,8 +69,6 @@ class TrueOnlineTDLambda(TDLearner):
 
     lam: float = number(0.9, 0, 1)
 
-    needs_linear = True
-
     @property
     def credit(self) -> Credit:
         return DutchTrace.unchecked(lam=self.lam)
@@ -129,12 +127,12 @@ class OffPolicyTDLambda(TDLearner):
 
 
 class TreeBackup(OffPolicyTDLambda):
-    """Tree Backup(λ) for prediction: the trace passes through an action by its target probability."""
+    """Tree Backup(λ) for prediction: off-policy TD(λ) in which c is the last action's target probability."""
 
     correction = "tree_backup"
 
 
 class VTrace(OffPolicyTDLambda):
-    """V-trace(λ): the trace passes through an action by its ratio, clipped at 1."""
+    """V-trace(λ): off-policy TD(λ) in which c is the last step's ρ, clipped at 1."""
 
     correction = "retrace"

@@ -78,10 +78,8 @@ class Returns(Credit):
         """`state` with room for `capacity` steps."""
         if capacity < 1 or capacity & (capacity - 1):
             raise InputError(f"capacity must be a power of two, not {capacity}")
-        blank, tail = (
-            blank_transition(jnp.asarray(observation), state.memory.num_actions),
-            self._empty(learner, state),
-        )
+        blank = blank_transition(jnp.asarray(observation), state.memory.num_actions)
+        tail = self._empty(learner, state)
         last = read_by(lambda t: self._future(learner, state, t), blank)
         visits, rewards, tails = (
             Ring.of(each, capacity) for each in (learner.here(blank), blank.reward, tail)
@@ -225,12 +223,11 @@ class FullReturn(Returns):
 
 
 class LambdaReturns(Returns):
-    """At the episode's end, each visit moves toward Gₜ = Rₜ₊₁ + γ ((1 − λ) bootstrap + λ Gₜ₊₁).
+    """At the episode's end, each visit moves toward Gₜ = Rₜ₊₁ + γ ((1 − λ) bootstrap + λ Gₜ₊₁)."""
 
-    Sequential updates change the weights under the later returns. With linear values and a sampled backup, a
-    return is c + zᵀw: one backward pass finds every c and z, or a `Drift` follows many sparse weights.
-    Otherwise each return is worked out anew.
-    """
+    # Each sequential update changes the returns of the later steps. With linear values and a sampled backup,
+    # a return is c + zᵀw, so one backward pass finds every c and z. With many sparse weights, a `Drift`
+    # tracks the changes instead. Otherwise each return is worked out anew.
 
     lam: float = number(0.9, 0, 1)
     update: str = choice("sequential", "summed")
@@ -286,12 +283,8 @@ class LambdaReturns(Returns):
         return t, jnp.where(is_last, 0.0, self.lam)
 
     def _empty(self, learner: TDLearner, state: Any) -> Any:
-        nothing = jnp.zeros(())
-        return (
-            (nothing, zeros_like(state.estimate.weights))
-            if self._by_coefficients(learner, state)
-            else nothing
-        )
+        zero = jnp.zeros(())
+        return (zero, zeros_like(state.estimate.weights)) if self._by_coefficients(learner, state) else zero
 
     def _extend(self, learner: TDLearner, state: State, time: Array, later: Any) -> Any:
         t, lam = self._arrival(state, time)

@@ -1,4 +1,4 @@
-"""A TD learner: a policy, a backup that says what the next state is worth, and a way to assign credit."""
+"""A TD learner: a policy, a backup that values the next state, and a way to assign credit."""
 
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -37,13 +37,13 @@ class TDState(NamedTuple, Generic[Memory]):
 
 
 class Backup(Part):
-    """What the next state is worth. Define `bootstrap`."""
+    """How the next state is valued in a target. Define `bootstrap`."""
 
     looks_ahead: ClassVar[bool] = False  # It reads the next action, which is then chosen before the update.
     needs_action_values: ClassVar[bool] = False
 
     def bootstrap(self, learner: "TDLearner", state: Any, t: Transition) -> Array:
-        """The next state's worth. The learner sees to the discount, and to terminal states."""
+        """The next state's value. The learner applies the discount, and ignores it at a terminal state."""
         raise NotImplementedError(f"{type(self).__name__} must define `bootstrap(self, learner, state, t)`")
 
     def check(self, learner: "TDLearner") -> None:
@@ -62,7 +62,7 @@ class Backup(Part):
         return learner.probabilities(state, observation, legal, clock)
 
     def weigh(self, error: Array, t: Transition) -> Array:
-        """The TD error, as it counts toward the update."""
+        """The TD error times any importance ratio."""
         return error
 
     def init(self, learner: "TDLearner", space: Space, rng: Rng) -> Any:
@@ -94,10 +94,9 @@ class Sampled(Backup):
 class Credit(Part):
     """Which earlier visits a TD error reaches, and when. Define `assign`, and `init` for any memory."""
 
-    defers: ClassVar[bool] = (
-        False  # It stores steps and works out returns, as the subclasses of `Returns` do.
-    )
+    defers: ClassVar[bool] = False  # It stores steps and works out their returns later.
     has_trace: ClassVar[bool] = False
+    needs_linear: ClassVar[bool] = False
     touches_all_weights: ClassVar[bool] = True
 
     @property
@@ -154,24 +153,22 @@ class TDLearner(Learner[Any]):
     optimizer: Optimizer | None = nested(None, Optimizer, OPTIMIZERS)
     split_alpha: bool | None = None
 
-    needs_linear: ClassVar[bool] = False
-
-    _derived = ("_compensated", "_splits_unasked")
+    _derived = ("_compensated", "_splits_by_default")
     _compensated = True
-    _splits_unasked = False
+    _splits_by_default = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # Settings on the two sides of this line compile apart, so that ordinary steps pay nothing for it.
+        # Small or scheduled steps need compensated sums. The flag is static, so others pay nothing for them.
         plain = all(isinstance(step, float) and not 0 < step < SMALL_STEP for step in self._step_sizes())
         object.__setattr__(self, "_compensated", not plain)
         # A trace on several tilings diverges at the default α, unless they share it.
-        unasked = self.alpha is _DEFAULT_ALPHA and self.split_alpha is None and not self.optimizer
-        object.__setattr__(self, "_splits_unasked", unasked and self.credit.has_trace)
+        left_out = self.alpha is _DEFAULT_ALPHA and self.split_alpha is None and not self.optimizer
+        object.__setattr__(self, "_splits_by_default", left_out and self.credit.has_trace)
 
     @property
     def backup(self) -> Backup:
-        """What the next state is worth."""
+        """How the next state is valued in a target."""
         return Sampled()
 
     @property
@@ -210,7 +207,7 @@ class TDLearner(Learner[Any]):
         representation = self.values.resolve(space)
         representation.check(space, self.outputs(space), self.initial_value)
         name = type(representation).__name__
-        if self.needs_linear and not representation.linear:
+        if self.credit.needs_linear and not representation.linear:
             raise InputError(f"this method is defined for linear values only, and {name} is not linear")
         if self.counts_visits and not representation.sparse:
             raise InputError(f"{name} has no visits to count; use a schedule by step or episode, such as 1/t")
@@ -221,7 +218,7 @@ class TDLearner(Learner[Any]):
 
     def settled(self, space: Space) -> Self:
         values = self.values.resolve(space)
-        several = self._splits_unasked and isinstance(values, Partitions) and values.shape(space)[0] > 1
+        several = self._splits_by_default and isinstance(values, Partitions) and values.shape(space)[0] > 1
         return self.evolve(split_alpha=True) if several else self
 
     def outputs(self, space: Space) -> tuple[int, ...]:
@@ -243,7 +240,9 @@ class TDLearner(Learner[Any]):
         weights = representation.init(context, outputs, self.initial_value, rng.fold_in(1))
         shape, weights = (weights.shape, weights.ravel()) if representation.sparse else (None, weights)
         counts, blank = self.counts_visits, (space.blank_observation(), self.output(0))
-        shared = counts and outputs and shape and shape[1:] != outputs and space.num_states
+        # Afterstates share their weights among states, whose visits must then be counted separately.
+        counts_states = counts and outputs and shape and shape[1:] != outputs and space.num_states
+        splits = self.settled(space).split_alpha
         estimate = Estimate(
             representation=representation,
             context=context,
@@ -251,13 +250,11 @@ class TDLearner(Learner[Any]):
             stored=Store(weights),
             shape=shape,
             alpha=self.alpha,
-            alpha_shares=len(representation.entries(context, *blank))
-            if self.settled(space).split_alpha
-            else 1,
+            alpha_shares=len(representation.entries(context, *blank)) if splits else 1,
             optimizer=self.optimizer,
             optimizer_state=self.optimizer and self.optimizer.build(0.0).init(weights),
             visits=Store(jnp.zeros(weights.shape, jnp.uint32)) if counts else None,
-            state_visits=Store(jnp.zeros(space.num_states, jnp.uint32)) if shared else None,
+            state_visits=Store(jnp.zeros(space.num_states, jnp.uint32)) if counts_states else None,
             remainder=Store(zeros_like(weights)) if self.summed or self._compensated else None,
             summed=self.summed,
             compensated=self._compensated,
@@ -293,7 +290,7 @@ class TDLearner(Learner[Any]):
         return state.estimate.gradient(observation).ravel()
 
     def bootstrap(self, state: Any, t: Transition) -> Array:
-        """The next state's worth, by the `backup`. Every kind of credit asks this method."""
+        """The next state's value, according to the `backup`."""
         return self.backup.bootstrap(self, state, t)
 
     def discount(self, t: Transition) -> Array:
@@ -306,11 +303,11 @@ class TDLearner(Learner[Any]):
         return target - state.estimate.value(*self.here(t))
 
     def decay(self, state: Any, t: Transition) -> Array:
-        """With a trace: how much of it survives into this step."""
+        """With a trace: γλc, the factor by which it decays before this step's visit is added."""
         return self._credit.decay(self, state, t)
 
     def continuation(self, t: Transition) -> Array:
-        """With a trace, in prediction: c, how much of it passes through this step's action."""
+        """With a trace, in prediction: the off-policy correction c for this step's action."""
         return self._credit.continuation(t)
 
     @property
@@ -343,12 +340,12 @@ class TDLearner(Learner[Any]):
 
 
 class TDController(Controller[Any], TDLearner):
-    """A `TDLearner` that acts on its estimate."""
+    """A `TDLearner` that chooses actions by its action values."""
 
     def visits(self, state: Any, observation: Array) -> Array:
         return state.estimate.visits_to(observation)
 
     def evaluate(self, state: Any, selector: Array, evaluator: Array, t: Transition, draw: Array) -> Array:
-        """With a double backup: the next state's worth, from the two estimates' action values there."""
+        """With a double backup: the next state's value, from the two estimates' action values there."""
         backup: Any = self.backup
         return backup.evaluate(self, state, selector, evaluator, t, draw)

@@ -14,8 +14,9 @@ from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.kernels import greedy_actions, td_target
 from jaxtd.learners.backups import Max
+from jaxtd.learners.base import overrides
 from jaxtd.learners.estimate import Gradient
-from jaxtd.learners.temporal_difference import Credit, TDLearner, TDState
+from jaxtd.learners.temporal_difference import Backup, Credit, TDLearner, TDState
 from jaxtd.learners.transition import Transition, required
 from jaxtd.parts import choice, is_traced, number
 from jaxtd.values import Representation
@@ -47,15 +48,17 @@ class Trace(Credit):
 
     def check(self, learner: TDLearner, space: Space) -> None:
         values = learner.values.resolve(space)
-        if self.trace == "replacing" and not _switches(values, space, learner.outputs(space)):
+        if self.trace == "replacing" and not _features_switch_off(values, space, learner.outputs(space)):
             raise InputError(
                 f"a replacing trace needs features that switch on and off, which {type(values).__name__} "
                 'lacks here; use trace = "accumulating"'
             )
+        if learner.controls and learner.customises("continuation"):
+            raise InputError("a controller never calls the overridden `continuation`; override `decay`")
 
     def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Array | None]:
-        last_continuation = jnp.zeros(()) if self._corrects(learner) and not learner.per_action else None
-        return TDState(learner.new_estimate(space, rng, trace=True), last_continuation)
+        previous_c = jnp.zeros(()) if self._corrects(learner) and not learner.per_action else None
+        return TDState(learner.new_estimate(space, rng, trace=True), previous_c)
 
     def assign(self, learner: TDLearner, state: Any, t: Transition, error: Array) -> Any:
         estimate = state.estimate.decay_trace(learner.decay(state, t))
@@ -71,7 +74,7 @@ class Trace(Credit):
         if not self._corrects(learner):
             return decay
         if learner.controls:
-            return decay * self._own_continuation(learner, state, t)
+            return decay * self._control_continuation(learner, state, t)
         return decay * (learner.continuation(t) if learner.per_action else state.memory)
 
     def continuation(self, t: Transition) -> Array:
@@ -80,7 +83,7 @@ class Trace(Credit):
             return required(t, "target_probability")
         return self._limited(required(t, "ratio"))
 
-    def _own_continuation(self, learner: Any, state: Any, t: Transition) -> Array:
+    def _control_continuation(self, learner: Any, state: Any, t: Transition) -> Array:
         if isinstance(learner.backup, Max) and self.correction == "retrace":  # This is Watkins's cut.
             return pick(greedy_actions(state.estimate.values(t.observation), t.legal), t.action).astype(float)
         now = state, t.observation, t.legal, t.clock
@@ -100,20 +103,16 @@ class Trace(Credit):
 
 
 class DutchTrace(Credit):
-    """The true online update, which equals the online λ-return algorithm for linear values.
-
-    The trace here includes α, which keeps that equality when α follows a schedule.
-    """
+    """The true online update, which equals the online λ-return algorithm for linear values."""
 
     lam: float = number(0.9, 0, 1)
 
     has_trace = True
+    needs_linear = True
 
     def check(self, learner: TDLearner, space: Space) -> None:
-        if not learner.is_linear(space):
-            name = type(learner.values.resolve(space)).__name__
-            raise InputError(f"this method is defined for linear values only, and {name} is not linear")
         refuse_optimizer(learner)
+        require_usual_decay(learner)
         require_plain_returns(learner, "a dutch trace")
 
     def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Array]:
@@ -123,13 +122,13 @@ class DutchTrace(Credit):
         estimate, old_value, here = state.estimate, state.memory, learner.here(t)
         alpha, value = estimate.step_size(t.clock, *here), estimate.value(*here)
         next_value = jnp.where(t.terminated, 0.0, learner.bootstrap(state, t))
-        error, drift = td_target(t.reward, learner.gamma, next_value) - value, value - old_value
+        error, change = td_target(t.reward, learner.gamma, next_value) - value, value - old_value
 
-        # z ← γλ z + α (1 − γλ zᵀx) x
+        # z ← γλ z + α (1 − γλ zᵀx) x. With α inside the trace, the equality also holds under a schedule.
         estimate = estimate.decay_trace(learner.gamma * self.lam)
         estimate = estimate.add_to_trace(*here, scale=alpha * (1 - estimate.trace_dot(*here)))
         # w ← w + (δ + v̂ − v̂_old) z − α (v̂ − v̂_old) x
-        estimate = estimate.add_to_weights(error + drift, Gradient(-alpha * drift, *here))
+        estimate = estimate.add_to_weights(error + change, Gradient(-alpha * change, *here))
         return state._replace(estimate=estimate, memory=next_value)
 
     def end_episode(self, learner: TDLearner, state: Any) -> Any:
@@ -142,9 +141,15 @@ def refuse_optimizer(learner: TDLearner) -> None:
         raise InputError("true online methods are derived for plain steps; leave out the optimizer")
 
 
+def require_usual_decay(learner: TDLearner) -> None:
+    """Refuse a `decay` method on a learner whose trace is derived for one decay alone."""
+    if learner.customises("decay") and callable(learner.decay):
+        raise InputError("this method sets its trace's decay itself, and never calls the overridden `decay`")
+
+
 def require_plain_returns(learner: TDLearner, credit: str) -> None:
     """Refuse what a credit that works with uncorrected returns would get wrong, or ignore."""
-    if learner.backup.is_off_policy(learner):
+    if learner.backup.is_off_policy(learner) or overrides(learner.backup, "weigh", Backup):
         raise InputError(
             f"{credit} cannot correct for actions that the target policy would not take; use an on-policy "
             'backup, or credit = "trace"'
@@ -155,7 +160,7 @@ def require_plain_returns(learner: TDLearner, credit: str) -> None:
         )
 
 
-def _switches(values: Representation, space: Space, outputs: tuple[int, ...]) -> bool:
+def _features_switch_off(values: Representation, space: Space, outputs: tuple[int, ...]) -> bool:
     """Whether the features are binary, or else are zero often enough for a trace to outlive a step."""
     if isinstance(values, Basis) or not values.linear:
         return False
@@ -178,7 +183,5 @@ def _some_features(values: Representation, space: Space, outputs: tuple[int, ...
         observations = jnp.asarray(np.unique(np.linspace(0, space.num_states - 1, _PROBES).astype(np.int32)))
     context = values.prepare(space, rng)
     weights, output = values.init(context, outputs, 0.0, rng), (0,) * len(outputs)
-    gradients = jax.vmap(lambda observation: values.gradient(context, weights, observation, output))(
-        observations
-    )
+    gradients = jax.vmap(lambda each: values.gradient(context, weights, each, output))(observations)
     return jnp.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(gradients)])

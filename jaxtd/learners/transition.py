@@ -82,7 +82,7 @@ def like(example: Transition, t: Transition) -> Transition:
 
 
 class Buffer(NamedTuple):
-    """Numbered places for transitions, for a model or for replay. A read or write costs just one entry."""
+    """An array of transitions, for a model or for replay. Reads and writes take constant time."""
 
     store: Store
 

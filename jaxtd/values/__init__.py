@@ -35,7 +35,7 @@ _MOST_TILED_DIMENSIONS = 3
 
 
 class Natural(Representation):
-    """The task's own features or tiles; else a table, or for vectors tiles up to 3 dimensions, or an MLP."""
+    """The task's own features or tiles if it has any; else a table, tiles up to 3 dimensions, or an MLP."""
 
     def resolve(self, space: Space) -> Representation:
         if space.num_states is not None:

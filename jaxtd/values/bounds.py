@@ -29,11 +29,11 @@ class Bounded(Representation):
         for name, corner in self._corners.items():
             if space.num_states is not None:
                 raise InputError(
-                    f"{name} bounds vectors, and this environment's states are numbered; drop it"
+                    f"{name} is for vectors, and this environment's states are numbered; drop it"
                 )
             if len(corner) != space.dimensions:
                 raise InputError(
-                    f"{name} must have {space.dimensions} entries, one a dimension, not {len(corner)}; "
+                    f"{name} must have {space.dimensions} entries, one per dimension, not {len(corner)}; "
                     f"a plain list is an axis, so {_HOW}"
                 )
         box = space.evolve(**self._corners)

@@ -81,8 +81,7 @@ class Aggregation(Partitions):
 class Tiles(Bounded, Partitions):
     """Tile coding: `tilings` grids, `tiles` to each range, offset by (1, 3, 5, …) / tilings of a tile.
 
-    Grids that would need over `size` weights for each action are hashed into that many. Each tiling has
-    an equal share of them to itself, so an observation's weights stay distinct.
+    If they would need over `size` weights for each action, they are hashed into that many.
     """
 
     tilings: int = integer(8, low=1, high=256)
@@ -109,6 +108,7 @@ class Tiles(Bounded, Partitions):
         resolution = self.tiles * self.tilings
         fine = jnp.clip((space.position(observation) * resolution).astype(jnp.int32), 0, resolution - 1)
         tilings, room = np.arange(self.tilings, dtype=np.uint32), self.shape(space)[1]
+        # Each tiling is hashed into its own weights, so that an observation's weights stay distinct.
         hashed = room < self._side**space.dimensions
         # A cell is a number whose digits are its tiles. In a large base it wraps round, which starts a hash.
         cell, base = (jnp.asarray(tilings), _GOLDEN) if hashed else (jnp.zeros_like(tilings), self._side)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from feeding import experience, feed, path, task
+from feeding import experience, feed, path, quickly_compiled, task
 from numpy.testing import assert_allclose
 
 import jaxtd
@@ -18,10 +18,13 @@ STEP = {"observation": 0, "reward": 1, "next_observation": 1, "terminated": Fals
 def test_whole_episodes_and_single_steps_in_a_scan_learn_alike(name):
     learner, t = learners.LEARNERS[name](), experience()
     agent, wanted = Agent.start(learner, task(), capacity=16), feed(learner, t)[-1]
-    assert_allclose(agent.feed(t).weights, wanted, atol=1e-5)
-    assert_allclose(
-        jax.lax.scan(lambda a, step: (a.feed(step), None), agent, t)[0].weights, wanted, atol=1e-5
-    )
+
+    @quickly_compiled
+    def both_ways(agent):
+        return agent.feed(t), jax.lax.scan(lambda agent, step: (agent.feed(step), None), agent, t)[0]
+
+    for fed in both_ways(agent):
+        assert_allclose(fed.weights, wanted, atol=1e-5)
 
 
 def test_plain_numbers_bring_the_owed_updates():
@@ -57,6 +60,21 @@ def test_plain_numbers_bring_the_owed_updates():
 def test_what_is_missing_or_wrong_is_named(name, fields, message):
     with pytest.raises(InputError, match=message):
         Agent.start(learners.LEARNERS[name](gamma=1), SPACE, capacity=4).feed(**STEP | fields)
+
+
+def test_a_task_with_illegal_actions_needs_its_masks():
+    agent, key = Agent.start(learners.QLearning(alpha=1, initial_value=9), task()), jax.random.key(0)
+    with pytest.raises(InputError, match="pass legal="):
+        agent.act(0, key)
+    with pytest.raises(InputError, match="`next_legal`, which is missing"):
+        agent.feed(**STEP, action=1)
+    assert agent.act(0, key, legal=[False, False, True]) == 2
+    assert agent.feed(**STEP | {"terminated": True}, action=1).weights[0, 1] == 1
+
+
+def test_a_double_learner_needs_both_starting_weights():
+    with pytest.raises(InputError, match='"first"'):
+        Agent.start(learners.DoubleQLearning(gamma=1), SPACE, weights=np.zeros((3, 2)))
 
 
 def test_an_episode_that_outgrows_its_room_under_jit_gives_nan():
@@ -158,4 +176,4 @@ def test_an_episode_that_revisits_nothing_moves_each_value_by_its_kernels_error(
     t = path(*steps, ratio=2 * pi[states, actions[:-1]], next_policy=pi[1:])
     moved = feed(learner, t, Space(num_states=9, num_actions=2), q)[-1] - q
     moved = moved[states, t.action] if learner.per_action else moved[states]
-    assert_allclose(moved, forward_view(name, q, t, pi), atol=1e-5)
+    assert_allclose(moved, quickly_compiled(lambda: forward_view(name, q, t, pi))(), atol=1e-5)

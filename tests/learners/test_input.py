@@ -119,6 +119,13 @@ def test_names():
     assert [learner_name(each) for each in (TD0(), TD0, Mine())] == ["td0", "td0", "Mine"]
 
 
+def test_the_options_of_ones_own_optimizer_may_be_any_number():
+    def mine(learning_rate, decay=0.0):
+        return optax.sgd(learning_rate * decay)
+
+    assert [optimizer(mine, decay=value).numbers["decay"] for value in (-1, 2)] == [-1, 2]
+
+
 def test_an_optimizers_factory_may_take_any_keyword():
     def chained(learning_rate, **options):
         return optax.adam(learning_rate, **options)

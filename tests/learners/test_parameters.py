@@ -1,82 +1,69 @@
-"""Every parameter of every built-in learner changes what it does, or is refused."""
+"""Every option of every built-in learner changes its program, or is refused.
+
+Compiling each would take minutes. test_reference.py checks the numbers, and what the options compute.
+"""
 
 import dataclasses
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 import pytest
-from feeding import experience, quickly_compiled, task
+from feeding import experience, task
 
 from jaxtd import InputError, Rng
-from jaxtd.learners import LEARNERS
+from jaxtd.learners import LEARNERS, TDLearner
 from jaxtd.learners.agent import absorb
 from jaxtd.values import Tiles
 
 # Two tilings and a target policy apart from the behaviour, without which theory makes some options equal.
 START = {"values": Tiles(tilings=2, tiles=3), "target_epsilon": 0.4, "alpha": 0.1, "gamma": 1.0}
-NUMBERS = {"gamma": 0.5, "alpha": 0.05, "initial_value": 1, "epsilon": 0.7, "target_epsilon": 0.9}
-NUMBERS |= {"lam": 0.4, "n": 2, "eta": 0.3, "beta": 5, "ridge": 1}
-CHOICES = {"values": ["table"], "optimizer": ["adam"], "split_alpha": [True], "policy": ["softmax"]}
-CHOICES |= {"backup": ["max"], "credit": ["trace"]}
-REFUSED = {("gamma", "differential"), ("optimizer", "true_online"), ("backup", "td")}
-STEPS = 48
+COMMON = {"values": "table", "optimizer": "adam", "split_alpha": True, "policy": "softmax"}
+REFUSED = {("true_online_sarsa_lambda", "optimizer")}
 
 
-def behave(learner):
-    """Its values and its chances of acting, after some experience."""
-    t, space = jax.tree.map(lambda steps: steps[:STEPS], experience()), task().space
-    state = learner.init_with_room(space, Rng.from_seed(0), space.blank_observation(), 16)
-
-    def step(state, t):
-        return absorb(learner, state, t, Rng.from_seed(t.clock.step)), None
-
-    state, states = jax.lax.scan(step, state, t)[0], jnp.arange(space.num_states)
-    values = jax.vmap(lambda s: learner.predict(state, s))(states)
-    clock = jax.tree.map(lambda steps: steps[-1], t.clock)
-    chances = learner.probabilities(state, states[0], None, clock) if learner.controls else jnp.zeros(0)
-    return jnp.append(values, chances)
+def step_code(learner):
+    """What decides the code of a learner's step. Where it is equal, the common options work alike."""
+    if not isinstance(learner, TDLearner):
+        return type(learner)
+    return type(learner).learn, type(learner.backup).learn, type(learner.credit)
 
 
-def variants(name, wanted):
+# Of equals this keeps the last, which is a controller where there is one.
+REPRESENTATIVES = {step_code(kind()): name for name, kind in LEARNERS.items() if name != "td"}.values()
+
+
+def own_options(name):
     specs = dataclasses.fields(LEARNERS[name])
-    learner = LEARNERS[name](**{spec.name: START[spec.name] for spec in specs if spec.name in START})
-    changed = {}
-    for spec in specs:
-        others = spec.metadata.get("options", [None])[1:] or CHOICES.get(spec.name) or [NUMBERS[spec.name]]
-        for value in others if wanted(spec.name) else ():
-            try:
-                changed[spec.name, value] = learner.replace(**{spec.name: value})
-                changed[spec.name, value].check(task().space)
-            except InputError:
-                changed.pop((spec.name, value), None)
-                assert any(spec.name == key and name.startswith(start) for key, start in REFUSED)
-    return learner, changed
+    return [(spec.name, value) for spec in specs for value in spec.metadata.get("options", ())[1:]]
 
 
-@pytest.mark.parametrize("name", LEARNERS)
-def test_every_number_changes_what_is_learned_or_done(name):
-    experience()
-    learner, changed = variants(name, lambda key: key in NUMBERS)
-    compiled = quickly_compiled(behave)
-    usual = compiled(learner)
-    assert np.isfinite(usual).all()
-    assert [key for key, other in changed.items() if np.allclose(compiled(other), usual, atol=1e-5)] == []
-
-
-@pytest.mark.parametrize("name", LEARNERS)
-def test_every_choice_changes_the_program(name):
-    # Compiling each would take minutes. The references test that each choice computes its definition.
+def program(learner):
     t, space = jax.tree.map(lambda steps: steps[0], experience()), task().space
+    learner.check(space)
 
-    def program(learner):
-        def step(t, rng):
-            state = absorb(learner, learner.init_with_room(space, rng, t.observation, 4), t, rng)
-            return state, learner.act(state, t.observation, None, t.clock, rng) if learner.controls else None
+    def step(t, rng):
+        state = absorb(learner, learner.init_with_room(space, rng, t.observation, 4), t, rng)
+        return state, learner.act(state, t.observation, None, t.clock, rng) if learner.controls else None
 
-        traced = jax.make_jaxpr(step)(t, Rng.from_seed(0))
-        return [(each.primitive, len(each.invars)) for each in traced.eqns], traced.out_avals
+    traced = jax.make_jaxpr(step)(t, Rng.from_seed(0))
+    return [(each.primitive, len(each.invars)) for each in traced.eqns], traced.out_avals
 
-    learner, changed = variants(name, lambda key: key not in NUMBERS)
+
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name in REPRESENTATIVES or own_options(name)])
+def test_every_option_changes_the_program(name):
+    fields = {spec.name for spec in dataclasses.fields(LEARNERS[name])}
+    learner = LEARNERS[name](**{key: START[key] for key in fields & START.keys()})
+    common = [(key, value) for key, value in COMMON.items() if key in fields and name in REPRESENTATIVES]
     usual = program(learner)
-    assert [key for key, other in changed.items() if program(other) == usual] == []
+    for key, value in own_options(name) + common:
+        if (name, key) in REFUSED:
+            with pytest.raises(InputError):
+                learner.replace(**{key: value})
+        else:
+            assert program(learner.replace(**{key: value})) != usual, key
+
+
+def test_no_option_is_left_out():
+    specs = [spec for kind in LEARNERS.values() for spec in dataclasses.fields(kind)]
+    others = {spec.name for spec in specs if "options" not in spec.metadata} - COMMON.keys()
+    numbers = {"gamma", "alpha", "initial_value", "epsilon", "target_epsilon", "lam", "n", "eta", "beta"}
+    assert others == {*numbers, "ridge", "backup", "credit"}  # test_parts_together.py tries the last two.

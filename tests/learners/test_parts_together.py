@@ -99,8 +99,9 @@ def test_an_overridden_bootstrap_sees_the_whole_transition(name):
             return super().bootstrap(state, t) + 10 * t.reward + t.clock.step
 
     step = {"observation": 0, "action": 0, "reward": 1, "next_observation": 1, "terminated": False}
-    agent = Agent.start(Hopeful(alpha=1, gamma=0.5), task()).feed(**step, truncated=True)
-    assert sum(leaf.sum() for leaf in jax.tree.leaves(agent.weights)) == 6
+    learner, space = Hopeful(alpha=1, gamma=0.5), task().space
+    agent = quickly_compiled(lambda: Agent.start(learner, space, capacity=1).feed(**step, truncated=True))()
+    assert np.sum(jax.tree.leaves(agent.weights)) == 6
 
 
 @pytest.mark.parametrize(
@@ -108,8 +109,12 @@ def test_an_overridden_bootstrap_sees_the_whole_transition(name):
     [
         ("n_step_td", "td_error", "never calls the overridden `td_error`"),
         ("true_online_td_lambda", "td_error", "never calls the overridden `td_error`"),
-        ("gtd", "bootstrap", "heeds no `bootstrap`"),
-        ("tdrc", "leak", "heeds no"),
+        ("gtd", "bootstrap", "an overridden `bootstrap`"),
+        ("tdrc", "leak", "or `leak`"),
+        ("true_online_td_lambda", "decay", "never calls the overridden `decay`"),
+        ("gtd", "decay", "never calls the overridden `decay`"),
+        ("emphatic_td", "decay", "never calls the overridden `decay`"),
+        ("expected_sarsa_lambda", "continuation", "never calls the overridden `continuation`"),
         ("expected_sarsa", "act", "overrides `act`"),
         ("n_step_expected_sarsa", "act", "overrides `act`"),
         ("double_expected_sarsa", "probabilities", "cannot follow an overridden"),
@@ -121,6 +126,14 @@ def test_an_overridden_bootstrap_sees_the_whole_transition(name):
 def test_an_override_that_would_be_ignored_is_refused(base, member, message):
     with pytest.raises(InputError, match=message):
         type("Mine", (LEARNERS[base],), {member: lambda *arguments: 0})().check(task().space)
+
+
+def test_a_backup_that_cannot_take_effect_is_refused():
+    weighing = type("Mine", (learners.Sampled,), {"weigh": lambda self, error, t: error / 2})()
+    with pytest.raises(InputError, match="cannot correct"):
+        TD(backup=weighing, credit="n_step").check(task().space)
+    with pytest.raises(InputError, match="give TaskPolicy to TD"):
+        TD(policy="softmax", backup=learners.Expected(target=TaskPolicy())).check(task().space)
 
 
 def test_the_hooks_of_traces_and_double_learning_take_effect():
@@ -146,8 +159,8 @@ class Boltzmann(learners.ExpectedSarsa):
 
 def test_backups_and_metrics_follow_overridden_probabilities():
     softmax = learners.ExpectedSarsa(policy=Softmax(temperature=0.5))
-    run, t, weights = jaxtd.replay(task(), Boltzmann(), episodes=20, metrics=["epsilon_greedy_value"])
-    assert_allclose(weights, feed(softmax, t), atol=1e-6)
+    assert_allclose(feed(Boltzmann(), experience()), feed(softmax, experience()), atol=1e-6)
+    run = jaxtd.run(task(), Boltzmann(), episodes=20, metrics=["epsilon_greedy_value"])
     policy = np.asarray(kernels.softmax(run.weights, 0.5, task().legal_actions), float)
     value = exact.policy_outcome(task(), policy, GAMMA)[0]
     assert_allclose(run.records["epsilon_greedy_value"][-1], value, rtol=1e-4)
@@ -171,7 +184,9 @@ def test_actions_are_drawn_from_the_probabilities(learner, wanted):
     learner, legal = learner.replace(gamma=1), jnp.array([True, True, False, True])
     state = Agent.start(learner, Space(num_states=1, num_actions=4), weights=[[1, 2, 9, 2]]).state
     draws = jax.vmap(Rng.from_seed)(jnp.arange(20_000))
-    actions = jax.jit(jax.vmap(lambda rng: learner.act(state, jnp.int32(0), legal, CLOCK, rng)))(draws)
+    actions = quickly_compiled(jax.vmap(lambda rng: learner.act(state, jnp.int32(0), legal, CLOCK, rng)))(
+        draws
+    )
     wanted = wanted / np.sum(wanted)
     assert_allclose(learner.probabilities(state, jnp.int32(0), legal, CLOCK), wanted, rtol=1e-6)
     assert_allclose(np.bincount(actions) / len(actions), wanted, atol=0.01)

@@ -1,4 +1,4 @@
-"""Small inputs with known answers, each the witness of a fault that TD implementations have had."""
+"""Small inputs with known answers, each of which other TD implementations have got wrong."""
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,12 @@ ONE_STEP_AHEAD = [
 
 
 def learned(learner, *steps, weights=None, space=SPACE, **fields):
-    weights = None if weights is None else jax.tree.map(np.float32, weights, is_leaf=_is_list)
-    return jax.tree.map(lambda history: history[-1], feed(learner, path(*steps, **fields), space, weights))
+    """The weights after `steps`. Padding these to one length lets a learner's tests share a program."""
+    if weights is None:
+        weights = np.zeros((space.num_states, *learner.outputs(space)))
+    weights = jax.tree.map(np.float32, weights, is_leaf=_is_list)
+    padded = jax.tree.map(lambda column: column[np.arange(12) % len(steps)], path(*steps, **fields))
+    return jax.tree.map(lambda history: history[len(steps) - 1], feed(learner, padded, space, weights))
 
 
 def _is_list(node):

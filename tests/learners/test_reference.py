@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ VARIANTS = [
     ("expected_sarsa", {"target_epsilon": 0.6}),
 ]
 SOFTMAX = {"policy": Softmax(temperature=0.5), "epsilon": None}
-ON_TABLES = [
+VARIANTS += [
     ("mc", {"update": "summed"}),
     ("expected_sarsa", SOFTMAX),
     ("n_step_expected_sarsa", SOFTMAX),
@@ -35,6 +36,18 @@ ON_TABLES = [
     *(("expected_sarsa_lambda", {"target_epsilon": 0.1, "correction": each}) for each in CORRECTIONS),
     *(("td_lambda_action_values", {"correction": each}) for each in CORRECTIONS[1:]),
 ]
+# A learner reaches its weights only through its credit, so each credit tries the other representations,
+# on state and action values. A backup only reads values, which the pairs here cover too.
+ON_FEATURES = [
+    *((name, {}) for name in ["td0", "q_learning", "mc", "n_step_sarsa", "differential_sarsa", "lstd"]),
+    *((name, {}) for name in ["lambda_return", "true_online_sarsa_lambda", "emphatic_td", "gtd2", "tdrc"]),
+    ("lambda_return", {"update": "summed"}),
+    ("td_lambda", {"trace": "replacing"}),
+    ("sarsa_lambda", {"trace": "replacing", "update": "summed"}),
+    ("expected_sarsa_lambda", {}),
+]
+OTHER_NUMBERS = {"gamma": 0.5, "alpha": 0.05, "initial_value": 1, "epsilon": 0.7, "target_epsilon": 0.9}
+OTHER_NUMBERS |= {"lam": 0.4, "n": 2, "eta": 0.3, "beta": 5, "ridge": 1}
 ONE_HOT = np.eye(STATES)
 # Overlapping, with some zeros for replacing traces to act on.
 OVERLAPPING = 0.6 * ONE_HOT + 0.4 * np.roll(ONE_HOT, 1, axis=1)
@@ -86,23 +99,35 @@ def test_the_experience_has_all_that_could_go_wrong():
     assert not t.next_legal.all()
 
 
+def assert_every_number_matters(learner):
+    """Each changes what is learned, or for ε how it acts. None of this compiles anew."""
+    usual = jax.tree.leaves(feed(learner, experience()))
+    for key in (spec.name for spec in dataclasses.fields(learner)):
+        is_number = isinstance(getattr(learner, key), int | float)
+        if not is_number or (key == "gamma" and learner.differential):
+            continue
+        other = learner.replace(**{key: OTHER_NUMBERS[key]})
+        if key == "epsilon":
+            assert other.current_policy(None, None, None).epsilon == OTHER_NUMBERS[key]
+        else:
+            assert not np.allclose(jax.tree.leaves(feed(other, experience())), usual, atol=1e-5), key
+
+
 @pytest.mark.parametrize(("name", "options"), VARIANTS, ids=str)
-def test_each_path_gives_the_definition(name, options):
-    t, learner = experience(), build(name, **options)
-    needs_linear = getattr(learner, "needs_linear", True) or options.get("trace") == "replacing"
-    autodiff = DifferentiatedLinear() if needs_linear else Differentiated()
-    table = feed(learner, t)
-    assert_as_defined(name, learner, t, table)
-    for values in Features(matrix=ONE_HOT), autodiff:
-        np.testing.assert_allclose(feed(learner.replace(values=values), t), table, atol=1e-5)
-    overlapping = feed(learner.replace(values=Features(matrix=OVERLAPPING)), t)
-    assert_as_defined(name, learner, t, overlapping, OVERLAPPING)
-
-
-@pytest.mark.parametrize(("name", "options"), ON_TABLES, ids=str)
-def test_each_policy_and_correction_gives_the_definition(name, options):
+def test_a_table_gives_the_definition_and_every_number_matters(name, options):
     learner = build(name, **options)
     assert_as_defined(name, learner, experience(), feed(learner, experience()))
+    assert_every_number_matters(learner)
+
+
+@pytest.mark.parametrize(("name", "options"), ON_FEATURES, ids=str)
+def test_dense_features_and_autodiff_give_the_definition(name, options):
+    t, learner = experience(), build(name, **options)
+    overlapping = feed(learner.replace(values=Features(matrix=OVERLAPPING)), t)
+    assert_as_defined(name, learner, t, overlapping, OVERLAPPING)
+    needs_linear = name == "lstd" or learner.credit.needs_linear or options.get("trace") == "replacing"
+    autodiff = DifferentiatedLinear() if needs_linear else Differentiated()
+    assert_as_defined(name, learner, t, feed(learner.replace(values=autodiff), t))
 
 
 @pytest.mark.parametrize("name", ["n_step_td", "n_step_sarsa"])
@@ -131,9 +156,11 @@ def test_n_step_updates_come_n_steps_late():
             assert np.flatnonzero(changed[step.time]).tolist() == due
 
 
-@pytest.mark.parametrize("name", DOUBLE)
-def test_a_fair_coin_picks_the_table_that_selects_and_is_updated(name):
-    t, learner = experience(), build(name)
+@pytest.mark.parametrize(
+    ("name", "options"), [*((name, {}) for name in DOUBLE), (DOUBLE[1], {"target_epsilon": 0.6})], ids=str
+)
+def test_a_fair_coin_picks_the_table_that_selects_and_is_updated(name, options):
+    t, learner = experience(), build(name, **options)
     p, fed = setup_of(learner), feed(learner, t)
     tables = np.stack([fed["first"], fed["second"]], axis=1)
     before, coins = np.stack([p.weights] * 2), []
@@ -144,21 +171,29 @@ def test_a_fair_coin_picks_the_table_that_selects_and_is_updated(name):
         before, coins = after, [*coins, coin]
     for share in np.mean(coins), np.mean(np.diff(coins) != 0):
         assert abs(share - 0.5) < 3 * 0.5 / len(coins) ** 0.5
-    for values in Features(matrix=ONE_HOT), Differentiated():
-        np.testing.assert_allclose(feed(learner.replace(values=values), t)["first"], fed["first"], atol=1e-5)
+    assert_every_number_matters(learner)
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
-    [("n_step_sarsa", {"n": 4}), ("watkins_q_lambda", {}), ("lambda_return", {})],
-    ids=str,
+    ("name", "values"), [(DOUBLE[0], Features(matrix=ONE_HOT)), (DOUBLE[1], Differentiated())], ids=DOUBLE
 )
-def test_a_whole_run_gives_the_definition(name, options):
+def test_double_learning_on_dense_weights_is_that_on_a_table(name, values):
+    dense, table = feed(build(name, values=values), experience()), feed(build(name), experience())
+    np.testing.assert_allclose(jax.tree.leaves(dense), jax.tree.leaves(table), atol=1e-5)
+
+
+def whole_run(name, **options):
+    """The transitions of a run in the engine and the weights after each, which must fit the definition."""
     learner = build(name, **options)
-    run, t, weights = jaxtd.replay(task(), learner, 3, episodes=40, metrics=["episode_length"])
+    run, t, weights = jaxtd.replay(task(), learner, episodes=60, metrics=["episode_length"])
     assert_as_defined(name, learner, t, weights)
     np.testing.assert_allclose(run.weights, weights[-1], atol=1e-5)
     assert t.legal[np.arange(len(t.action)), t.action].all()
+    return t, weights
+
+
+def test_a_whole_run_of_prediction_gives_the_definition():
+    whole_run("lambda_return")
 
 
 def test_which_learners_choose_the_next_action_before_the_update():
@@ -167,12 +202,10 @@ def test_which_learners_choose_the_next_action_before_the_update():
     assert ahead == {*sarsas, "mc_control"}
 
 
-@pytest.mark.parametrize("name", ["sarsa", "q_learning"])
-def test_the_next_action_is_chosen_before_or_after_the_update(name):
+@pytest.mark.parametrize(("name", "before"), [("n_step_sarsa", True), ("watkins_q_lambda", False)])
+def test_a_whole_run_of_control_chooses_the_next_action_before_or_after_the_update(name, before):
     # Illegal actions keep their high starting value, so they would be both taken and bootstrapped from.
-    learner = build(name, epsilon=0.0, alpha=0.9, initial_value=5.0)
-    _, t, weights = jaxtd.replay(task(), learner, episodes=60, metrics=["episode_length"])
-    assert_as_defined(name, learner, t, weights)
+    t, weights = whole_run(name, epsilon=0.0, alpha=0.5, initial_value=5.0)
     going_on = np.flatnonzero(~(t.terminated | t.truncated))[1:]
 
     def always_greedy(lag):
@@ -181,6 +214,6 @@ def test_the_next_action_is_chosen_before_or_after_the_update(name):
             for time, action in zip(going_on, t.action[going_on + 1], strict=True)
         )
 
-    assert (always_greedy(lag=1), always_greedy(lag=0)) == (name == "sarsa", name == "q_learning")
-    if name == "sarsa":
+    assert (always_greedy(lag=1), always_greedy(lag=0)) == (before, not before)
+    if before:
         np.testing.assert_array_equal(t.next_action[going_on], t.action[going_on + 1])
