@@ -3,9 +3,13 @@
 import importlib
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from jaxtd.learners import LEARNERS
+from jaxtd.parts import Part
+from jaxtd.values import REPRESENTATIONS
 
 PAGE = Path(__file__).with_name("api.md")
 # Each module's page in the manual. A name that several modules export is described under the last.
@@ -24,12 +28,25 @@ GUIDES = {
     "jaxtd.logged": "logged-data.md",
     "jaxtd.parts": "your-learner.md#fields",
 }
+# Public only because jaxtd's own modules share them. Users neither call nor override these.
+INTERNAL = """
+    are_same Controller.current_policy Controller.require_probabilities Credit.summed
+    Credit.waits_for_episode_end Estimate.end_episode Expected.current_target Expected.next_policy
+    Learner.init_with_room Learner.settled Learner.waits_for_episode_end Metric.concludes
+    Part.unchecked Policy.at Rng.of_bits Store.change Store.get_span TDLearner.customises Trace.continuation
+    Trace.decay
+"""
+# Users get these from a function, so their constructors' parameters are left out.
+NOT_CONSTRUCTED = {"Agent", "Buffer", "Estimate", "FiniteMDP", "Gridworld", "Optimizer", "Result"}
+# Their guides have a row for each of these classes, so this page gives only the signatures.
+TABULATED = [*LEARNERS.values(), *REPRESENTATIONS.values()]
 LONGEST_DEFAULT = 40
 HEADER = """\
 # API reference
 
 `python docs/make_api.py` writes this page from the docstrings.
-A class lists the members that it adds to its bases.
+A class lists only what it adds to the classes that it extends, and `...` stands for their parameters.
+Environments, learners and their parts are all `Part`s, and take their parameters by keyword.
 """
 
 
@@ -51,9 +68,8 @@ def public(module_name: str) -> dict[str, Any]:
         if not name.startswith("_") and getattr(value, "__module__", None) == module_name
     ]
     values = {name: getattr(module, name) for name in getattr(module, "__all__", defined)}
-    return {
-        name: values[name] for name in sorted(values, key=str.lower) if not inspect.ismodule(values[name])
-    }
+    names = sorted(values.keys() - INTERNAL.split(), key=lambda name: (name.lower(), name))
+    return {name: values[name] for name in names if not inspect.ismodule(values[name])}
 
 
 def members(cls: type) -> dict[str, Any]:
@@ -63,6 +79,7 @@ def members(cls: type) -> dict[str, Any]:
         for name, value in vars(cls).items()
         if (inspect.isroutine(value) or isinstance(value, property))
         and not (name.startswith("_") or any(hasattr(base, name) for base in cls.__bases__))
+        and f"{cls.__name__}.{name}" not in INTERNAL.split()
     }
 
 
@@ -77,16 +94,17 @@ def description(value: Any) -> str:
     return "\n  - ".join(" ".join(part.split()) for part in [prose, *items])
 
 
-def signature(value: Any) -> str:
-    """Parameters and defaults. Annotations are left out: they are long, and print differently by version."""
+def signature(value: Any, bases: Sequence[type] = ()) -> str:
+    """Parameters and defaults, except those that `bases` have too.
+
+    Annotations are left out: they are long, and print differently by version.
+    """
     if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception)):
         return ""
-    parameters = [
-        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else _spell(p.default))
-        for p in inspect.signature(value).parameters.values()
-        if p.name not in ("self", "cls")
-    ]
-    return str(inspect.Signature(parameters))
+    inherited = [parameter for base in bases for parameter in _parameters(base)]
+    own = [parameter for parameter in _parameters(value) if parameter not in inherited]
+    text = str(inspect.Signature(own))[1:-1].removeprefix("*, ")
+    return f"({', '.join(filter(None, ['...' if inherited else '', text]))})"
 
 
 def page() -> str:
@@ -108,14 +126,43 @@ def page() -> str:
 
 def _entry(name: str, value: Any, home: dict[int, str]) -> Iterator[str]:
     if isinstance(value, Mapping):
-        yield f"- **`{name}`**: A dictionary with the keys {', '.join(f'`{key}`' for key in value)}."
-        return
-    ancestors = [base for base in getattr(value, "__mro__", ())[1:] if id(base) in home]
-    bases = [base.__name__ for base in ancestors if sum(base in other.__mro__ for other in ancestors) == 1]
-    kind = f", extends {' and '.join(f'`{base}`' for base in bases)}" if bases else ""
-    yield f"- **`{name}{signature(value)}`**{kind}: {description(value)}"
-    for member, function in members(value).items() if inspect.isclass(value) else ():
-        yield f"  - `{member}{signature(function)}`: {description(function)}"
+        if not all(kind in TABULATED for kind in value.values()):
+            yield f"- **`{name}`**: By name: {', '.join(f'`{key}`' for key in value)}."
+            return
+        yield f"- **`{name}`**: By name, these classes, which the guide describes."
+        for key, cls in value.items():
+            yield f"  - `{key}`: `{cls.__name__}{signature(cls, _bases(cls, home))}`{_extends(cls, home)}"
+            yield from (f"  {line}" for line in _member_entries(cls))
+    elif not any(value is cls for cls in TABULATED):
+        parameters = "" if name in NOT_CONSTRUCTED else signature(value, _bases(value, home))
+        yield f"- **`{name}{parameters}`**{_extends(value, home)}: {description(value)}"
+        yield from _member_entries(value) if inspect.isclass(value) else ()
+
+
+def _member_entries(cls: type) -> Iterator[str]:
+    for name, function in members(cls).items():
+        text = description(function).replace("\n", "\n  ")
+        yield f"  - `{name}{signature(function)}`: {text}"
+
+
+def _bases(value: Any, home: dict[int, str]) -> list[type]:
+    """The nearest classes that `value` extends and that have an entry of their own, apart from `Part`."""
+    ancestors = getattr(value, "__mro__", ())[1:]
+    listed = [base for base in ancestors if id(base) in home and base not in (Part, *TABULATED)]
+    return [base for base in listed if sum(base in other.__mro__ for other in listed) == 1]
+
+
+def _extends(value: Any, home: dict[int, str]) -> str:
+    bases = " and ".join(f"`{base.__name__}`" for base in _bases(value, home))
+    return bases and f", extends {bases}"
+
+
+def _parameters(value: Any) -> list[inspect.Parameter]:
+    return [
+        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else _spell(p.default))
+        for p in inspect.signature(value).parameters.values()
+        if p.name not in ("self", "cls")
+    ]
 
 
 def _spell(default: Any) -> Spelled:
