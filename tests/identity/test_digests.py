@@ -165,6 +165,13 @@ def test_a_function_may_close_over_a_traced_value():
     assert len(set(found)) == 2
 
 
+@pytest.mark.parametrize("name", ["td0", "n_step_sarsa"])
+def test_every_method_that_the_digest_calls_can_be_traced(name, monkeypatch):
+    monkeypatch.setattr("jaxtd.identity.tracing.bytecode_digest", lambda _: pytest.fail("a method failed"))
+    car, learner = (type("Mine", (cls,), {})() for cls in (type(ENVS["mountain_car"]()), LEARNERS[name]))
+    assert code_digest(car, learner, [])
+
+
 def test_built_in_parts_need_no_tracing():
     learners = [cls() for cls in LEARNERS.values()] + [TD0(optimizer=OPTIMIZERS["nadam"](), alpha="1/t")]
     envs = [ENVS["mountain_car"](), ENVS["cliff_walking"](), ENVS["random_mdp"](seed="run")]
