@@ -234,8 +234,9 @@ class Simulation(Part):
         env = self.env
         outcome = env.step(world.env_state, world.action, rng)
         env_state, reward = _like(world.env_state, outcome.state), jnp.asarray(outcome.reward, float)
-        env_state = jax.tree.map(lambda x: computed_once(x) if x.dtype.kind == "f" else x, env_state)
         terminated, length = jnp.asarray(outcome.terminated, bool), world.length + 1
+        if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(env_state)):  # Physics is costly to repeat.
+            env_state, terminated = jax.tree.map(computed_once, (env_state, terminated))
         over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.episode_limit)
         transition = Transition(
             observation=env.observe(world.env_state),

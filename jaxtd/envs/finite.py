@@ -14,6 +14,8 @@ from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.sampling import draw, thresholds
 from jaxtd.parts import field
 
+LONG_ROW = 16  # outcomes, from which a large task's steps wait for memory unless states share their rows
+
 
 class FiniteMDP(Env):
     """Padded outcome lists [state, action, outcome] over the non-terminal states, made by `finite_mdp`.
@@ -40,6 +42,10 @@ class FiniteMDP(Env):
     def validate(self) -> None:
         start_states = np.flatnonzero(self.start).astype(np.int32)
         is_alike = (self.probability == self.probability[:1, :1]).all()  # One row then stays in the cache.
+        is_long = self.reward.shape[-1] >= LONG_ROW
+        # A long row gives its successors as distances, so that the states along a chain have equal rows.
+        origin = np.arange(len(self.start))[:, None, None] if is_long else 0
+        arrival = (2 * (self.successor - origin) + self.terminal).astype(np.int32)  # one look-up for both
         samplers = {
             "outcome": thresholds(self.probability[0, 0] if is_alike else self.probability),
             "target": thresholds(self.target_policy),
@@ -47,9 +53,17 @@ class FiniteMDP(Env):
             "start": thresholds(self.start[start_states]),
             "start_states": start_states,
             "reward": self.reward.ravel(),  # Flattened in a run, each look-up would work out three indices.
-            "arrival": (2 * self.successor + self.terminal).astype(np.int32).ravel(),  # one look-up for both
+            "arrival": arrival.ravel(),
+            "row": self._shared_rows(arrival) if is_long else None,
         }
         vars(self).update(samplers=samplers, endless=not np.any(self.terminal & (self.probability > 0)))
+
+    def _shared_rows(self, arrival: np.ndarray) -> np.ndarray:
+        """For each state, the first of the neighbouring states whose outcomes are the same as its own."""
+        tables = arrival, self.probability, self.reward, self.reward_noise
+        changes = [(table[1:] != table[:-1]).any(axis=(1, 2)) for table in tables if table is not None]
+        firsts = np.arange(len(arrival), dtype=np.int32) * np.r_[True, np.any(changes, axis=0)]
+        return np.maximum.accumulate(firsts)
 
     def __repr__(self) -> str:
         states, actions = self.layout.num_states, self.layout.num_actions
@@ -66,14 +80,17 @@ class FiniteMDP(Env):
 
     def step(self, state: Array, action: Array, rng: Rng) -> Outcome:
         (_, actions, outcomes), bounds = self.reward.shape, self.samplers["outcome"]
-        outcome = draw(bounds, (state, action) if bounds.ndim > 1 else (), rng.words[0])
-        index = (state * actions + action) * outcomes + outcome
+        origin, row = (
+            (0, state) if self.samplers["row"] is None else (state, pick(self.samplers["row"], state))
+        )
+        outcome = draw(bounds, (row, action) if bounds.ndim > 1 else (), rng.words[0])
+        index = (row * actions + action) * outcomes + outcome
         index = computed_once(index) if outcomes > 1 else index
         arrival, reward = pick(self.samplers["arrival"], index), pick(self.samplers["reward"], index)
         if self.reward_noise is not None:
             centred = 2 * rng.uniform(1) - (1 - 2.0**-24)  # symmetric, and never ±1
             reward += pick(self.reward_noise.ravel(), index) * 2**0.5 * lax.erf_inv(centred.astype(float))
-        return Outcome(arrival >> 1, reward, arrival & 1 == 1)
+        return Outcome(origin + (arrival >> 1), reward, arrival & 1 == 1)
 
     def legal(self, state: Array) -> Array | None:
         return None if self.legal_actions is None else pick(self.legal_actions, state)
