@@ -17,11 +17,19 @@ from jaxtd.core.compiling import Target, apart, current_target
 Index = tuple[ArrayLike, ...]
 State = TypeVar("State")
 WRITES_A_TURN = 8
+# Newer versions of XLA leave a loop to their runtime if its body has two operations on arrays this large that
+# threads could run side by side. They do not count an operation that stands in a call of its own.
+LARGE_BYTES = 128 << 10
 
 
 def pick(array: ArrayLike, *index: ArrayLike) -> Array:
     """`array[index]` for scalar indices that are known to be in range."""
     array = jnp.asarray(array)
+    is_large = current_target() == "native" and array.size * array.dtype.itemsize >= LARGE_BYTES
+    return (apart(_pick, "native") if is_large else _pick)(array, index)
+
+
+def _pick(array: Array, index: Index) -> Array:
     rest = array.shape[len(index) :]
     sizes = (1,) * len(index) + rest
     return lax.dynamic_slice(array, _corner(array, index), sizes, allow_negative_indices=False).reshape(rest)
@@ -108,7 +116,7 @@ def _is_store(node: Any) -> bool:
 def write_each(array: Array, entries: Array, index: Index) -> Array:
     """`array.at[index].set(entries)` as a loop, since a scatter cannot stand in a native function."""
     rest, size, places = array.shape[len(index) :], len(entries), _flat(array, index)
-    group = math.gcd(size, WRITES_A_TURN)
+    group = math.gcd(size, size // 2, WRITES_A_TURN)  # Without a loop of two turns, XLA copies the array.
 
     def write_some(turn: Array, rows: Array) -> Array:
         some_places, some = (

@@ -46,7 +46,7 @@ class Estimate(Part):
     # Sparse weights have this shape but are kept flat: a loop over rows of a few actions does not vectorize.
     shape: tuple[int, ...] | None = field(None, static=True)
     alpha: Any
-    alpha_shares: int = 1  # Each weight takes this fraction of α.
+    alpha_shares: int = 1  # α is divided by this, where the active weights share it.
     optimizer: Optimizer | None = None
     optimizer_state: Any = None
     visits: Store | None = None  # updates so far, for each weight
@@ -84,12 +84,14 @@ class Estimate(Part):
 
     def value(self, observation: Array, output: Index = ()) -> Array:
         """v̂(s), or q̂(s, a)."""
+        self._check(output)
         if self.shape is None:
             return self.representation.value(self.context, self.stored.value, observation, output)
         return self._sum(self._weight, observation, output)
 
     def gradient(self, observation: Array, output: Index = ()) -> Any:
         """∇v̂(s) or ∇q̂(s, a), shaped like `weights`: the feature vector, where values are linear."""
+        self._check(output)
         return self.representation.gradient(self.context, self.weights, observation, output)
 
     def step_size(self, clock: Clock, observation: Array, output: Index = ()) -> Array:
@@ -236,11 +238,14 @@ class Estimate(Part):
 
     def _entries(self, observation: Array, output: Index) -> list[Index]:
         assert self.shape is not None
-        if len(output) != len(self.outputs):
-            wanted = "(action,), such as `self.output(t.action)`" if self.outputs else "() for state values"
-            raise InputError(f"output must be {wanted}")
+        self._check(output)
         positions = self.representation.positions(self.context, self.shape, observation, output)
         return [(self._place(position, self.stored),) for position in positions]
+
+    def _check(self, output: Index) -> None:
+        if not isinstance(output, tuple) or len(output) != len(self.outputs):
+            wanted = "(action,), such as `self.output(t.action)`" if self.outputs else "() for state values"
+            raise InputError(f"output must be {wanted}")
 
     def _place(self, position: Array, store: Store) -> Array:
         return position if self.side is None else position + self.side * (len(store.value) // 2)

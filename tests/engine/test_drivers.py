@@ -52,6 +52,12 @@ def two(kind, **options):
         (WINDY, two(learners.NStepSarsa, n=4), {**STEPS, "max_episode_steps": 90}),
         (envs.mountain_car(), two(learners.Sarsa), EPISODES),
         (WALK, two(learners.TDLambda, lam=0.7)[:1], EPISODES),
+        # Newer versions of XLA would rather spread arrays of this size over threads.
+        (
+            envs.random_mdp(states=10_000, termination=0.05),
+            two(learners.DoubleQLearning),
+            {**STEPS, "metrics": ["episode_return"]},
+        ),
     ],
     ids=lambda value: learners.learner_name(value[0]) if isinstance(value, list) else "",
 )
@@ -118,6 +124,20 @@ def test_a_slow_path_says_so_and_why(learner, reason, together):
     np.testing.assert_allclose(
         weights, simulate(WALK, [learners.TD0(alpha=0.125)], range(20), **EPISODES)["weights"], atol=1e-6
     )
+
+
+def test_a_loop_that_is_left_to_the_runtime_is_noticed():
+    def halve(x):
+        return native.inner_loop(lambda x: x[0] > 1, lambda x: jnp.sort(x / 2), x)
+
+    assert native.dispatches_inner_loop(jax.jit(halve).lower(jnp.ones(100_000)).compile())
+
+
+def test_a_long_walk_with_traces_is_native():
+    env = envs.random_walk(5000, jump=20)
+    work = prepared(env, with_alphas(learners.TDLambda, lam=0.8), range(2), ["rmse"], steps=50)
+    assert np.isfinite(gathered(work)["weights"]).all()
+    assert work.slow_paths == []
 
 
 @pytest.mark.parametrize("name", learners.LEARNERS)

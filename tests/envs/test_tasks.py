@@ -277,3 +277,18 @@ def test_the_two_action_walk_and_its_features():
     np.testing.assert_allclose(
         envs.two_action_walk(features="dependent").space.features ** 2, dependent / dependent.sum(1)[:, None]
     )
+
+
+def test_states_that_share_a_long_row_keep_their_own_outcomes():
+    walk = envs.random_walk(60, left_reward=-1.0, jump=8)
+    reward, probability = walk.reward.copy(), walk.probability.copy()
+    reward[20], probability[30, 0, :2] = 5.0, (0.125, 0.0)
+    env = walk.replace(reward=reward, probability=probability)
+    assert len(set(env.samplers["row"])) < 25
+    states, rngs = np.repeat(np.arange(60), 50), jax.vmap(Rng.from_seed)(np.arange(3000, dtype=np.uint32))
+    found = jax.jit(jax.vmap(lambda state, rng: env.step(state, 0, rng)))(states, rngs)
+    shares = np.asarray(jax.vmap(lambda rng: rng.words[0])(rngs)) / 2**32
+    drawn = states, 0, (probability[states, 0].cumsum(axis=1) <= shares[:, None]).sum(axis=1)
+    np.testing.assert_array_equal(found.state, env.successor[drawn])
+    np.testing.assert_array_equal(found.reward, env.reward[drawn])
+    np.testing.assert_array_equal(found.terminated, env.terminal[drawn])

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxtd.core.indexing import Store, pick
+from jaxtd.engine.drivers.native import inner_loop
 from jaxtd.engine.lanes import Trajectory
 from jaxtd.engine.simulation import Carry, Simulation, later
 from jaxtd.engine.streams import Streams
@@ -55,7 +56,7 @@ def run_alone(trajectory: Trajectory, streams: Streams, row: Array, run: Alone, 
             run = run._replace(carry=close_episode(trajectory, carry, streams))
             return once_if(lambda run: simulation.is_due(run.carry.world), record, run)
 
-        run = lax.while_loop(lambda run: has_work(run.carry, drawn(run.carry) < size), run_to_boundary, run)
+        run = inner_loop(lambda run: has_work(run.carry, drawn(run.carry) < size), run_to_boundary, run)
         return run._replace(steps_left=run.steps_left - size.astype(jnp.int32))
 
     def record(run: Alone) -> Alone:

@@ -7,12 +7,16 @@ attributes and options that are XLA's internals.
 
 import re
 from collections.abc import Callable
-from typing import Any
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
 
 import jax
+from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxtd.engine.drivers.base import Compiled, bytes_needed
+
+T = TypeVar("T")
 
 OPTIONS: dict[str, Any] = {
     # Library calls for reductions cannot stand inside a native function.
@@ -36,9 +40,31 @@ _NEEDS_RUNTIME = {
 # XLA turns one run's scatter into a single write, but not that of many runs together.
 _SCATTER = {"scatter": "a scatter, such as `.at[]` in place of a `Store` or an `Estimate`"}
 
+# The optimized HLO is the same whether or not a loop is native. Only the executable lists what is dispatched.
+_DISPATCHED_LOOP = re.compile(rb"\n\x05while\x12..?\n.(while[.\d]*)", re.DOTALL)
+_INNER_LOOP = re.compile(r'%(while[.\d]*) = .*op_name="[^"]*inner_loop/while"')
+_marks_inner_loops = ContextVar("marks_inner_loops", default=False)
+
 
 class NotNativeError(Exception):
     """The function cannot be compiled whole. The message says what stands in the way."""
+
+
+def inner_loop(condition: Callable[[T], Any], change: Callable[[T], T], value: T) -> T:
+    """`lax.while_loop`, for a loop that turns so often that a block is slow unless it is native."""
+
+    def loop(value: T) -> T:
+        with jax.named_scope("inner_loop"):
+            return lax.while_loop(condition, change, value)
+
+    # Marking a loop's body in this way is no alternative: JAX 0.12 miscompiles that.
+    return _marked(loop)(value) if _marks_inner_loops.get() else loop(value)
+
+
+def dispatches_inner_loop(compiled: Any) -> bool:
+    """Whether XLA has left an `inner_loop` to its runtime, which it may do without a word."""
+    dispatched = set(map(bytes.decode, _DISPATCHED_LOOP.findall(compiled.runtime_executable().serialize())))
+    return bool(dispatched and dispatched.intersection(_INNER_LOOP.findall(compiled.as_text())))
 
 
 def obstacle(lowered: Any, together: bool) -> str | None:
@@ -48,26 +74,36 @@ def obstacle(lowered: Any, together: bool) -> str | None:
 
 
 def compile_whole(function: Callable[..., Any], *shapes: Any, together: bool, built_in: bool) -> Compiled:
-    """`function` as one native function."""
-    jitted = jax.jit(function)
+    """`function` as one native function, or else with each of its inner loops as one."""
+    compiled = _compile_marked(function, shapes, together, built_in)
+    if declined := dispatches_inner_loop(compiled):
+        again = copy_context()
+        again.run(_marks_inner_loops.set, True)
+        compiled = again.run(_compile_marked, function, shapes, together, built_in)
+        declined = dispatches_inner_loop(compiled)
+    reason = "its loop is not one native function, since XLA spreads its large arrays over threads"
+    return Compiled(
+        lambda *arguments: compiled(*arguments)[0], bytes_needed(compiled), reason if declined else None
+    )
 
-    @jax.jit
+
+def _compile_marked(function: Callable[..., Any], shapes: Any, together: bool, built_in: bool) -> Any:
     def using_every_argument(*arguments: Any) -> Any:
         # XLA aborts the process if optimizing leaves a native function with an argument that it never reads.
-        return jitted(*arguments), sum((leaf.ravel()[:1] != 0).sum() for leaf in jax.tree.leaves(arguments))
+        return function(*arguments), sum((leaf.ravel()[:1] != 0).sum() for leaf in jax.tree.leaves(arguments))
 
-    def marked(*arguments: Any) -> Any:
-        return set_xla_metadata(
-            using_every_argument(*arguments), xla_cpu_small_call="true", inlineable="false"
-        )
-
-    lowered = jax.jit(marked).lower(*shapes)
+    lowered = jax.jit(_marked(using_every_argument)).lower(*shapes)
     if operation := obstacle(lowered, together):
         raise NotNativeError(f"a part uses {operation}")
+    skipped = ",".join(SKIPPED_PASSES + [HOISTING] * built_in)
     try:
-        compiled = lowered.compile(
-            OPTIONS | {"xla_disable_hlo_passes": ",".join(SKIPPED_PASSES + [HOISTING] * built_in)}
-        )
+        return lowered.compile(OPTIONS | {"xla_disable_hlo_passes": skipped})
     except jax.errors.JaxRuntimeError as error:
         raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
-    return Compiled(lambda *arguments: compiled(*arguments)[0], bytes_needed(compiled))
+
+
+def _marked(function: Callable[..., T]) -> Callable[..., T]:
+    def marked(*arguments: Any) -> T:
+        return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
+
+    return marked

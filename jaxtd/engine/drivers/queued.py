@@ -111,7 +111,7 @@ class _Working:
             state = queue, state[1]
             if self.width > 1:
                 crowded = self._is_crowded(queue)
-                state = lax.while_loop(
+                state = native.inner_loop(
                     lambda s: crowded & self._can_step_together(s), self._step_together, state
                 )
             return self._each(self._is_left_alone, self._run_alone, state)
