@@ -1,6 +1,7 @@
 """All that storage knows of a study."""
 
 import json
+import functools
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -89,9 +90,12 @@ class Throughput:
         return f"{self.runs:,} runs in {self.seconds:.2f} s on {self.device}: {rates}. {notes}"
 
 
+_version = functools.cache(version)  # Each look-up parses a file, and a loaded package cannot change.
+
+
 def present_versions() -> Versions:
     """What makes runs in this process."""
-    packages = {package: version(package) for package in ("jaxtd", "jax", "jaxlib", "numpy")}
+    packages = {package: _version(package) for package in ("jaxtd", "jax", "jaxlib", "numpy")}
     return packages | {"python": platform.python_version(), "backend": jax.default_backend()}
 
 
