@@ -11,11 +11,13 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.typing import ArrayLike
 
 T = TypeVar("T")
 # "native" is a CPU inside one native function, and "fused" is the same inside `read_together`.
 Target = Literal["cpu", "native", "fused", "accelerator"]
 _target: ContextVar[Target | None] = ContextVar("target", default=None)
+SHORT_ROWS = (16,), (32,)
 
 
 @contextmanager
@@ -81,6 +83,27 @@ def computed_once(value: Array) -> Array:
 
 def _same(value: Array) -> Array:
     return value
+
+
+def kept_a_loop(rows: Array, index: tuple[ArrayLike, ...], target: Target) -> Array:
+    """`rows`, after a few idle operations if each row is one or two vectors long.
+
+    LLVM unrolls a short loop with little in it into scalar code, before it would make vector code of it.
+    """
+    is_short = rows.shape[-1:] in SHORT_ROWS and rows.dtype == jnp.float32
+    return _idled(rows, index[0]) if is_short and index and target in ("native", "fused") else rows
+
+
+@jax.custom_jvp
+def _idled(rows: Array, unknown: ArrayLike) -> Array:
+    number = jnp.asarray(unknown).astype(jnp.uint32)
+    bits, zero = rows.view(jnp.uint32), number * (number + 1) % 2  # The compiler cannot see that this is 0.
+    for _ in range(4):
+        bits = (bits ^ zero) + zero
+    return bits.view(jnp.float32)
+
+
+_idled.defjvps(lambda tangent, *_: tangent, None)
 
 
 def batched_results(function: Callable[[Any], list[Array]], leaves: Any, axes: Any, size: int) -> list[bool]:

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
-from jaxtd.core.compiling import Target, apart, current_target
+from jaxtd.core.compiling import Target, apart, current_target, kept_a_loop
 
 Index = tuple[ArrayLike, ...]
 State = TypeVar("State")
@@ -148,7 +148,7 @@ def _reader(length: int, target: Target) -> Callable[..., Array]:
     def read(array: Array, index: Index) -> Array:
         sizes = (1,) * (len(index) - 1) + (length,) + array.shape[len(index) :]
         block = lax.dynamic_slice(array, _corner(array, index), sizes, allow_negative_indices=False)
-        return block.reshape(sizes[len(index) - 1 :])
+        return kept_a_loop(block, index, target).reshape(sizes[len(index) - 1 :])
 
     def gather(size: int, axes: Any, array: Array, index: Index) -> Array:
         if target in ("native", "fused") and axes[0] is not None:
@@ -162,7 +162,7 @@ def _reader(length: int, target: Target) -> Callable[..., Array]:
 @functools.cache
 def _writer(target: Target) -> Callable[..., Array]:
     def write(array: Array, entry: Array, index: Index) -> Array:
-        block = entry.reshape((1,) * len(index) + array.shape[len(index) :])
+        block = kept_a_loop(entry.reshape((1,) * len(index) + array.shape[len(index) :]), index, target)
         return lax.dynamic_update_slice(array, block, _corner(array, index), allow_negative_indices=False)
 
     def scatter(size: int, axes: Any, array: Array, entry: Array, index: Index) -> Array:

@@ -1,7 +1,7 @@
 """All that storage knows of a study."""
 
-import json
 import functools
+import json
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

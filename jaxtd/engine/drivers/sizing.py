@@ -7,7 +7,7 @@ from jaxtd.engine.footprint import Footprint
 MAX_LANES = 128
 FEWEST_LANES = 4  # With fewer settings, stepping many seeds together gains more than sharing a trajectory.
 # The most lanes that are fastest as they are, and the fewest that are compiled to vector code.
-SPARSE_WIDTHS, DENSE_WIDTHS = (16, 48), (8, 32)
+SPARSE_WIDTHS, DENSE_WIDTHS = (12, 16), (8, 32)
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 20_000_000  # in a study, to repay the longer compilation
 # The most that a slot may hold if it is copied out at each episode's end, or passed over at each step.
