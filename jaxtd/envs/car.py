@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.core import waves
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
@@ -23,7 +24,7 @@ class MountainCar(Env):
 
     def step(self, state: Array, action: Array, rng: Rng) -> Outcome:
         position, velocity = state
-        velocity += 0.001 * (action - 1) - 0.0025 * jnp.cos(3 * position)
+        velocity += 0.001 * (action - 1) - 0.0025 * waves.cos(3 * position)
         velocity = jnp.clip(velocity, -_TOP_SPEED, _TOP_SPEED)
         position = jnp.clip(position + velocity, _WALL, _GOAL)
         velocity = jnp.where(position <= _WALL, 0.0, velocity)

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.core import waves
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
@@ -28,7 +29,7 @@ class CartPole(Env):
     def step(self, state: Array, action: Array, rng: Rng) -> Outcome:
         position, velocity, angle, spin = state
         mass, pole_mass, half_pole, seconds = 1.1, 0.1, 0.5, 0.02
-        sin, cos = jnp.sin(angle), jnp.cos(angle)
+        sin, cos = waves.sin(angle), waves.cos(angle)
         thrust = (jnp.where(action == 1, 10.0, -10.0) + pole_mass * half_pole * spin**2 * sin) / mass
         spin_rate = (_GRAVITY * sin - thrust * cos) / (half_pole * (4 / 3 - pole_mass / mass * cos**2))
         acceleration = thrust - pole_mass * half_pole / mass * spin_rate * cos
@@ -68,7 +69,7 @@ class Acrobot(Env):
         moved = state + seconds / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
         shoulder, elbow = (angle - 2 * np.pi * jnp.round(angle / (2 * np.pi)) for angle in moved[:2])
         spins = (jnp.clip(spin, -top, top) for spin, top in zip(moved[2:], _TOP_SPINS, strict=True))
-        above = -jnp.cos(shoulder) - jnp.cos(shoulder + elbow) > 1
+        above = -waves.cos(shoulder) - waves.cos(shoulder + elbow) > 1
         return Outcome(jnp.stack([shoulder, elbow, *spins]), jnp.where(above, 0.0, -1.0), terminated=above)
 
     @property
@@ -79,9 +80,9 @@ class Acrobot(Env):
 def _swing(state: Array, torque: Array) -> Array:
     """The state's rate of change, for links of unit mass, length and inertia: M · accelerations = forces."""
     shoulder, elbow, shoulder_spin, elbow_spin = state
-    m11, m12, m22 = 3.5 + jnp.cos(elbow), 1.25 + jnp.cos(elbow) / 2, 1.25
-    coupling, lower_weight = jnp.sin(elbow) / 2, _GRAVITY / 2 * jnp.sin(shoulder + elbow)
-    upper_weight = 1.5 * _GRAVITY * jnp.sin(shoulder)
+    m11, m12, m22 = 3.5 + waves.cos(elbow), 1.25 + waves.cos(elbow) / 2, 1.25
+    coupling, lower_weight = waves.sin(elbow) / 2, _GRAVITY / 2 * waves.sin(shoulder + elbow)
+    upper_weight = 1.5 * _GRAVITY * waves.sin(shoulder)
     f1 = coupling * elbow_spin * (elbow_spin + 2 * shoulder_spin) - upper_weight - lower_weight
     f2 = torque - coupling * shoulder_spin**2 - lower_weight
     determinant = m11 * m22 - m12**2

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.core import waves
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
@@ -34,8 +35,8 @@ class PuddleWorld(Env):
         # Box and Muller's two normal numbers from two uniform ones.
         drift, heading = self.noise * jnp.sqrt(-2 * jnp.log(1 - rng.uniform(0))), 2 * np.pi * rng.uniform(1)
         stride, sideways = jnp.where(action < 2, _STRIDE, -_STRIDE), action % 2 == 1
-        x = jnp.clip(state[0] + jnp.where(sideways, stride, 0) + drift * jnp.cos(heading), 0, 1)
-        y = jnp.clip(state[1] + jnp.where(sideways, 0, stride) + drift * jnp.sin(heading), 0, 1)
+        x = jnp.clip(state[0] + jnp.where(sideways, stride, 0) + drift * waves.cos(heading), 0, 1)
+        y = jnp.clip(state[1] + jnp.where(sideways, 0, stride) + drift * waves.sin(heading), 0, 1)
         distances = (jnp.hypot(x - jnp.clip(x, *xs), y - jnp.clip(y, *ys)) for xs, ys in _PUDDLES)
         depth = sum(jnp.maximum(_RADIUS - distance, 0) for distance in distances)
         return Outcome(jnp.stack([x, y]), reward=-1 - _COST_OF_DEPTH * depth, terminated=x + y >= _GOAL)

@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
+from jaxtd.core import waves
 from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import Index, pick
 from jaxtd.core.rng import Rng
@@ -190,7 +191,7 @@ class Fourier(Basis):
 
     def encode(self, context: Space, observation: Array) -> Array:
         angles = jnp.sum(self.position(context, observation)[None, :] * self.coefficients(context), 1)
-        return computed_once(jnp.cos(jnp.pi * angles))
+        return computed_once(waves.cos(jnp.pi * angles))
 
 
 def _in_every_column(weights: Array, outputs: Shape) -> Array:
