@@ -56,8 +56,11 @@ def read_together(reads: Callable[[], T]) -> T:
     with compiling_for("fused"):
         traced, shapes = jax.make_jaxpr(reads, return_shape=True)()
 
+    names = list(map(id, traced.jaxpr.outvars))
+
     def plain(*used: Array) -> list[Array]:
-        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, used))()
+        """Each distinct result, since every one costs a few stores."""
+        return list(dict(zip(names, jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, used))(), strict=True)).values())
 
     together = custom_vmap(apart(plain, target))
 
@@ -73,7 +76,8 @@ def read_together(reads: Callable[[], T]) -> T:
 
     function = jax.custom_jvp(together)
     function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
-    return jax.tree.unflatten(jax.tree.structure(shapes), function(*traced.consts))
+    results = dict(zip(dict.fromkeys(names), function(*traced.consts), strict=True))
+    return jax.tree.unflatten(jax.tree.structure(shapes), [results[name] for name in names])
 
 
 def computed_once(value: Array) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from jaxtd.checks import InputError, check_number
 from jaxtd.core.rng import Rng
@@ -50,6 +51,12 @@ class Bounded(Representation):
 
     def prepare(self, space: Space, rng: Rng) -> Space:
         return space.evolve(**self._corners)
+
+    def _position(self, space: Space, observation: Array) -> Array:
+        """`space.position`, without its look at every step for dimensions that have no bounds."""
+        if space.num_states is not None:
+            return space.position(observation)
+        return (observation - space.low) / (space.high - space.low)
 
     @property
     def _corners(self) -> dict[str, np.ndarray]:

@@ -106,13 +106,15 @@ class Tiles(Bounded, Partitions):
     def cells(self, space: Space, observation: Array) -> Array:
         # Counting in steps of 1 / tilings of a tile keeps the offsets exact.
         resolution = self.tiles * self.tilings
-        fine = jnp.clip((space.position(observation) * resolution).astype(jnp.int32), 0, resolution - 1)
+        fine = jnp.clip(
+            (self._position(space, observation) * resolution).astype(jnp.int32), 0, resolution - 1
+        )
         tilings, room = np.arange(self.tilings, dtype=np.uint32), self.shape(space)[1]
         # Each tiling is hashed into its own weights, so that an observation's weights stay distinct.
         hashed = room < self._side**space.dimensions
         # A cell is a number whose digits are its tiles. In a large base it wraps round, which starts a hash.
         cell, base = (jnp.asarray(tilings), _GOLDEN) if hashed else (jnp.zeros_like(tilings), self._side)
-        for dimension, coordinate in enumerate(map(computed_once, fine)):
+        for dimension, coordinate in enumerate(computed_once(fine)):
             offsets = tilings * (2 * dimension + 1) % self.tilings
             cell = cell * base + (coordinate.astype(jnp.uint32) + offsets) // self.tilings
         return (_scrambled(cell) % room if hashed else cell).astype(jnp.int32)
