@@ -36,7 +36,9 @@ def measure_overheads() -> list[dict[str, Any]]:
     for name in "cliff", "td_lambda", "n_step":
         one, two = (_pinned(every_core[:count], name) for count in (1, 2))
         rows.append({"quantity": f"{name}: speed on two cores over one", "value": one / two})
-    rows.append({"quantity": "checkpoints and progress bar: % more time", "value": _saving_overhead()})
+    for name, study in ("five million short runs", _large_study(5000)), ("128 long runs", _long_study()):
+        quantity = f"checkpoints and progress bar, {name}: % more time"
+        rows.append({"quantity": quantity, "value": _saving_overhead(study)})
     first, repeated = _command_seconds()
     rows.append({"quantity": "small study, command to figures: s, first time", "value": first})
     rows.append({"quantity": "small study, command to figures: s, repeated", "value": repeated})
@@ -60,6 +62,12 @@ def draw(rows: list[dict[str, Any]], path: Path) -> None:
 def _large_study(seeds: int) -> jaxtd.Study:
     learners = jaxtd.grid("td_lambda", lam=np.linspace(0, 0.9, 10), alpha=np.linspace(0.002, 0.2, 100))
     return jaxtd.Study(long_walk(), learners, seeds=seeds, episodes=10)
+
+
+def _long_study() -> jaxtd.Study:
+    """Every save holds all the tables, 20 MB in all."""
+    task = jaxtd.envs.random_mdp(states=10_000, termination=0.01)
+    return jaxtd.Study(task, "q_learning", seeds=128, steps=4_000_000, metrics="episode_return")
 
 
 def _saved_study(seeds: int) -> dict[str, Any]:
@@ -86,8 +94,8 @@ def _warm_seconds(name: str) -> float:
     return in_turns({name: study.run}, rounds=3)[name]
 
 
-def _saving_overhead() -> float:
-    study, plain, saved = _large_study(5000), [], []
+def _saving_overhead(study: jaxtd.Study) -> float:
+    plain, saved = [], []
     for _ in range(ROUNDS):
         plain.append(study.run().throughput.seconds)
         with tempfile.TemporaryDirectory() as folder:

@@ -1,9 +1,11 @@
 """Work saved every few seconds: finished runs in shard files that are never changed, and runs under way."""
 
 import json
+import math
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from time import monotonic
 
@@ -19,7 +21,7 @@ from jaxtd.storage.tally import Moments, Tally, run_variables
 SHARDS = "shard-*.npz"
 SAVE_EVERY_SECONDS = 3.0
 SAVING_SHARE = 0.04  # of the time, at most, so that large saves are further apart
-_MOST_UNSAVED_BYTES = 64_000_000
+_MOST_UNSAVED_BYTES = 8_000_000  # Shards of this size are put together in memory that the last one has freed.
 
 
 class Checkpoints:
@@ -32,6 +34,8 @@ class Checkpoints:
         self._unsaved: list[Finished] = []
         self._unsaved_bytes = 0
         self._due = monotonic() + SAVE_EVERY_SECONDS
+        self._writer = ThreadPoolExecutor(1, "jaxtd-checkpoints")
+        self._saving: Future[None] | None = None
 
     def add(self, block: Finished) -> None:
         """Keep `block` for the next save."""
@@ -45,20 +49,18 @@ class Checkpoints:
         return monotonic() > self._due or self._unsaved_bytes > _MOST_UNSAVED_BYTES
 
     def save(self, under_way: Iterable[Paused], done: np.ndarray) -> None:
-        """Write the finished blocks, in one shard for each shape of weights and metrics, and the others.
+        """Begin to write the finished blocks and those `under_way`, while the runs go on.
 
         `done` [setting, seed] are the runs that were restored or added.
         """
-        began, by_shapes = monotonic(), defaultdict(list)
-        for block in self._unsaved:
-            by_shapes[tuple((name, x.shape[2:]) for name, x in run_variables(block).items())].append(block)
-        for blocks in by_shapes.values():
-            path = self._folder / SHARDS.replace("*", uuid.uuid4().hex)
-            write_arrays(path, self._shard(blocks))
-            self._known.add(path)
-        self._unsaved, self._unsaved_bytes = [], 0
-        self.paused.save(under_way, done)
-        self._due = began + max(SAVE_EVERY_SECONDS, (monotonic() - began) / SAVING_SHARE)
+        self.wait()
+        finished, self._unsaved, self._unsaved_bytes, self._due = self._unsaved, [], 0, math.inf
+        self._saving = self._writer.submit(self._write, finished, under_way, done.copy())
+
+    def wait(self) -> None:
+        """Return once the latest save is on the disk, or raise what went wrong with it."""
+        if self._saving:
+            self._saving.result()
 
     def restore(self, tally: Tally) -> int:
         """Add the shards that are new to this process to `tally`. Returns how many were damaged."""
@@ -80,6 +82,22 @@ class Checkpoints:
                 rows = np.array([positions[revision].get(name, -1) for name in shard["fingerprints"]])
                 _restore_shard(tally, shard, rows if revision else format1.migrate_shard(shard, then, rows))
         return damaged
+
+    def _write(self, finished: Sequence[Finished], under_way: Iterable[Paused], done: np.ndarray) -> None:
+        """One shard for each shape of weights and metrics, and then the blocks under way."""
+        began, by_shapes = monotonic(), defaultdict(list)
+        try:
+            for block in finished:
+                by_shapes[tuple((name, x.shape[2:]) for name, x in run_variables(block).items())].append(
+                    block
+                )
+            for blocks in by_shapes.values():
+                path = self._folder / SHARDS.replace("*", uuid.uuid4().hex)
+                write_arrays(path, self._shard(blocks))
+                self._known.add(path)
+            self.paused.save(under_way, done)
+        finally:  # After a failure too, since the next save is what reports it.
+            self._due = began + max(SAVE_EVERY_SECONDS, (monotonic() - began) / SAVING_SHARE)
 
     def _shard(self, blocks: Sequence[Finished]) -> dict[str, np.ndarray]:
         settings = np.unique(np.concatenate([block.settings for block in blocks]))

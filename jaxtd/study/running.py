@@ -70,6 +70,7 @@ def compute(
         finally:
             if checkpoints:
                 checkpoints.save(work.paused(), tally.done)
+                checkpoints.wait()
     if work.runs:
         tally.credit(present_versions())
     seconds = max(time.perf_counter() - start - work.compile_seconds, 1e-6)

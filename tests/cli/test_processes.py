@@ -47,6 +47,7 @@ slices, save = runner.Runner.slices, Checkpoints.save
 runner.Runner.slices = lambda *arguments: (time.sleep(0.2) or one for one in slices(*arguments))
 def save_then_stop(self, under_way, done):
     save(self, under_way, done)
+    self.wait()
     if any(block.share_done > {beyond} for block in under_way):
         Checkpoints.save = save
         os.kill(os.getpid(), signal.{signal})
@@ -104,7 +105,10 @@ def test_a_kill_and_ctrl_c_keep_finished_runs_and_two_hosts_make_the_rest(home, 
     # The thread stands for a block in progress, which an interruption must not wait for.
     stuck = "import threading; threading.Thread(target=threading.Event().wait, daemon=False).start()"
     stops = [
-        ("self.save((), numpy.zeros((2, 256), bool)); os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL),
+        (
+            "self.save((), numpy.zeros((2, 256), bool)); self.wait(); os.kill(os.getpid(), signal.SIGKILL)",
+            -signal.SIGKILL,
+        ),
         (f"{stuck}; os.kill(os.getpid(), signal.SIGINT)", 1),
     ]
     for fault, expected in stops:

@@ -115,15 +115,15 @@ def test_a_finished_run_is_saved_while_the_next_is_still_running(tmp_path, monke
 
         def execute():
             yield next(filter(None, blocks))
-            monkeypatch.setattr(checkpoints, "monotonic", lambda: 1e12)
+            monkeypatch.setattr(checkpoints.Checkpoints, "are_due", True)
             yield None
+            yield None  # The save before this one is then on the disk.
             shards.extend(tmp_path.glob("checkpoints/shard-*"))
             yield from blocks
 
         work.execute = execute
         return work
 
-    monkeypatch.setattr(checkpoints, "monotonic", lambda: 0.0)
     monkeypatch.setattr(running, "plan", slow_plan)
     run(study(), tmp_path)
     assert len(shards) == 1
@@ -133,7 +133,8 @@ def test_saves_that_take_long_are_further_apart(tmp_path, monkeypatch):
     clock = iter([0, 10, 12, 59, 61])  # made; a save of two seconds; asked twice
     monkeypatch.setattr(checkpoints, "monotonic", lambda: next(clock))
     saver = checkpoints.Checkpoints(tmp_path, None, None)
-    saver.save((), None)
+    saver.save((), np.zeros((0, 0), bool))
+    saver.wait()
     assert [saver.are_due, saver.are_due] == [False, True]
 
 
