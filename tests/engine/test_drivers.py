@@ -32,6 +32,18 @@ def test_the_two_drivers_agree(env, grid, budget):
         np.testing.assert_allclose(wide[name], narrow[name], rtol=1e-5, atol=1e-6, err_msg=name)
 
 
+class AsOnAGpu(Masked):
+    def target(self, device):
+        return "accelerator"
+
+
+@pytest.mark.parametrize(("env", "learner"), [(WINDY, learners.QLearning()), (WALK, learners.NStepTD(n=3))])
+def test_the_program_for_a_gpu_agrees_when_it_runs_on_a_cpu(env, learner):
+    ours, theirs = (simulate(env, [learner], range(5), driver=d, **EPISODES) for d in (Queued(), AsOnAGpu()))
+    for name in ours:
+        np.testing.assert_allclose(theirs[name], ours[name], rtol=1e-5, atol=1e-6, err_msg=name)
+
+
 @pytest.fixture
 def together(monkeypatch):
     """Makes a small study step eight runs at a time."""

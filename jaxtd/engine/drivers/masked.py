@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxtd.core.compiling import current_target
-from jaxtd.core.indexing import Store, when
+from jaxtd.core.indexing import when
 from jaxtd.core.loops import in_any_run
 from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
 from jaxtd.engine.drivers.base import Driver, Status, evenly
@@ -27,19 +27,20 @@ MAX_RUNS = 1 << 20
 COPIES = 5  # of a block's state and output: given, in the loop, returned, and widened for the reduction
 
 T = TypeVar("T")
+Measured = tuple[Array, tuple[Array, ...]]  # a record's number, or −1 if none is due, and each metric's value
 
 
 class Running(NamedTuple):
-    """A run, how far it is through the passes that close an episode, and its records with one to spare."""
+    """A run, how far it is through the passes that close an episode, and each metric's records."""
 
     carry: Carry
     passed: Array
-    records: Store
+    records: tuple[Array, ...]
 
     @classmethod
     def of(cls, carry: Carry, form: Form, simulation: Simulation) -> "Running":
         """A run without records."""
-        return cls(carry, jnp.int32(0), Store(blank_records(form, simulation, simulation.budget.records + 1)))
+        return cls(carry, jnp.int32(0), blank_records(form, simulation, simulation.budget.records))
 
 
 class Pace(NamedTuple):
@@ -109,34 +110,44 @@ def whole_run(trajectory: Trajectory, streams: Streams) -> tuple[tuple[Array, ..
 
 
 def _output(trajectory: Trajectory, running: Running) -> tuple[tuple[Array, ...], Ending]:
-    records = tuple(curve[:-1] for curve in running.records.value)
-    return records, trajectory.finish(running.carry)
+    return running.records, trajectory.finish(running.carry)
 
 
 def _advance(trajectory: Trajectory, streams: Streams, running: Running, steps: Array | None) -> Running:
     """The run after about `steps` more steps, or at its end."""
     simulation = trajectory.simulation
     freely, stride, chunk = Pace.of(simulation)
+    together = UNROLL // stride if current_target() == "accelerator" else 1
+
+    def measure(running: Running) -> tuple[Running, Measured]:
+        carry, due = running.carry, simulation.is_due(running.carry.world)
+        measured = jnp.where(due, carry.world.recorded, -1), trajectory.read(Simulation.measure, carry)
+        return running._replace(carry=_move_if(due, trajectory, Simulation.next_record, carry)), measured
 
     def record(running: Running) -> Running:
-        carry, due = running.carry, simulation.is_due(running.carry.world)
-        # The open slot is written whether or not it is due, which spares reading it.
-        records = running.records.set((carry.world.recorded,), trajectory.read(Simulation.measure, carry))
-        return running._replace(
-            carry=_move_if(due, trajectory, Simulation.next_record, carry), records=records
-        )
+        running, measured = measure(running)
+        return _with_records(running, [measured])
 
     def to_boundary(_: Array, running: Running) -> Running:
-        running = _run_to_boundary(trajectory, streams, running, stride)
-        return record(running) if freely else running
+        return _run_to_boundary(trajectory, streams, running, stride)
+
+    def record_freely(_: Array, running: Running) -> Running:
+        """On a GPU several boundaries share one write of their records, since that is a launch."""
+        measurements = []
+        for _ in range(together):
+            running, measured = measure(_run_to_boundary(trajectory, streams, running, stride))
+            measurements.append(measured)
+        return _with_records(running, measurements)
 
     def all_are_due(running: Running) -> Array:
         return ~in_any_run(~simulation.is_due(running.carry.world))
 
     def run_chunk(state: tuple[Running, Any]) -> tuple[Running, Any]:
         running, steps = state
-        running = _repeat(-(-chunk // stride), to_boundary, running, UNROLL // stride)
-        if not freely:
+        if freely:
+            running = _repeat(chunk // (stride * together), record_freely, running, unroll=1)
+        else:
+            running = _repeat(-(-chunk // stride), to_boundary, running, UNROLL // stride)
             running = lax.while_loop(all_are_due, record, running)
         return running, None if steps is None else steps - chunk
 
@@ -147,16 +158,28 @@ def _advance(trajectory: Trajectory, streams: Streams, running: Running, steps: 
     return lax.while_loop(go_on, run_chunk, (running, steps))[0]
 
 
+def _with_records(running: Running, measurements: list[Measured]) -> Running:
+    """The run with those `measurements` that were due."""
+    places, measured = jax.tree.map(lambda *each: jnp.stack(each), *measurements)
+    places = jnp.where(places < 0, len(running.records[0]) + jnp.arange(len(places)), places)
+    return running._replace(
+        records=tuple(
+            curve.at[places].set(new, mode="drop", unique_indices=True)
+            for curve, new in zip(running.records, measured, strict=True)
+        )
+    )
+
+
 def _run_to_boundary(trajectory: Trajectory, streams: Streams, running: Running, stride: int) -> Running:
     """Up to `stride` steps, and as much of closing the episode if that is over."""
     simulation, (carry, passed, _) = trajectory.simulation, running
 
     # Fused across unrolled steps, a trace's arithmetic is repeated for each later step, and rings are copied.
     is_plain = simulation.learner.updates_sparsely(simulation.env.space) and not simulation.defers
-    fenced = current_target() == "accelerator" and not is_plain
+    fence = lax.optimization_barrier if current_target() == "accelerator" and not is_plain else lambda x: x
 
     def advance(_: Any, carry: Carry) -> Carry:
-        carry = lax.optimization_barrier(carry) if fenced else carry
+        carry = fence(carry)
         world = carry.world
         stopped = simulation.is_finished(world) | world.over | simulation.is_due(world)
         return _move_if(
@@ -169,7 +192,7 @@ def _run_to_boundary(trajectory: Trajectory, streams: Streams, running: Running,
         owed = trajectory.read(Simulation.backlog, carry, axis=None)
 
         def look_back(_: Array, state: tuple[Carry, Array]) -> tuple[Carry, Array]:
-            carry, passed = state
+            carry, passed = fence(state)
             go = over & (passed < owed)
             return _move_if(go, trajectory, Simulation.look_back, carry, owed - 1 - passed), passed + go
 
