@@ -131,7 +131,7 @@ def _advance(trajectory: Trajectory, streams: Streams, running: Running, steps: 
     def to_boundary(_: Array, running: Running) -> Running:
         return _run_to_boundary(trajectory, streams, running, stride)
 
-    def record_freely(_: Array, running: Running) -> Running:
+    def record_freely(_: Any, running: Running) -> Running:
         """On a GPU several boundaries share one write of their records, since that is a launch."""
         measurements = []
         for _ in range(together):
