@@ -42,6 +42,15 @@ def finite_if_unused(value: ArrayLike, weight: ArrayLike) -> Array:
     return jnp.where((weight != 0) | jnp.isfinite(value), value, 0)
 
 
+@jax.custom_jvp
+def finite_under_differentiation(value: Array, weight: Array) -> Array:
+    """`value`, for a caller that goes on to use `weighted`. Only its derivatives need `finite_if_unused`."""
+    return value
+
+
+finite_under_differentiation.defjvp(lambda primals, tangents: jax.jvp(finite_if_unused, primals, tangents))
+
+
 def action_value(q: Array, action: ArrayLike) -> Array:
     """q(a) along the last axis; NaN for an action that is out of range."""
     return jnp.take_along_axis(q, jnp.expand_dims(action, -1), axis=-1).squeeze(-1)

@@ -15,7 +15,7 @@ from jaxtd.kernels.backups import (
     as_target,
     backward_sums,
     cut,
-    finite_if_unused,
+    finite_under_differentiation,
     td_target,
     weighted,
 )
@@ -140,7 +140,9 @@ def general_off_policy_returns_from_action_values(
 
     c = λπ(aₜ) gives Tree Backup, c = λ min(1, ρₜ) Retrace, and c = ρₜ per-decision importance sampling.
     """
-    v_t = expected_value(*(finite_if_unused(rows, discount_t[:, None]) for rows in (q_t, pi_t)))
+    v_t = expected_value(
+        *(finite_under_differentiation(jnp.array(x), discount_t[:, None]) for x in (q_t, pi_t))
+    )
     return general_off_policy_returns_from_q_and_v(
         action_value(q_t, a_t)[:-1],
         v_t,
