@@ -12,8 +12,6 @@ from jaxtd.schedules import Clock
 
 STATES, ACTIONS, GAMMA, TIME_LIMIT = 5, 3, 0.9, 9
 
-quickly_compiled = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
-
 
 @functools.cache
 def task():
@@ -66,7 +64,7 @@ def feed(learner, transitions, space=None, weights=None):
     return jax.device_get(_feed(learner, space, transitions, bits, weights))
 
 
-@quickly_compiled
+@jax.jit
 def _feed(learner, space, transitions, bits, weights):
     state = learner.init_with_room(space, jaxtd.Rng.of_bits(bits[0]), space.blank_observation(), 16)
     if weights is not None:

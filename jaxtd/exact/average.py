@@ -49,7 +49,7 @@ def optimal_reward_rate(mdp: FiniteMDP) -> float:
     >>> round(optimal_reward_rate(access_control()), 4)
     2.7476
     """
-    return float(mdp.start @ _optimise(mdp).rates)
+    return float(_optimise(mdp).rates @ mdp.start)
 
 
 def optimal_differential_values(mdp: FiniteMDP) -> np.ndarray:

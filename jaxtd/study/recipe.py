@@ -133,7 +133,5 @@ def _known() -> dict[str, Any]:
         classes += filter(is_built_in, cls.__subclasses__())
     registries = [spec.metadata.get("named", {}) for cls in classes[1:] for spec in dataclasses.fields(cls)]
     factories = [item for named in (ENVS, *registries) for item in named.values() if inspect.isfunction(item)]
-    return {
-        item.__qualname__: item
-        for item in (Grid, Fixed, Distribution, *classes, *filter(is_built_in, factories))
-    }
+    items = Grid, Fixed, Distribution, *classes, *filter(is_built_in, factories)
+    return {item.__qualname__: item for item in reversed(items)}  # A subclass cannot take its parent's name.

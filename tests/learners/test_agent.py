@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from feeding import experience, feed, path, quickly_compiled, task
+from feeding import experience, feed, path, task
 from numpy.testing import assert_allclose
 
 import jaxtd
@@ -19,7 +19,7 @@ def test_whole_episodes_and_single_steps_in_a_scan_learn_alike(name):
     learner, t = learners.LEARNERS[name](), experience()
     agent, wanted = Agent.start(learner, task(), capacity=16), feed(learner, t)[-1]
 
-    @quickly_compiled
+    @jax.jit
     def both_ways(agent):
         return agent.feed(t), jax.lax.scan(lambda agent, step: (agent.feed(step), None), agent, t)[0]
 
@@ -176,4 +176,4 @@ def test_an_episode_that_revisits_nothing_moves_each_value_by_its_kernels_error(
     t = path(*steps, ratio=2 * pi[states, actions[:-1]], next_policy=pi[1:])
     moved = feed(learner, t, Space(num_states=9, num_actions=2), q)[-1] - q
     moved = moved[states, t.action] if learner.per_action else moved[states]
-    assert_allclose(moved, quickly_compiled(lambda: forward_view(name, q, t, pi))(), atol=1e-5)
+    assert_allclose(moved, jax.jit(lambda: forward_view(name, q, t, pi))(), atol=1e-5)

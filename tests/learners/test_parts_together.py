@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from feeding import GAMMA, experience, feed, quickly_compiled, task
+from feeding import GAMMA, experience, feed, task
 from numpy.testing import assert_allclose
 
 import jaxtd
@@ -72,7 +72,7 @@ def test_every_accepted_combination_finds_the_values_of_its_target_policy(policy
         "next_policy": target,
     }
 
-    @quickly_compiled
+    @jax.jit
     def learned():
         return jax.vmap(Agent.start(learner, env, capacity=4).feed(**steps).predict)(np.arange(3))
 
@@ -100,7 +100,7 @@ def test_an_overridden_bootstrap_sees_the_whole_transition(name):
 
     step = {"observation": 0, "action": 0, "reward": 1, "next_observation": 1, "terminated": False}
     learner, space = Hopeful(alpha=1, gamma=0.5), task().space
-    agent = quickly_compiled(lambda: Agent.start(learner, space, capacity=1).feed(**step, truncated=True))()
+    agent = jax.jit(lambda: Agent.start(learner, space, capacity=1).feed(**step, truncated=True))()
     assert np.sum(jax.tree.leaves(agent.weights)) == 6
 
 
@@ -184,9 +184,7 @@ def test_actions_are_drawn_from_the_probabilities(learner, wanted):
     learner, legal = learner.replace(gamma=1), jnp.array([True, True, False, True])
     state = Agent.start(learner, Space(num_states=1, num_actions=4), weights=[[1, 2, 9, 2]]).state
     draws = jax.vmap(Rng.from_seed)(jnp.arange(20_000))
-    actions = quickly_compiled(jax.vmap(lambda rng: learner.act(state, jnp.int32(0), legal, CLOCK, rng)))(
-        draws
-    )
+    actions = jax.jit(jax.vmap(lambda rng: learner.act(state, jnp.int32(0), legal, CLOCK, rng)))(draws)
     wanted = wanted / np.sum(wanted)
     assert_allclose(learner.probabilities(state, jnp.int32(0), legal, CLOCK), wanted, rtol=1e-6)
     assert_allclose(np.bincount(actions) / len(actions), wanted, atol=0.01)

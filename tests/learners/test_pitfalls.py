@@ -1,5 +1,7 @@
 """Small inputs with known answers, each of which other TD implementations have got wrong."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -154,7 +156,8 @@ def test_a_long_average_still_moves(learner):
     t = jax.tree.map(lambda column: np.repeat(column, steps), path((A, 0, 0, B, 0, "end")))
     t = t._replace(reward=rewards, clock=Clock(*[np.arange(steps, dtype=np.uint32)] * 2))
 
-    @jax.jit  # with the compiler's optimizations, which must not undo the compensated sum
+    # The compiler's optimizations must not undo the compensated sum.
+    @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 3})
     def average(learner):
         def step(state, t):
             return learner.end_episode(learner.learn(state, t, None)), None
