@@ -11,6 +11,7 @@ from jax import Array
 from jaxtd.core.compiling import Target, compiling_for
 from jaxtd.engine.batch import Batch, Shape, Varies
 from jaxtd.engine.drivers.base import CannotAdvanceTogetherError, Compiled, Driver
+from jaxtd.engine.footprint import measure_run
 from jaxtd.engine.lanes import Form
 from jaxtd.identity import tracing_as
 
@@ -70,16 +71,18 @@ def compile_block(signature: Signature, device: Any) -> Program:
 
 
 def _compile(signature: Signature, device: Any) -> Program:
-    block, shapes = block_function(signature, signature.driver.target(device))
+    driver, target = signature.driver, signature.driver.target(device)
+    block, shapes = block_function(signature, target)
     sharding = jax.sharding.make_single_device_sharding(device)
     shapes = jax.tree.map(lambda leaf: leaf.update(sharding=sharding), shapes)
+    run = measure_run(
+        signature.structure, signature.leaves, signature.keep_weights, signature.identity, target
+    )
     try:
-        return Program(
-            signature.driver.compile(
-                block, signature.shape, device, *shapes, built_in=not signature.identity
-            ),
-            tuple(shapes[3]),
+        compiled = driver.compile(
+            block, signature.shape, device, *shapes, sparse=run.sparse, built_in=not signature.identity
         )
+        return Program(compiled, tuple(shapes[3]))
     except CannotAdvanceTogetherError as error:
         compiled, state = _compile(signature._replace(shape=signature.shape._replace(width=1)), device)
         reason = compiled.slow_because or f"its runs advance one at a time, since {error}"

@@ -56,9 +56,15 @@ class Driver(ABC):
         return "cpu" if device.platform == "cpu" else "accelerator"
 
     def compile(
-        self, function: Callable[..., Any], shape: Shape, device: Any, *shapes: Any, built_in: bool
+        self,
+        function: Callable[..., Any],
+        shape: Shape,
+        device: Any,
+        *shapes: Any,
+        sparse: bool,
+        built_in: bool,
     ) -> Compiled:
-        """`function`, which calls `advance`, compiled for `shapes`. Its parts may all be `built_in`."""
+        """`function`, which calls `advance`, compiled for `shapes`. The flags describe its parts."""
         return Compiled.plainly(function, *shapes)
 
 

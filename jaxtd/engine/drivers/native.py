@@ -14,6 +14,7 @@ import jax
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from jaxtd.engine.batch import Shape
 from jaxtd.engine.drivers.base import Compiled, bytes_needed
 
 T = TypeVar("T")
@@ -21,8 +22,6 @@ T = TypeVar("T")
 OPTIONS: dict[str, Any] = {
     # Library calls for reductions cannot stand inside a native function.
     "xla_cpu_experimental_ynn_fusion_type": "",
-    # At 3, LLVM unrolls a loop over a few dozen lanes into scalar code.
-    "xla_backend_optimization_level": 2,
     "xla_cpu_prefer_vector_width": 512,
 }
 # Work that is shared among threads cannot stand in one either, and a split reduction is no vector work.
@@ -73,13 +72,26 @@ def obstacle(lowered: Any, together: bool) -> str | None:
     return next((name for pattern, name in patterns.items() if re.search(rf"hlo\.{pattern}", text)), None)
 
 
-def compile_whole(function: Callable[..., Any], *shapes: Any, together: bool, built_in: bool) -> Compiled:
+def options_for(shape: Shape, sparse: bool, built_in: bool) -> dict[str, Any]:
+    """The compiler's options for a block of this `shape`, whose parts may all be `built_in`."""
+    # At level 3, LLVM unrolls loops of a few dozen turns. That makes scalar code of a loop over lanes, but
+    # lets a single network's layers be vector code.
+    is_one_dense_run = not (sparse or shape.in_lanes or shape.width > 1)
+    return OPTIONS | {
+        "xla_backend_optimization_level": 3 if is_one_dense_run else 2,
+        "xla_disable_hlo_passes": ",".join(SKIPPED_PASSES + [HOISTING] * built_in),
+    }
+
+
+def compile_whole(
+    function: Callable[..., Any], *shapes: Any, together: bool, options: dict[str, Any]
+) -> Compiled:
     """`function` as one native function, or else with each of its inner loops as one."""
-    compiled = _compile_marked(function, shapes, together, built_in)
+    compiled = _compile_marked(function, shapes, together, options)
     if declined := dispatches_inner_loop(compiled):
         again = copy_context()
         again.run(_marks_inner_loops.set, True)
-        compiled = again.run(_compile_marked, function, shapes, together, built_in)
+        compiled = again.run(_compile_marked, function, shapes, together, options)
         declined = dispatches_inner_loop(compiled)
     reason = "its loop is not one native function, since XLA spreads its large arrays over threads"
     return Compiled(
@@ -87,7 +99,9 @@ def compile_whole(function: Callable[..., Any], *shapes: Any, together: bool, bu
     )
 
 
-def _compile_marked(function: Callable[..., Any], shapes: Any, together: bool, built_in: bool) -> Any:
+def _compile_marked(
+    function: Callable[..., Any], shapes: Any, together: bool, options: dict[str, Any]
+) -> Any:
     def using_every_argument(*arguments: Any) -> Any:
         # XLA aborts the process if optimizing leaves a native function with an argument that it never reads.
         return function(*arguments), sum((leaf.ravel()[:1] != 0).sum() for leaf in jax.tree.leaves(arguments))
@@ -95,9 +109,8 @@ def _compile_marked(function: Callable[..., Any], shapes: Any, together: bool, b
     lowered = jax.jit(_marked(using_every_argument)).lower(*shapes)
     if operation := obstacle(lowered, together):
         raise NotNativeError(f"a part uses {operation}")
-    skipped = ",".join(SKIPPED_PASSES + [HOISTING] * built_in)
     try:
-        return lowered.compile(OPTIONS | {"xla_disable_hlo_passes": skipped})
+        return lowered.compile(options)
     except jax.errors.JaxRuntimeError as error:
         raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
 

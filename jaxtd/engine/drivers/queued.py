@@ -79,12 +79,19 @@ class Queued(Driver):
         return "native" if device.platform == "cpu" else "accelerator"
 
     def compile(
-        self, function: Callable[..., Any], shape: Shape, device: Any, *shapes: Any, built_in: bool
+        self,
+        function: Callable[..., Any],
+        shape: Shape,
+        device: Any,
+        *shapes: Any,
+        sparse: bool,
+        built_in: bool,
     ) -> Compiled:
         if device.platform != "cpu":
             return Compiled.plainly(function, *shapes)
+        options = native.options_for(shape, sparse, built_in)
         try:
-            return native.compile_whole(function, *shapes, together=shape.width > 1, built_in=built_in)
+            return native.compile_whole(function, *shapes, together=shape.width > 1, options=options)
         except native.NotNativeError as error:
             if shape.width > 1:
                 raise CannotAdvanceTogetherError(error) from error
