@@ -17,6 +17,8 @@ T = TypeVar("T")
 # "native" is a CPU inside one native function, and "fused" is the same inside `read_together`.
 Target = Literal["cpu", "native", "fused", "accelerator"]
 _target: ContextVar[Target | None] = ContextVar("target", default=None)
+# Set for a second try, once XLA has declined a loop because threads could share its work on large arrays.
+avoiding_threads = ContextVar("avoiding_threads", default=False)
 SHORT_ROWS = (16,), (32,)
 
 
@@ -62,7 +64,11 @@ def read_together(reads: Callable[[], T]) -> T:
         """Each distinct result, since every one costs a few stores."""
         return list(dict(zip(names, jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, used))(), strict=True)).values())
 
-    together = custom_vmap(apart(plain, target))
+    def one_by_one(*used: Array) -> list[Array]:
+        return [apart(lambda *used, i=i: plain(*used)[i], target)(*used) for i in range(len(set(names)))]
+
+    body = one_by_one if avoiding_threads.get() else plain
+    together = custom_vmap(apart(body, target))
 
     @together.def_vmap
     def _(size: int, batched: list[bool], *used: Array) -> tuple[list[Array], list[bool]]:
@@ -71,7 +77,7 @@ def read_together(reads: Callable[[], T]) -> T:
         arrays = [jnp.moveaxis(x, 0, axis) if flag else x for flag, x in zip(batched, used, strict=True)]
         axes = [axis if flag else None for flag in batched]
         varying = batched_results(lambda used: plain(*used), arrays, axes, size)
-        mapped = jax.vmap(plain, tuple(axes), [0 if flag else None for flag in varying])
+        mapped = jax.vmap(body, tuple(axes), [0 if flag else None for flag in varying])
         return apart(mapped, target)(*arrays), varying
 
     function = jax.custom_jvp(together)

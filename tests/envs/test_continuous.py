@@ -96,7 +96,7 @@ def test_sarsa_lambda_learns_with_every_default(task, least):
     # Acting at random earns about −20,000, −4,000, −500 and 30.
     result = jaxtd.sweep(task, "sarsa_lambda", seeds=3, steps=40_000, record_every=10_000)
     row = result.summary().iloc[0]
-    assert row["diverged"] == 0
+    assert (row["diverged"], list(result.throughput.slow_paths)) == (0, [])
     assert row["episode_return_final_mean"] > least
     assert result.dataset["episode_length_average"].attrs["better"] == ("higher" if least > 0 else "lower")
 

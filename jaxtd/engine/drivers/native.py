@@ -7,13 +7,14 @@ attributes and options that are XLA's internals.
 
 import re
 from collections.abc import Callable
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 import jax
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from jaxtd.core.compiling import avoiding_threads
 from jaxtd.engine.batch import Shape
 from jaxtd.engine.drivers.base import Compiled, bytes_needed
 
@@ -42,7 +43,6 @@ _SCATTER = {"scatter": "a scatter, such as `.at[]` in place of a `Store` or an `
 # The optimized HLO is the same whether or not a loop is native. Only the executable lists what is dispatched.
 _DISPATCHED_LOOP = re.compile(rb"\n\x05while\x12..?\n.(while[.\d]*)", re.DOTALL)
 _INNER_LOOP = re.compile(r'%(while[.\d]*) = .*op_name="[^"]*inner_loop/while"')
-_marks_inner_loops = ContextVar("marks_inner_loops", default=False)
 
 
 class NotNativeError(Exception):
@@ -57,7 +57,7 @@ def inner_loop(condition: Callable[[T], Any], change: Callable[[T], T], value: T
             return lax.while_loop(condition, change, value)
 
     # Marking a loop's body in this way is no alternative: JAX 0.12 miscompiles that.
-    return _marked(loop)(value) if _marks_inner_loops.get() else loop(value)
+    return _marked(loop)(value) if avoiding_threads.get() else loop(value)
 
 
 def dispatches_inner_loop(compiled: Any) -> bool:
@@ -90,7 +90,7 @@ def compile_whole(
     compiled = _compile_marked(function, shapes, together, options)
     if declined := dispatches_inner_loop(compiled):
         again = copy_context()
-        again.run(_marks_inner_loops.set, True)
+        again.run(avoiding_threads.set, True)
         compiled = again.run(_compile_marked, function, shapes, together, options)
         declined = dispatches_inner_loop(compiled)
     reason = "its loop is not one native function, since XLA spreads its large arrays over threads"
