@@ -8,6 +8,7 @@ import jaxtd
 from jaxtd import envs, learners, values
 from jaxtd.engine import program
 from jaxtd.engine.drivers import Masked, Queued, masked, native, sizing
+from jaxtd.engine.drivers.obstacles import obstacle
 from jaxtd.engine.footprint import Footprint
 
 
@@ -159,7 +160,7 @@ def test_no_built_in_learner_needs_the_runtime_to_step_alone_or_together(name, t
     (group,) = prepared(env, [learner], range(20), ["episode_return"], steps=50, max_episode_steps=8).groups
     layout = group.layout._replace(shape=group.layout.shape._replace(width=8))
     function, shapes = program.block_function(group.signature(layout), "native")
-    assert native.obstacle(jax.jit(function).lower(*shapes), together=True) is None
+    assert obstacle(jax.jit(function).trace(*shapes), together=True) is None
 
 
 @pytest.mark.parametrize("kind", [learners.QLearning, learners.NStepSarsa, learners.TDActionValues])

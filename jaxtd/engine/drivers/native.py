@@ -17,6 +17,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtd.core.compiling import avoiding_threads
 from jaxtd.engine.batch import Shape
 from jaxtd.engine.drivers.base import Compiled, bytes_needed
+from jaxtd.engine.drivers.obstacles import obstacle
 
 T = TypeVar("T")
 
@@ -30,15 +31,6 @@ SKIPPED_PASSES = ["cpu-parallel-task-assigner", "tree_reduction_rewriter"]
 # This pass comes before XLA merges repeated reads, and hides them from it. Only users' parts may need it.
 HOISTING = "while-loop-invariant-code-motion"
 # Do not add xla_cpu_copy_insertion_use_region_analysis: on JAX 0.10 and 0.11 it miscompiles nested loops.
-
-_NEEDS_RUNTIME = {
-    r"custom_call @\w*callback": "a callback to Python",
-    r"custom_call(?! @LayoutConstraint)": "a library call, such as linear algebra",
-    r"(sort|top_k)\b": "a sort",
-    r"fft\b": "a Fourier transform",
-}
-# XLA turns one run's scatter into a single write, but not that of many runs together.
-_SCATTER = {"scatter": "a scatter, such as `.at[]` in place of a `Store` or an `Estimate`"}
 
 # The optimized HLO is the same whether or not a loop is native. Only the executable lists what is dispatched.
 _DISPATCHED_LOOP = re.compile(rb"\n\x05while\x12..?\n.(while[.\d]*)", re.DOTALL)
@@ -64,12 +56,6 @@ def dispatches_inner_loop(compiled: Any) -> bool:
     """Whether XLA has left an `inner_loop` to its runtime, which it may do without a word."""
     dispatched = set(map(bytes.decode, _DISPATCHED_LOOP.findall(compiled.runtime_executable().serialize())))
     return bool(dispatched and dispatched.intersection(_INNER_LOOP.findall(compiled.as_text())))
-
-
-def obstacle(lowered: Any, together: bool) -> str | None:
-    """An operation of `lowered` that cannot stand in a native function, in which runs may step `together`."""
-    text, patterns = lowered.as_text(), _NEEDS_RUNTIME | (_SCATTER if together else {})
-    return next((name for pattern, name in patterns.items() if re.search(rf"hlo\.{pattern}", text)), None)
 
 
 def options_for(shape: Shape, sparse: bool, built_in: bool) -> dict[str, Any]:
@@ -106,11 +92,11 @@ def _compile_marked(
         # XLA aborts the process if optimizing leaves a native function with an argument that it never reads.
         return function(*arguments), sum((leaf.ravel()[:1] != 0).sum() for leaf in jax.tree.leaves(arguments))
 
-    lowered = jax.jit(_marked(using_every_argument)).lower(*shapes)
-    if operation := obstacle(lowered, together):
+    traced = jax.jit(_marked(using_every_argument)).trace(*shapes)
+    if operation := obstacle(traced, together):
         raise NotNativeError(f"a part uses {operation}")
     try:
-        return lowered.compile(options)
+        return traced.lower().compile(options)
     except jax.errors.JaxRuntimeError as error:
         raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
 
