@@ -15,7 +15,7 @@ from jaxtd.checks import InputError, check_choice, check_integer
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.learners.base import Controller, Learner, make_owed_updates
-from jaxtd.learners.transition import MASKS, Transition, blank_transition
+from jaxtd.learners.transition import MASKS, QUESTION, Transition, blank_transition
 from jaxtd.parts import Part, is_traced
 from jaxtd.schedules import Clock
 
@@ -139,7 +139,7 @@ def absorb(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> Any:
 class _Given(Transition):
     """A transition that names a field which was left out, if the learner reads it."""
 
-    optional: tuple[str, ...] = MASKS
+    optional: tuple[str, ...] = (*MASKS, *QUESTION)
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
@@ -149,7 +149,7 @@ class _Given(Transition):
 
 
 class _GivenWithMasks(_Given):
-    optional = ()
+    optional = QUESTION
 
 
 def _has_illegal_actions(env: Any) -> bool:

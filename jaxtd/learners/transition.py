@@ -14,6 +14,7 @@ from jaxtd.core.spaces import Space
 from jaxtd.schedules import Clock
 
 MASKS = "legal", "next_legal"
+QUESTION = "cumulant", "discount", "interest"
 
 
 class Transition(NamedTuple):
@@ -33,6 +34,10 @@ class Transition(NamedTuple):
     target_probability: Array | None = None  # π(a | s)
     ratio: Array | None = None  # π(a | s) / b(a | s)
     next_policy: Array | None = None  # π(· | s′) [A]
+    # Where the task asks a question of its own, and otherwise None:
+    cumulant: Array | None = None  # what is summed in place of the reward
+    discount: Array | None = None  # a factor on γ for this step
+    interest: Array | None = None  # in the state that the step leaves
 
 
 def required(t: Transition, name: str) -> Array:
@@ -48,7 +53,7 @@ def blank_transition(observation: Array, actions: int) -> Transition:
     action, number, no, legal = jnp.int32(0), jnp.zeros(()), jnp.bool_(False), jnp.ones(actions, bool)
     clock = Clock(*[jnp.uint32(0)] * 3)
     step = observation, action, number, observation, no, no, clock
-    return Transition(*step, legal, legal, action, number, number, jnp.zeros(actions))
+    return Transition(*step, legal, legal, action, number, number, jnp.zeros(actions), number, number, number)
 
 
 def without(t: Transition, *names: str) -> Transition:
@@ -90,7 +95,7 @@ class Buffer(NamedTuple):
     def of(cls, space: Space, size: int) -> "Buffer":
         """Room for `size` steps on `space`, with their observations, action, reward, ending and masks."""
         blank = blank_transition(space.blank_observation(), space.num_actions)
-        kept = without(blank, "clock", "next_action", "target_probability", "ratio", "next_policy")
+        kept = without(blank, "clock", "next_action", "target_probability", "ratio", "next_policy", *QUESTION)
         return cls(Store(jax.tree.map(lambda x: jnp.zeros((size, *x.shape), x.dtype), kept)))
 
     def get(self, index: ArrayLike, clock: Clock) -> Transition:
