@@ -73,6 +73,20 @@ class Representation(Part):
         return [row * columns + sum(column) for row, *column in self.entries(context, observation, output)]
 
 
+def random_mask(rng: Rng, shape: tuple[int, int], chosen: int) -> Array:
+    """Flags of this `shape`, with exactly `chosen` in each column set, at random."""
+
+    # Selection sampling needs no sort: each flag is set with probability (still wanted) / (still to come).
+    def choose(wanted: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        draws, to_come = inputs
+        is_set = draws * to_come < wanted
+        return wanted - is_set.astype(jnp.float32), is_set
+
+    rows, columns = shape
+    inputs = jax.random.uniform(rng.key, shape, jnp.float32), jnp.arange(rows, 0, -1, dtype=jnp.float32)
+    return jax.lax.scan(choose, jnp.full(columns, chosen, jnp.float32), inputs)[1]
+
+
 def traced_result(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """The shapes and types of what a user's `function` returns when it is traced."""
     if not callable(function):

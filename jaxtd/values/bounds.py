@@ -11,7 +11,7 @@ from jaxtd.core.spaces import Space
 from jaxtd.parts import field, is_traced
 from jaxtd.values.base import Representation
 
-_HOW = "write { fixed = [...] } in a study file, and jaxtd.fixed([...]) in a grid"
+HOW_TO_LIST = "write { fixed = [...] } in a study file, and jaxtd.fixed([...]) in a grid"
 
 
 def _check_corner(name: str, value: Any) -> tuple[float, ...]:
@@ -35,7 +35,7 @@ class Bounded(Representation):
             if len(corner) != space.dimensions:
                 raise InputError(
                     f"{name} must have {space.dimensions} entries, one per dimension, not {len(corner)}; "
-                    f"a plain list is an axis, so {_HOW}"
+                    f"a plain list is an axis, so {HOW_TO_LIST}"
                 )
         box = space.evolve(**self._corners)
         if space.num_states is not None or is_traced((box.low, box.high)):
@@ -44,7 +44,7 @@ class Bounded(Representation):
         if unbounded := np.flatnonzero(~(abs(widths) < 1e30)).tolist():
             raise InputError(
                 f"{type(self).__name__} needs bounded observations, and dimensions {unbounded} are not; "
-                f"give it low and high ({_HOW})"
+                f"give it low and high ({HOW_TO_LIST})"
             )
         if self._corners and (empty := np.flatnonzero(widths <= 0).tolist()):
             raise InputError(f"high must exceed low, and does not in dimensions {empty}")

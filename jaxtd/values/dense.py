@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -20,6 +19,7 @@ from jaxtd.parts import field, integer, is_traced
 from jaxtd.values.base import (
     Representation,
     Shape,
+    random_mask,
     require_size,
     require_states,
     require_zero_start,
@@ -134,16 +134,7 @@ class RandomBinary(Dense):
         require_size(self, self.features * require_states(self, space), ())
 
     def prepare(self, space: Space, rng: Rng) -> Array:
-        # Selection sampling: each feature is on with probability (still wanted) / (still to come).
-        def choose(wanted: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
-            draws, left = inputs
-            on = (draws * left < wanted).astype(float)
-            return wanted - on, on
-
-        states = require_states(self, space)
-        draws = jax.random.uniform(rng.key, (self.features, states), jnp.float32)
-        left = jnp.arange(self.features, 0, -1, dtype=float)
-        return jax.lax.scan(choose, jnp.full(states, self.active, float), (draws, left))[1].T
+        return random_mask(rng, (self.features, require_states(self, space)), self.active).T.astype(float)
 
     def init(self, context: Array, outputs: Shape, initial_value: ArrayLike, rng: Rng) -> Array:
         return jnp.full((self.features, *outputs), initial_value / self.active, float)

@@ -1,7 +1,8 @@
 """Values from a differentiable function of any form."""
 
-import itertools
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,12 +10,21 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.checks import InputError
+from jaxtd.checks import InputError, check_number
 from jaxtd.core.compiling import computed_once
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
-from jaxtd.parts import choice, integer
-from jaxtd.values.base import Representation, Shape, require_size, require_zero_start, traced_result
+from jaxtd.parts import choice, field, integer
+from jaxtd.values.base import (
+    Representation,
+    Shape,
+    random_mask,
+    require_size,
+    require_zero_start,
+    traced_result,
+)
+
+_LAYER_NORM_EPSILON = 1e-5
 
 
 class Network(Representation):
@@ -45,22 +55,28 @@ class Network(Representation):
 
 
 class MLP(Representation):
-    """A multilayer perceptron on the observation's position, with `depth` hidden layers of `width` units."""
+    """A multilayer perceptron on the observation's position, with `depth` hidden layers of `width` units.
+
+    `layer_norm` standardises each hidden layer before its `activation`, with no gain or shift to learn.
+    `sparsity` is the share of each hidden unit's weights that start at 0; it keeps at least one.
+    """
 
     width: int = integer(32, low=1)
     depth: int = integer(1, low=1, high=64)
-    activation: str = choice("tanh", "relu")
+    activation: str = choice("tanh", "relu", "leaky_relu")
+    layer_norm: bool = False
+    sparsity: float = field(0.0, static=True, check=partial(check_number, low=0, high=1))
+
+    def validate(self) -> None:
+        if self.layer_norm and self.width == 1:
+            raise InputError("layer_norm makes a single unit 0 whatever its input; raise width")
 
     def check(self, space: Space, outputs: Shape, initial_value: float) -> None:
         require_size(self, self.width * (space.dimensions + self.width * (self.depth - 1)), ())
 
     def init(self, context: Space, outputs: Shape, initial_value: ArrayLike, rng: Rng) -> dict[str, Any]:
-        sizes = itertools.pairwise([context.dimensions, *[self.width] * self.depth])
-        hidden = []
-        for layer, (inputs, units) in enumerate(sizes):
-            # The last row is the bias. Drawing it too spreads the units over a low-dimensional input.
-            drawn = jax.random.normal(rng.fold_in(layer).key, (inputs + 1, units)) / inputs**0.5
-            hidden.append({"weight": drawn[:-1], "bias": drawn[-1]})
+        sizes = [context.dimensions, *[self.width] * (self.depth - 1)]
+        hidden = [self._hidden_layer(inputs, rng.fold_in(layer)) for layer, inputs in enumerate(sizes)]
         # With zero weights in the last layer, every value starts at exactly `initial_value`.
         last = {"weight": jnp.zeros((self.width, *outputs)), "bias": jnp.full(outputs, initial_value, float)}
         return {"hidden": hidden, "last": last}
@@ -68,8 +84,22 @@ class MLP(Representation):
     def apply(self, context: Space, weights: dict[str, Any], observation: Array) -> Array:
         activity = 2 * context.position(observation) - 1
         for layer in weights["hidden"]:
-            activity = computed_once(getattr(jax.nn, self.activation)(_affine(layer, activity)))
+            sums = _affine(layer, activity)
+            if self.layer_norm:
+                centred = sums - sums.mean()
+                sums = centred * jax.lax.rsqrt(jnp.mean(centred**2) + _LAYER_NORM_EPSILON)
+            activity = computed_once(getattr(jax.nn, self.activation)(sums))
         return _affine(weights["last"], activity)
+
+    def _hidden_layer(self, inputs: int, rng: Rng) -> dict[str, Array]:
+        # The last row is the bias. Drawing it too spreads the units over a low-dimensional input.
+        # Always in float32, so that a seed starts from the same weights with and without x64.
+        drawn = jax.random.normal(rng.key, (inputs + 1, self.width), jnp.float32) / inputs**0.5
+        weight, bias = drawn[:-1].astype(float), drawn[-1].astype(float)
+        if self.sparsity:
+            zeros = math.ceil(round(self.sparsity * inputs, 6))
+            weight = jnp.where(random_mask(rng.fold_in(1), weight.shape, max(inputs - zeros, 1)), weight, 0)
+        return {"weight": weight, "bias": bias}
 
 
 def _affine(layer: dict[str, Array], inputs: Array) -> Array:

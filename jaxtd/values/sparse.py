@@ -1,21 +1,23 @@
 """Values that are a sum of a few weights: tables, state aggregation, tile coding and afterstates."""
 
 import functools
+import math
 import operator
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.checks import InputError
+from jaxtd.checks import InputError, check_integer
 from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import Index, Store, pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
-from jaxtd.parts import integer
+from jaxtd.parts import field, integer
 from jaxtd.values.base import MAX_WEIGHTS, Representation, Shape, require_size, require_states
-from jaxtd.values.bounds import Bounded
+from jaxtd.values.bounds import HOW_TO_LIST, Bounded
 
 _GOLDEN = np.uint32(0x9E3779B1)  # odd, and 2³² over the golden ratio, so that its multiples spread evenly
 
@@ -78,50 +80,66 @@ class Aggregation(Partitions):
         return pick((np.arange(states) * self.groups // states).astype(np.int32), observation)[None]
 
 
+def _check_tiles(name: str, value: Any) -> int | tuple[int, ...]:
+    if isinstance(value, list | tuple) or np.ndim(value):
+        return tuple(check_integer(f"each entry of {name}", count, low=1) for count in value)
+    return check_integer(name, value, low=1)
+
+
 class Tiles(Bounded, Partitions):
     """Tile coding: `tilings` grids, `tiles` to each range, offset by (1, 3, 5, …) / tilings of a tile.
 
-    If they would need over `size` weights for each action, they are hashed into that many.
+    `tiles` is one count, or one for each dimension. If the grids would need over `size` weights for each
+    action, they are hashed into that many.
     """
 
     tilings: int = integer(8, low=1, high=256)
-    tiles: int = integer(8, low=1)
+    tiles: int | tuple[int, ...] = field(8, static=True, check=_check_tiles)
     size: int | None = integer(None, low=1)
 
     def validate(self) -> None:
         if self.size is not None and self.size < self.tilings:
             raise InputError(f"size = {self.size} is less than a weight for each of {self.tilings} tilings")
-        if self.tiles * self.tilings > MAX_WEIGHTS:
+        if int(np.max(self.tiles, initial=1)) * self.tilings > MAX_WEIGHTS:
             raise InputError(f"tiles × tilings is over {MAX_WEIGHTS:,}; make it coarser")
 
     def check(self, space: Space, outputs: Shape, initial_value: float) -> None:
         self.check_bounds(space)
+        if len(self._counts(space)) != space.dimensions:
+            raise InputError(
+                f"tiles must be one count or {space.dimensions}, one per dimension, not {self.tiles}; "
+                f"a plain list is an axis, so {HOW_TO_LIST}"
+            )
         advice = "make it coarser, or hash it with size = 65536"
         require_size(self, operator.mul(*self.shape(space)), outputs, advice)
 
     def shape(self, space: Space) -> tuple[int, int]:
-        grid = self._side**space.dimensions
+        grid = math.prod(self._sides(space))
         return self.tilings, grid if self.size is None else min(grid, self.size // self.tilings)
 
     def cells(self, space: Space, observation: Array) -> Array:
         # Counting in steps of 1 / tilings of a tile keeps the offsets exact.
-        resolution = self.tiles * self.tilings
-        fine = jnp.clip(
-            (self._position(space, observation) * resolution).astype(jnp.int32), 0, resolution - 1
-        )
+        resolution = np.array(self._counts(space), np.int32) * self.tilings
+        position = self._position(space, observation)
+        fine = jnp.clip((position * resolution.astype(position.dtype)).astype(jnp.int32), 0, resolution - 1)
         tilings, room = np.arange(self.tilings, dtype=np.uint32), self.shape(space)[1]
+        sides = self._sides(space)
         # Each tiling is hashed into its own weights, so that an observation's weights stay distinct.
-        hashed = room < self._side**space.dimensions
+        hashed = room < math.prod(sides)
         # A cell is a number whose digits are its tiles. In a large base it wraps round, which starts a hash.
-        cell, base = (jnp.asarray(tilings), _GOLDEN) if hashed else (jnp.zeros_like(tilings), self._side)
+        cell = jnp.asarray(tilings) if hashed else jnp.zeros_like(tilings)
         for dimension, coordinate in enumerate(computed_once(fine)):
             offsets = tilings * (2 * dimension + 1) % self.tilings
+            base = _GOLDEN if hashed else sides[dimension]
             cell = cell * base + (coordinate.astype(jnp.uint32) + offsets) // self.tilings
         return (_scrambled(cell) % room if hashed else cell).astype(jnp.int32)
 
-    @property
-    def _side(self) -> int:
-        return self.tiles + (self.tilings > 1)  # An offset grid needs one more tile to cover the range.
+    def _counts(self, space: Space) -> tuple[int, ...]:
+        return self.tiles if isinstance(self.tiles, tuple) else (self.tiles,) * space.dimensions
+
+    def _sides(self, space: Space) -> list[int]:
+        # An offset grid needs one more tile to cover the range.
+        return [count + (self.tilings > 1) for count in self._counts(space)]
 
 
 def _scrambled(number: Array) -> Array:

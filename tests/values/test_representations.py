@@ -71,7 +71,7 @@ def test_the_contract(representation, space, outputs):
         jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-5, strict=True), found, expected)
 
 
-@pytest.mark.parametrize(("tilings", "tiles"), [(8, 8), (1, 5), (6, 3)])
+@pytest.mark.parametrize(("tilings", "tiles"), [(8, 8), (1, 5), (6, 3), (4, (7, 2))])
 def test_tiles_are_grids_offset_by_one_and_three_parts_of_a_tile(tilings, tiles):
     x = features(values.Tiles(tilings=tilings, tiles=tiles), PLANE, POINTS)
     offsets = np.arange(tilings)[:, None] * [1, 3] / tilings
@@ -112,6 +112,38 @@ def test_random_binary_features_are_uniform_over_patterns_and_differ_by_seed():
     assert np.mean(np.all(np.equal(x, other), axis=1)) < 0.07
 
 
+def test_an_mlp_with_layer_norm_and_leaky_units():
+    mlp = values.MLP(width=5, depth=2, layer_norm=True, activation="leaky_relu")
+    weights = jax.device_get(jax.jit(lambda: mlp.init(PLANE, (), 0.0, RNG))())
+    weights["last"]["weight"] = np.arange(5.0)
+    activity = 2 * POSITIONS[0] - 1
+    for layer in weights["hidden"]:
+        sums = activity @ layer["weight"] + layer["bias"]
+        sums = (sums - sums.mean()) / np.sqrt(sums.var() + 1e-5)
+        activity = np.maximum(sums, 0.01 * sums)
+    assert_allclose(jax.jit(mlp.apply)(PLANE, weights, POINTS[0]), activity @ np.arange(5), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("sparsity", "kept"), [(0.9, [1, 10]), (0.07, [1, 93]), (1.0, [1, 1])])
+def test_sparse_units_keep_their_share_of_weights_and_at_least_one(sparsity, kept):
+    mlp = values.MLP(width=100, depth=2, sparsity=sparsity)
+    layers = jax.jit(lambda: mlp.init(PLANE, (), 0.0, RNG))()["hidden"]
+    for layer, count in zip(layers, kept, strict=True):
+        assert_array_equal(np.count_nonzero(layer["weight"], axis=0), count)
+    assert 30 < np.count_nonzero(layers[0]["weight"][0]) < 70
+
+
+def test_an_mlp_starts_from_the_same_weights_with_x64():
+    def start():
+        return jax.jit(lambda: values.MLP(width=5, depth=2, sparsity=0.5).init(PLANE, (), 0.0, RNG))()
+
+    single = jax.device_get(start())
+    with jax.enable_x64():
+        double = jax.device_get(start())
+    assert double["hidden"][0]["weight"].dtype == np.float64
+    jax.tree.map(assert_array_equal, single, double)
+
+
 def test_a_feature_function():
     representation = values.FeatureFunction(function=lambda s: jnp.stack([1, s % 2]))
     assert_array_equal(features(representation, LINE, np.arange(3)), [[1, 0], [1, 1], [1, 0]])
@@ -144,6 +176,7 @@ def test_given_bounds_stand_in_for_the_tasks_and_clip_what_strays(kind):
     [
         ({"low": -1}, PLANE, "low must have 2 entries.*fixed"),
         ({"low": [0.5, 0]}, PLANE, r"high must exceed low.*\[0\]"),
+        ({"tiles": [2, 3, 4]}, PLANE, "tiles must be one count or 2"),
         ({"high": 1}, LINE, "states are numbered"),
         ({}, Space(num_actions=2, low=np.zeros(12), high=np.ones(12)), "hash it with size"),
     ],
@@ -182,6 +215,9 @@ def test_grids_that_fit_in_the_size_are_not_hashed():
         ("features", {"matrix": [[np.nan]]}, "finite numbers"),
         ("random_binary", {"active": 7}, "exceeds features"),
         ("tiles", {"tilings": 0}, "tilings must be a whole number"),
+        ("tiles", {"tiles": [4, 0]}, "each entry of tiles must be a whole number"),
+        ("mlp", {"sparsity": 1.5}, "sparsity must be"),
+        ("mlp", {"layer_norm": True, "width": 1}, "raise width"),
         ("tiles", {"size": 7}, "less than a weight for each"),
         ("tiles", {"size": 64, "tiles": 2**29}, "make it coarser"),
         ("fourier", {"low": [0, -np.inf]}, "each entry of low must be a finite number"),
