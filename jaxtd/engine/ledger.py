@@ -24,6 +24,10 @@ class Sum(NamedTuple):
         """The sum of nothing."""
         return cls(jnp.zeros(()), jnp.zeros(()))
 
+    def cleared(self) -> "Sum":
+        """The sum of nothing, in the same shape."""
+        return Sum(jnp.zeros_like(self.total), jnp.zeros_like(self.lost))
+
     def plus(self, term: ArrayLike) -> "Sum":
         """The sum with one more term."""
         owed = self.lost + term

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtd.engine import weighting
 from jaxtd.engine.budget import Budget
 
 
@@ -35,13 +34,11 @@ class Reduction(NamedTuple):
     """How one metric's records are reduced."""
 
     budget: Budget
-    weighted: bool  # They are as `Weighted.measured` gives them.
     skip_missing: bool
     keep_curves: bool
 
     def __call__(self, records: Array, seeds: Array) -> Reduced:
         """Reduce records [B, T, ..., L], of which the first `seeds` are not padding."""
-        records = jax.vmap(weighting.resolve)(records) if self.weighted else records
         # Double precision keeps sums of huge, still finite records finite, and their order immaterial.
         precise = records.astype(jnp.float64)
         real = jnp.expand_dims(jnp.arange(len(records)) < seeds, range(1, records.ndim))

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxtd.core.compiling import Target
+from jaxtd.engine import episode_scores
 from jaxtd.engine.batch import Output
 from jaxtd.engine.blocks import Block, Finished
 from jaxtd.engine.budget import Budget
@@ -100,14 +101,17 @@ class Runner:
 
     def _compile_reduction(self, metric: Metric) -> Any:
         job, simulation = self._job, self._members.simulation
-        each = () if metric.concludes(simulation.env) else simulation.measured_shape(metric)
+        each = () if metric.concludes(simulation.env) else metric.shape(simulation.env)
         shape = self._shape.seeds, job.budget.records, *each, self._shape.settings
-        weighted = simulation.is_weighted(metric)
-        reduction = Reduction(job.budget, weighted, metric.of_episodes and not weighted, job.keep_curves)
+        skip_missing = metric.of_episodes and not simulation.is_drafted(metric)
+        reduction = Reduction(job.budget, skip_missing, job.keep_curves)
         return compile_reduction(reduction, jax.ShapeDtypeStruct(shape, jnp.result_type(float)), self._device)
 
     def _concluded(self, metric: Metric, measured: Any, block: Block) -> Any:
-        """Records [B, T, L], for a metric that makes them on the host from measurements [B, T, ..., L]."""
+        """A metric's records, from its measurements [B, T, ..., L]."""
+        if self._members.simulation.is_drafted(metric):
+            by_time = np.moveaxis(np.asarray(measured), 0, -1)
+            measured = np.moveaxis(episode_scores.resolve(by_time), -1, 0)
         if not metric.concludes(self._members.env):
             return measured
         measured = np.asarray(measured)

@@ -11,12 +11,11 @@ from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import pick, select, when
 from jaxtd.core.ordering import noting_reads
 from jaxtd.core.rng import Rng
-from jaxtd.engine import weighting
 from jaxtd.engine.budget import Budget
 from jaxtd.engine.divergence import Scale, has_diverged
+from jaxtd.engine.episode_scores import Draft, EpisodeScores, Interval
 from jaxtd.engine.ledger import Ledger, fields_read
 from jaxtd.engine.streams import Draws, Streams
-from jaxtd.engine.weighting import Weighted
 from jaxtd.envs.base import Env
 from jaxtd.learners import Transition
 from jaxtd.metrics.base import Metric
@@ -48,7 +47,7 @@ class Carry(NamedTuple):
     state: Any  # the learner's
     scale: Scale
     references: tuple[Any, ...]  # for each metric
-    weighted: tuple[Weighted | None, ...]  # for each metric
+    episodes: EpisodeScores | None  # if a metric `is_drafted`
 
 
 class Ending(NamedTuple):
@@ -82,13 +81,14 @@ class Simulation(Part):
         """Whether a record costs no more than a few steps."""
         return all(metric.is_quick(self.env) for metric in self.metrics)
 
-    def is_weighted(self, metric: Metric) -> bool:
-        """Whether each step carries its episode's score on `metric`."""
-        return self.budget.unit == "step" and metric.of_episodes and metric.step_weighted
+    def is_drafted(self, metric: Metric) -> bool:
+        """Whether `metric`'s records wait for episodes to end, so that `episode_scores.resolve` is needed."""
+        return self.budget.unit == "step" and metric.of_episodes and metric.step_weighted is not False
 
     def measured_shape(self, metric: Metric) -> tuple[int, ...]:
         """The shape of what `measure` gives for `metric`."""
-        return weighting.MEASURED if self.is_weighted(metric) else metric.shape(self.env)
+        shape = metric.shape(self.env)
+        return (len(Draft._fields), *shape) if self.is_drafted(metric) else shape
 
     def start(self, streams: Streams) -> Carry:
         """A run before its first step."""
@@ -106,12 +106,13 @@ class Simulation(Part):
         )
         snapshot = self._snapshot(world, state)
         references = tuple(m.prepare(snapshot, r) for m, r in zip(self.metrics, self.references, strict=True))
+        scores = self._episode_scores(snapshot, references)
         return Carry(
             world._replace(ledger=Ledger.opened(self._fields_read(snapshot, references), action)),
             state,
             Scale.at_start(snapshot),
             references,
-            tuple(Weighted.empty() if self.is_weighted(metric) else None for metric in self.metrics),
+            EpisodeScores.at_start(scores) if scores else None,
         )
 
     def advance(self, carry: Carry, draws: Draws) -> Carry:
@@ -129,7 +130,7 @@ class Simulation(Part):
         transition = transition._replace(next_action=world.action)
         return self._learn(carry, world, transition, draws.learn), transition
 
-    def roll_on(self, carry: Carry, streams: Streams) -> Carry:
+    def step_with_reset(self, carry: Carry, streams: Streams) -> Carry:
         """`advance`, and `next_episode` where that is due, with no branch and a single choice of action.
 
         A learner that looks ahead has chosen already in its episode's last step, so it opens the next
@@ -196,10 +197,13 @@ class Simulation(Part):
     def measure(self, carry: Carry) -> tuple[Array, ...]:
         """What is recorded of each metric."""
         snapshot, measured = self._snapshot(carry.world, carry.state), []
-        for metric, reference, ended in zip(self.metrics, carry.references, carry.weighted, strict=True):
-            if ended:
-                score = _score(metric, snapshot, reference)
-                measured.append(ended.measured(score, carry.world.length, snapshot.recent_steps))
+        for metric, reference in zip(self.metrics, carry.references, strict=True):
+            if carry.episodes is not None and self.is_drafted(metric):
+                score, is_last = (
+                    _score(metric, snapshot, reference),
+                    snapshot.clock.step >= self.budget.length,
+                )
+                measured.append(carry.episodes.draft(metric, score, _since_record(carry.world), is_last))
             elif metric.of_episodes:
                 record = _checked(metric, snapshot, reference)
                 measured.append(jnp.where(snapshot.clock.episode > 0, record, jnp.nan))
@@ -213,7 +217,8 @@ class Simulation(Part):
         world = world._replace(
             recorded=world.recorded + 1, recorded_at=world.clock, ledger=world.ledger.after_record()
         )
-        return carry._replace(world=world, weighted=tuple(w and Weighted.empty() for w in carry.weighted))
+        episodes = None if carry.episodes is None else carry.episodes.after_record()
+        return carry._replace(world=world, episodes=episodes)
 
     def finish(self, carry: Carry) -> Ending:
         """The run's outcome."""
@@ -273,15 +278,14 @@ class Simulation(Part):
     def _reopen(self, carry: Carry, streams: Streams) -> Carry:
         """`next_episode`, up to the choice of its first action."""
         world, state = carry.world, _like(carry.state, self.learner.end_episode(carry.state))
-        snapshot = self._snapshot(world, state)
-        weighted = tuple(
-            ended and ended.with_episode(_score(metric, snapshot, r), world.length, snapshot.recent_steps)
-            for metric, r, ended in zip(self.metrics, carry.references, carry.weighted, strict=True)
-        )
+        if (episodes := carry.episodes) is not None:
+            scores = self._episode_scores(self._snapshot(world, state), carry.references)
+            drafted = [metric for metric in self.metrics if self.is_drafted(metric)]
+            episodes = episodes.with_episode(drafted, scores, _since_record(world), self.budget.length)
         clock = world.clock._replace(episode=world.clock.episode + 1)
         env_state = self.env.restart(world.env_state, streams.reset.fold_in(clock.episode))
         world = world._replace(
-            # Always the new state. But a start that `vmap` knows to be common would be read as a row.
+            # The condition is always true. It keeps the start state batched, so each run reads one entry.
             env_state=select(world.over, _like(world.env_state, env_state), world.env_state),
             clock=clock,
             length=jnp.int32(0),
@@ -290,7 +294,7 @@ class Simulation(Part):
             longest_episode=jnp.maximum(world.longest_episode, world.length),
             ledger=world.ledger.after_episode(world.length),
         )
-        return carry._replace(world=world, state=state, weighted=weighted)
+        return carry._replace(world=world, state=state, episodes=episodes)
 
     def _act(self, state: Any, env_state: Any, clock: Clock, rng: Rng) -> Array:
         env, learner = self.env, self.learner
@@ -315,10 +319,15 @@ class Simulation(Part):
             self.env, self.learner, state, world.env_state, world.clock, recent_steps=recent, **counted
         )
 
+    def _episode_scores(self, snapshot: Snapshot, references: tuple[Any, ...]) -> dict[str, Array]:
+        """The episode under way, by each metric that is drafted."""
+        pairs = zip(self.metrics, references, strict=True)
+        return {metric.name: _score(metric, snapshot, r) for metric, r in pairs if self.is_drafted(metric)}
+
     def _fields_read(self, snapshot: Snapshot, references: tuple[Any, ...]) -> set[str]:
         def measure(snapshot: Snapshot) -> list[Array]:
             return [
-                (_score if self.is_weighted(metric) else _checked)(metric, snapshot, reference)
+                (_score if self.is_drafted(metric) else _checked)(metric, snapshot, reference)
                 for metric, reference in zip(self.metrics, references, strict=True)
             ]
 
@@ -336,6 +345,14 @@ def _steps_between(earlier: Clock, clock: Clock) -> Array:
     if clock.laps is None or earlier.laps is None:
         return steps
     return steps + 2.0**32 * (clock.laps - earlier.laps - (clock.step < earlier.step))
+
+
+def _since_record(world: World) -> Interval:
+    steps, episodes = (
+        world.clock.step - world.recorded_at.step,
+        world.clock.episode - world.recorded_at.episode,
+    )
+    return Interval(steps.astype(jnp.int32), episodes.astype(jnp.int32), world.length)
 
 
 def _score(metric: Metric, snapshot: Snapshot, reference: Any) -> Array:

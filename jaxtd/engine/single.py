@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_integer
 from jaxtd.core.naming import built
-from jaxtd.engine import weighting
+from jaxtd.engine import episode_scores
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
 from jaxtd.engine.drivers.masked import whole_run
 from jaxtd.engine.lanes import Trajectory
@@ -123,7 +123,7 @@ def assemble(
 def _drive(simulation: Simulation, seed: Array) -> Run:
     measured, ending = whole_run(Trajectory.of(simulation), Streams.of(seed))
     records = {
-        metric.name: weighting.resolve(curve) if simulation.is_weighted(metric) else curve
+        metric.name: episode_scores.resolve(curve) if simulation.is_drafted(metric) else curve
         for metric, curve in zip(simulation.metrics, measured, strict=True)
     }
     steps, _, laps = ending.clock

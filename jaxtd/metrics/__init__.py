@@ -13,6 +13,7 @@ from jaxtd.metrics.episodes import (
     EpisodesCompleted,
     FirstAction,
     RewardRate,
+    StepWeightedReturn,
 )
 from jaxtd.metrics.errors import RMSE, ActionRMSE, Errors, ProjectedBellmanError, ValueRMSE, Values
 from jaxtd.metrics.policy_values import POLICY_METRICS
@@ -24,6 +25,7 @@ __all__ = ["METRICS", "Metric", "Snapshot", "choose_metrics", "on_host"]
 _ERRORS = RMSE(), ValueRMSE(), ProjectedBellmanError(), ActionRMSE(), Values(), Errors()
 _OF_EPISODES = (
     EpisodeReturn(),
+    StepWeightedReturn(),
     DiscountedReturn(),
     RewardRate(),
     EpisodeLength(),

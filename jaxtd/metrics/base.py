@@ -21,7 +21,8 @@ class Metric(Part):
 
     better: ClassVar[str | None] = None  # "lower" or "higher"
     of_episodes: ClassVar[bool] = False  # It reads only `last_episode`, and is missing until there is one.
-    step_weighted: ClassVar[bool] = True  # Under a budget in steps, each step carries its episode's score.
+    # Under a budget in steps, a record is a mean over episodes, or over steps (True), or the latest (False).
+    step_weighted: ClassVar[bool | None] = None
     discounted: ClassVar[bool] = False  # Its scale follows the run's γ, so it cannot rank one γ over another.
     companions: ClassVar[tuple[str, ...]] = ()  # metrics that are recorded whenever this one is
 

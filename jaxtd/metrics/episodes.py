@@ -23,6 +23,14 @@ class EpisodeReturn(Metric):
         return snapshot.last_episode.total_reward
 
 
+class StepWeightedReturn(EpisodeReturn):
+    """The mean, over the steps since the last record, of the return of the episode that each belongs to."""
+
+    name = "step_weighted_return"
+    label = "Return, weighted by steps"
+    step_weighted = True
+
+
 class DiscountedReturn(Metric):
     """An episode's return under the task's own γ."""
 

@@ -18,7 +18,7 @@ from jaxtd.metrics import Metric
 from jaxtd.schedules import counts_visits
 from jaxtd.values import Afterstates
 
-REVISION = 1
+REVISION = 2
 _REGRETS = "greedy_regret", "epsilon_greedy_regret"
 
 
@@ -43,8 +43,9 @@ class Correction(NamedTuple):
     affects: Callable[[Case], Any]
 
 
-def _weights_episodes(case: Case) -> bool:
-    return bool(case.budget.steps) and any(m.of_episodes and m.step_weighted for m in case.metrics)
+def _averages_episodes(case: Case) -> bool:
+    """Revision 0 recorded the latest episode, and revision 1 weighted episodes by their steps."""
+    return bool(case.budget.steps) and any(m.of_episodes and m.step_weighted is None for m in case.metrics)
 
 
 def _has_small_steps(case: Case) -> bool:
@@ -92,13 +93,13 @@ def _has_tiny_values(task: Any, gamma: float) -> bool:
 
 
 CORRECTIONS = [
-    Correction(1, "episodes' returns and lengths under a budget in steps", _weights_episodes),
     Correction(1, "the rounding of constant step sizes below 2^-10", _has_small_steps),
     Correction(1, "the precision of lstd", lambda case: isinstance(case.learner, LSTD)),
     Correction(1, "the visits that set epsilon in afterstate learning", _explores_afterstates_by_visits),
     Correction(1, "the weighting of states under a limit on episodes", _has_limited_visits),
     Correction(1, "policies' values and regrets at gamma near 1", _evaluates_policies_near_gamma_1),
     Correction(1, "optimal values with distant discounted rewards", _has_distant_rewards),
+    Correction(2, "episodes' returns and lengths under a budget in steps", _averages_episodes),
 ]
 
 

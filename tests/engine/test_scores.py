@@ -1,8 +1,9 @@
 """What a run records of its rewards, and when it has diverged."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from simulating import WALK, prepared
+from simulating import WALK, prepared, simulate
 
 import jaxtd
 from jaxtd import envs, learners
@@ -13,23 +14,77 @@ def episodes_of(transitions):
     return [rewards for rewards in np.split(transitions.reward.astype(float), ends) if len(rewards)]
 
 
-@pytest.mark.parametrize(("steps", "every"), [(230, 1), (230, 7), (231, 50)])
-def test_each_step_carries_the_score_of_its_own_episode(steps, every):
-    task = envs.random_mdp(states=4, termination=0.08, gamma=0.8)
+def by_the_rule(scores, lengths, times, last_has_ended):
+    """The records of episodes with these `scores` and `lengths`."""
+    ends = np.cumsum(lengths)
+    starts = ends - lengths
+    ends[-1] += not last_has_ended
+    fills = np.append(True, (lengths[1:] > times[-1] / 10) & (lengths[1:] > lengths[:-1]))
+    records = []
+    for before, now in zip([0, *times], times, strict=False):
+        filling, whole = fills & (starts < now) & (now < ends), (starts >= before) & (ends <= now)
+        counted = filling if filling.any() else whole if whole.any() else np.flatnonzero(ends <= now)[-1:]
+        records.append(scores[counted].mean(axis=0))
+    return records
+
+
+class Both(jaxtd.Metric):
+    of_episodes = True
+
+    def shape(self, env):
+        return (2,)
+
+    def measure(self, snapshot, reference):
+        return jnp.stack([snapshot.last_episode.total_reward, snapshot.last_episode.length.astype(float)])
+
+
+@pytest.mark.parametrize(("steps", "every"), [(90, 1), (100, 7), (231, 50)])
+def test_records_under_a_budget_in_steps_follow_the_rule(steps, every):
+    task, learner = envs.random_mdp(states=4, termination=0.12, gamma=0.8), learners.QLearning(alpha=0.5)
     scores = {
         "episode_return": np.sum,
         "episode_length": len,
         "discounted_return": lambda r: r @ 0.8 ** np.arange(len(r)),
+        "both": lambda r: [r.sum(), len(r)],
     }
     budget = {"steps": steps, "record_every": every, "max_episode_steps": 30}
-    replay = jaxtd.replay(task, learners.QLearning(), 1, metrics=[*scores, "reward_rate"], **budget)
-    episodes = episodes_of(replay.transitions)
-    by_step = {
-        name: np.repeat(list(map(f, episodes)), list(map(len, episodes))) for name, f in scores.items()
-    }
-    for name, values in (by_step | {"reward_rate": replay.transitions.reward}).items():
-        expected = [values[start : start + every].mean() for start in range(0, steps, every)]
-        np.testing.assert_allclose(replay.run.records[name], expected, rtol=1e-5, atol=1e-5, err_msg=name)
+    metrics = [*list(scores)[:-1], Both(), "step_weighted_return", "reward_rate"]
+    swept = simulate(task, [learner], range(12), metrics, **budget)
+    for seed in range(12):
+        replay = jaxtd.replay(task, learner, seed, metrics=metrics, **budget)
+        t, times = replay.transitions, jaxtd.engine.Budget(**budget).times()
+        episodes, has_ended = episodes_of(t), t.terminated[-1] | t.truncated[-1]
+        lengths = np.array(list(map(len, episodes)))
+        expected = {
+            name: by_the_rule(np.array(list(map(score, episodes))), lengths, times, has_ended)
+            for name, score in scores.items()
+        }
+        by_step = {
+            "step_weighted_return": np.repeat(list(map(sum, episodes)), lengths),
+            "reward_rate": t.reward,
+        }
+        for name, values in by_step.items():
+            expected[name] = [piece.mean() for piece in np.split(values, times[:-1])]
+        for name, records in expected.items():
+            for found in replay.run.records[name], swept[name][0, seed]:
+                np.testing.assert_allclose(found, records, rtol=1e-5, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("every", [20, 2000])
+def test_a_fixed_policys_episodes_are_measured_without_bias(every):
+    # One episode in five takes 21 steps and pays 1, and the others end at once. By steps, that would be 0.84.
+    moves, rewards = np.eye(22, k=1), np.eye(22)[20]
+    moves[0, [1, 21]], moves[21, 21] = (0.2, 0.8), 1.0
+    task = envs.finite_mdp(moves[:, None], rewards[:, None], terminal_states=[21])
+    runs = simulate(task, [learners.TD0()], range(400), ["episode_return"], steps=4000, record_every=every)
+    assert runs["episode_return"].mean() == pytest.approx(0.2, abs=0.01)
+    assert runs["episode_return"][..., -1].mean() == pytest.approx(0.2, abs=0.05)
+
+
+def test_an_unfinished_last_episode_does_not_bend_the_curve():
+    balanced = envs.finite_mdp([[[1.0]]], [[1.0]], time_limit=500)
+    run = jaxtd.run(balanced, learners.TD0(), steps=3262, metrics="episode_return")
+    assert (run.records["episode_return"] == 500).all()
 
 
 def test_an_episode_that_never_ends_counts_with_what_it_has():

@@ -206,7 +206,7 @@ class _Working:
             )
             return in_every_slot(count_record, carry), Store(written)
 
-        carry = in_every_slot(advance if simulation.defers else Simulation.roll_on, slots.carry)
+        carry = in_every_slot(advance if simulation.defers else Simulation.step_with_reset, slots.carry)
         if simulation.measures_quickly:
             carry, records = once_if(lambda r: _any(simulation.is_due(r[0].world)), record, (carry, records))
         return queue._replace(
