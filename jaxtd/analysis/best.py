@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxtd.analysis.samples import Interval, check_share
-from jaxtd.analysis.scores import Scores, all_equal, ranking_metrics, read_scores
+from jaxtd.analysis.scores import Scores, all_equal, ranked_scores, rankings
 from jaxtd.analysis.settings import (
     Results,
     as_dataset,
@@ -91,10 +91,10 @@ def tune_all(
     confidence: float,
 ) -> list[tuple[Best, Scores]]:
     """Every group's outcome and the scores behind it. Without a `metric`, each task is ranked by its own."""
-    metrics, found = ranking_metrics(dataset, metric), []
-    for name in dict.fromkeys(metrics):
-        scores = read_scores(dataset, name, statistic, aggregate)
-        found += [(best, scores) for best in tune(dataset, scores, metrics == name, by, confidence)]
+    found = []
+    for ranking in rankings(dataset, metric):
+        scores = ranked_scores(dataset, ranking, statistic, aggregate)
+        found += [(best, scores) for best in tune(dataset, scores, ranking.settings, by, confidence)]
     return sorted(found, key=lambda pair: pair[0].settings[0])
 
 

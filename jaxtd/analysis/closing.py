@@ -1,5 +1,6 @@
 """The table that ends a sweep: each learner's best setting, and how far to trust it."""
 
+import json
 import math
 import textwrap
 from collections import defaultdict
@@ -16,8 +17,8 @@ from jaxtd.analysis.scores import (
     choose_metric,
     direction,
     diverged_runs,
-    ranking_metrics,
-    read_scores,
+    ranked_scores,
+    rankings,
     scalar_metrics,
     tied_settings,
 )
@@ -65,16 +66,21 @@ def closing_table(
     dataset, tables, remarks = as_dataset(dataset), [], []
     statistic_name(statistic or "average")
     metrics = scalar_metrics(dataset) if metric is None else [choose_metric(dataset, metric)]
-    for name in (name for name in metrics if direction(dataset, name) != "none"):
-        ranks, tied = ranking_metrics(dataset, metric) == name, tied_settings(dataset, name)
-        wanted = ranks | ~tied
-        if name == "episode_length" and "episode_return" in metrics:
-            wanted = ranks  # The return is the aim. Shorter episodes can be worse, as in falling sooner.
-        elif tied.any():
+    found = rankings(dataset, metric) if metrics else []
+    named = not json.loads(dataset.attrs.get("rankings", "[]"))
+    for name in metrics:
+        tied = tied_settings(dataset, name)
+        if tied.any() and direction(dataset, name) != "none" and name != "episode_length":
             where = "Every" if tied.all() else "On some tasks every"
             remarks.append(f"{where} setting has the same {name}, which therefore ranks nothing.")
-        if wanted.any():
-            tables.append(_block(dataset, read_scores(dataset, name, statistic), wanted, statistic, max_rows))
+        for ranking in rankings(dataset, name):
+            wanted = np.any([own.settings & (own.metric == name) for own in found], axis=0)
+            # Shorter episodes can be worse, as in falling sooner.
+            if named and not (name == "episode_length" and "episode_return" in metrics):
+                wanted |= ~tied
+            if (wanted := wanted & ranking.settings).any() and ranking.better != "none":
+                scores = ranked_scores(dataset, ranking, statistic)
+                tables.append(_block(dataset, scores, wanted, statistic, max_rows))
     remarks.append(EXPLANATION if tables else "No recorded metric ranks the settings.")
     diverged, cut = diverged_runs(dataset), dataset["cut_episodes"].values
     totals = f"Diverged runs: {diverged.sum():,} of {diverged.size:,}. Cut episodes: {cut.sum():,}."

@@ -10,7 +10,7 @@ import xarray as xr
 from jaxtd.analysis.comparison import check_one_basis
 from jaxtd.analysis.normalising import Normalise, fit_scale
 from jaxtd.analysis.samples import Sample
-from jaxtd.analysis.scores import Scores, ranking_metrics, read_scores
+from jaxtd.analysis.scores import Scores, ranked_scores, rankings
 from jaxtd.analysis.settings import (
     Results,
     Where,
@@ -70,12 +70,13 @@ def read_tasks(studies: Studies, metric: str | None, statistic: Statistic | None
 
 
 def _tasks(name: str, dataset: xr.Dataset, metric: str | None, statistic: Statistic | None) -> Iterator[Task]:
-    metrics = ranking_metrics(dataset, metric)
-    scores = {each: read_scores(dataset, each, statistic) for each in set(metrics)}
-    bases = {each: pd.DataFrame(basis_table(dataset, each), range(len(metrics))) for each in scores}
+    found = rankings(dataset, metric)
+    scores = [ranked_scores(dataset, ranking, statistic) for ranking in found]
     table, envs = settings_table(dataset), listed(dataset, "env_parameters")
+    bases = {each.metric: pd.DataFrame(basis_table(dataset, each.metric), table.index) for each in found}
     for rows in task_rows(dataset):
-        own, values = scores[metrics[rows[0]]], values_of(table[envs], rows[0])
+        own = next(each for each, ranking in zip(scores, found, strict=True) if ranking.settings[rows[0]])
+        values = values_of(table[envs], rows[0])
         own.check_ranked()
         check_one_basis(bases[own.metric].iloc[rows], own.metric)
         parts = [format_value(v) if key == "env" else describe({key: v}) for key, v in values.items()]

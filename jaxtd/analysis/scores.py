@@ -1,5 +1,6 @@
 """Each run's score on a metric, and which metric ranks the settings."""
 
+import json
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,6 +104,21 @@ class Scores(NamedTuple):
         return self.sample().interval(confidence)
 
 
+class Ranking(NamedTuple):
+    """What ranks the settings of some tasks."""
+
+    settings: np.ndarray  # [setting]: whether it is theirs
+    metric: str
+    better: str
+    tiebreak: tuple[str, str] | None  # the next metric that can part them, and which way is better
+
+
+class _Preference(NamedTuple):
+    settings: np.ndarray
+    metrics: list[str]
+    directions: dict[str, str]
+
+
 def scalar_metrics(dataset: xr.Dataset) -> list[str]:
     """The recorded metrics, without those that record a vector."""
     return [metric for metric in listed(dataset, "metrics") if dataset[f"{metric}_average"].ndim == 2]
@@ -118,8 +134,9 @@ def check_scalar(dataset: xr.Dataset, metric: str) -> None:
 
 
 def direction(dataset: xr.Dataset, metric: str) -> str:
-    """Whether `"lower"`, `"higher"` or `"none"` is better."""
-    return dataset[f"{metric}_average"].attrs["better"]
+    """Whether `"lower"`, `"higher"` or `"none"` is better on all of these tasks."""
+    directions = {own.directions[metric] for own in _preferences(dataset)}
+    return directions.pop() if len(directions) == 1 else "none"
 
 
 def all_equal(means: np.ndarray) -> bool:
@@ -137,54 +154,78 @@ def tied_settings(dataset: xr.Dataset, metric: str) -> np.ndarray:
     return tied
 
 
-def ranking_metrics(dataset: xr.Dataset, metric: str | None = None) -> np.ndarray:
-    """For each setting, `metric`, or by default the first that tells apart the settings of its task."""
+def rankings(dataset: xr.Dataset, metric: str | None = None) -> list[Ranking]:
+    """How each task's settings are ranked: by `metric`, or by the first of its own that tells them apart."""
     if metric is not None:
-        return np.full(dataset.sizes["setting"], metric, object)
-    metrics = scalar_metrics(dataset)
-    if not metrics:
+        check_scalar(dataset, check_choice("metric", metric, listed(dataset, "metrics")))
+    elif not scalar_metrics(dataset):
         raise InputError(
             "these results hold only vectors, and no score; record a metric such as rmse too, or draw them "
             "with plot.vector_metric"
         )
-    metrics = [name for name in metrics if direction(dataset, name) != "none"] or metrics
-    chosen = np.full(dataset.sizes["setting"], metrics[0], object)
-    for name in reversed(metrics if len(metrics) > 1 else []):
-        chosen[~tied_settings(dataset, name)] = name
-    return chosen
+    tied, found = {name: tied_settings(dataset, name) for name in scalar_metrics(dataset)}, []
+    for own in _preferences(dataset):
+        names = [name for name in own.metrics if own.directions[name] != "none"] or own.metrics
+        chosen = np.full(dataset.sizes["setting"], metric or names[0], object)
+        for name in reversed([] if metric else names):
+            chosen[~tied[name]] = name
+        for name in dict.fromkeys(chosen[own.settings]):
+            settings = own.settings & (chosen == name)
+            later = names[names.index(name) + 1 :] if name in names and is_whole(dataset) else []
+            parting = (n for n in later if not basis_table(dataset, n) and not tied[n][settings].all())
+            tiebreak = next(((other, own.directions[other]) for other in parting), None)
+            found.append(Ranking(settings, name, own.directions[name], tiebreak))
+    return found
 
 
 def choose_metric(dataset: xr.Dataset, metric: str | None) -> str:
     """`metric` if it was recorded; by default, the first that ranks any settings."""
     if metric is None:
-        return min(set(ranking_metrics(dataset)), key=listed(dataset, "metrics").index)
+        return min((ranking.metric for ranking in rankings(dataset)), key=listed(dataset, "metrics").index)
     return check_choice("metric", metric, listed(dataset, "metrics"))
 
 
 def read_scores(
     dataset: Results, metric: str | None = None, statistic: Statistic | None = None, aggregate: str = "mean"
 ) -> Scores:
-    """Each run's score. The default is its average, unless early records spoil that for most settings."""
+    """Each run's score on one metric for all tasks."""
     dataset = as_dataset(dataset)
-    metric, aggregate = choose_metric(dataset, metric), check_choice("aggregate", aggregate, AGGREGATES)
-    check_scalar(dataset, metric)
+    first, *_ = rankings(dataset, choose_metric(dataset, metric))
+    everywhere = first._replace(
+        settings=np.ones_like(first.settings), better=direction(dataset, first.metric)
+    )
+    return ranked_scores(dataset, everywhere, statistic, aggregate)
+
+
+def ranked_scores(
+    dataset: xr.Dataset, ranking: Ranking, statistic: Statistic | None = None, aggregate: str = "mean"
+) -> Scores:
+    """Each run's score. The default is its average, unless early records spoil that for most settings."""
+    metric, aggregate = ranking.metric, check_choice("aggregate", aggregate, AGGREGATES)
     if statistic is None:
-        average = np.isfinite(run_scores(dataset, metric, "average")).all(axis=1)
-        final = average if average.all() else np.isfinite(run_scores(dataset, metric, "final")).all(axis=1)
+
+        def finite(statistic: str) -> np.ndarray:
+            return np.isfinite(run_scores(dataset, metric, statistic)).all(axis=1)[ranking.settings]
+
+        average = finite("average")
+        final = average if average.all() else finite("final")
         statistic = "final" if np.sum(final & ~average) > 0.5 * np.sum(final | average) else "average"
-    runs = run_scores(dataset, metric, statistic)
+    runs, tiebreak = run_scores(dataset, metric, statistic), None
+    if ranking.tiebreak:
+        name, better = ranking.tiebreak
+        tiebreak = _sign(better), dataset[f"{name}_average"].values
     mean, sem = (dataset[f"{metric}_curve_{part}"].values for part in ("mean", "sem"))
     return Scores(
         metric=metric,
         statistic=statistic_name(statistic),
         aggregate=aggregate,
         label=dataset[f"{metric}_average"].attrs["long_name"],
-        better=direction(dataset, metric),
+        better=ranking.better,
         runs=runs,
         diverged=diverged_runs(dataset),
         known_variance=known_variance(dataset, metric, statistic, runs),
         stochastic=runs_differ(mean, sem).any(axis=1),
-        tiebreak=_tiebreak(dataset, metric),
+        tiebreak=tiebreak,
     )
 
 
@@ -228,11 +269,17 @@ def _sign(better: str) -> int:
     return -1 if better == "higher" else 1
 
 
-def _tiebreak(dataset: xr.Dataset, metric: str) -> tuple[int, np.ndarray] | None:
-    """The next metric that can rank all of a task's settings, for those that tie on `metric`."""
-    metrics = scalar_metrics(dataset) if is_whole(dataset) else [metric]
-    for other in metrics[metrics.index(metric) + 1 :]:
-        ranks = direction(dataset, other) != "none" and not basis_table(dataset, other)
-        if ranks and not tied_settings(dataset, other).all():
-            return _sign(direction(dataset, other)), dataset[f"{other}_average"].values
-    return None
+def _preferences(dataset: xr.Dataset) -> list[_Preference]:
+    """Each kind of task's own metrics. A study that names its metrics has one order for all."""
+    recorded = scalar_metrics(dataset)
+    directions = {name: dataset[f"{name}_average"].attrs["better"] for name in listed(dataset, "metrics")}
+    saved = json.loads(dataset.attrs.get("rankings", "[]"))
+    if not saved:
+        return [_Preference(np.ones(dataset.sizes["setting"], bool), recorded, directions)]
+    entries = np.searchsorted([entry["first"] for entry in saved], dataset["setting"].values, "right") - 1
+    kinds = [(tuple(entry["metrics"]), entry["episode_length"]) for entry in saved]
+    codes, distinct = pd.factorize(pd.Series(kinds).iloc[entries])
+    return [
+        _Preference(codes == code, list(names), directions | {"episode_length": better})
+        for code, (names, better) in enumerate(distinct)
+    ]

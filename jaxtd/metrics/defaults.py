@@ -1,14 +1,21 @@
-"""What a study records when it names no metrics. The first one ranks the settings."""
+"""What a study records when it names no metrics, and which of them ranks each task's settings."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxtd.envs.base import Env
 from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.learners.base import Learner
+from jaxtd.metrics.base import Metric
 from jaxtd.metrics.episodes import EpisodeLength
+from jaxtd.metrics.errors import RMSE, ActionRMSE
+from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import is_traced
 
 Pairs = Sequence[tuple[Env, Learner]]
@@ -26,33 +33,84 @@ class UnrankedLength(EpisodeLength):
     better = None  # type: ignore[assignment]
 
 
-def natural_metrics(pairs: Pairs) -> list[str]:
-    """The names of the metrics that say how well these learners do in these environments."""
-    envs, learners = _tasks(pairs), [learner for _, learner in pairs]
-    controls = any(learner.controls for learner in learners)
-    kinds = {learner.per_action for learner in learners}
-    if not controls and len(kinds) == 1 and all(isinstance(env, FiniteMDP) for env in envs):
-        return ["q_rmse" if True in kinds else "rmse"]
-    if all(env.continuing for env in envs):
-        return ["reward_rate"]
-    if any(env.continuing for env in envs):
-        return ["episode_return", "episode_length", "reward_rate"]
-    if controls and any(env.default_gamma < 1 for env in envs):
-        return ["discounted_return", "episode_return", "episode_length"]
-    if controls and all(map(_pays_only_for_finishing, envs)):
-        return ["episode_length", "episode_return"]
-    return ["episode_return", "episode_length"]
+class _WhereExact(Metric):
+    """An error against exact values, which is missing on tasks that have none."""
+
+    def check(self, env: Env, learner: Learner) -> None:
+        if isinstance(_example(env), FiniteMDP):
+            super().check(env, learner)
+
+    def is_quick(self, env: Env) -> bool:
+        return not isinstance(_example(env), FiniteMDP) or super().is_quick(env)
+
+    def reference(self, env: Env, learner: Learner) -> Any:
+        return super().reference(env, learner) if isinstance(env, FiniteMDP) else None
+
+    def measure(self, snapshot: Snapshot, reference: Any) -> Array:
+        return jnp.full((), jnp.nan) if reference is None else super().measure(snapshot, reference)
+
+
+class RMSEWhereExact(_WhereExact, RMSE):
+    """`rmse`, where only some of the tasks are finite."""
+
+
+class ActionRMSEWhereExact(_WhereExact, ActionRMSE):
+    """`q_rmse`, where only some of the tasks are finite."""
+
+
+def natural_metrics(pairs: Pairs) -> list[str | Metric]:
+    """The metrics that each of these tasks would record if it were alone."""
+    tasks = _by_task(pairs)
+    names = dict.fromkeys(name for task in tasks for name in _task_metrics(task))
+    if all(isinstance(_example(task[0][0]), FiniteMDP) for task in tasks):
+        return list(names)
+    partial: dict[str, Metric] = {"rmse": RMSEWhereExact(), "q_rmse": ActionRMSEWhereExact()}
+    return [partial.get(name, name) for name in names]
+
+
+def natural_rankings(pairs: Pairs) -> list[dict[str, Any]]:
+    """What ranks each task's settings, as results record it.
+
+    An entry holds from its `first` setting to the next entry's. It gives the `metrics` in order of
+    preference, and whether a `"lower"` or `"higher"` `episode_length` is better there.
+    """
+    rankings, first = [], 0
+    for (names, better), tasks in groupby(
+        _by_task(pairs), lambda t: (_task_metrics(t), length_metric(t).better)
+    ):
+        rankings.append({"first": first, "metrics": names, "episode_length": better})
+        first += sum(map(len, tasks))
+    return rankings
 
 
 def length_metric(pairs: Pairs) -> EpisodeLength:
     """`episode_length`, with the direction that is better in these environments."""
-    lasting = {env.space.longer_is_better for env in _tasks(pairs)}
+    lasting = {_example(task[0][0]).space.longer_is_better for task in _by_task(pairs)}
     return UnrankedLength() if len(lasting) > 1 else Survival() if True in lasting else EpisodeLength()
 
 
-def _tasks(pairs: Pairs) -> list[Env]:
-    distinct = {id(env): env for env, _ in pairs}.values()
-    return [env.example if isinstance(env, TaskFamily) else env for env in distinct]
+def _task_metrics(pairs: Pairs) -> list[str]:
+    """The names of the metrics that say how well the learners do on one task, the most telling first."""
+    env, learners = _example(pairs[0][0]), [learner for _, learner in pairs]
+    controls = any(learner.controls for learner in learners)
+    kinds = {learner.per_action for learner in learners}
+    if not controls and len(kinds) == 1 and isinstance(env, FiniteMDP):
+        return ["q_rmse" if True in kinds else "rmse"]
+    if env.continuing:
+        return ["reward_rate"]
+    if controls and env.default_gamma < 1:
+        return ["discounted_return", "episode_return", "episode_length"]
+    if controls and _pays_only_for_finishing(env):
+        return ["episode_length", "episode_return"]
+    return ["episode_return", "episode_length"]
+
+
+def _by_task(pairs: Pairs) -> list[Pairs]:
+    return [list(task) for _, task in groupby(pairs, lambda pair: id(pair[0]))]
+
+
+def _example(env: Env) -> Env:
+    return env.example if isinstance(env, TaskFamily) else env
 
 
 def _pays_only_for_finishing(env: Env) -> bool:

@@ -18,6 +18,7 @@ from jaxtd.engine.members import Members, sort_by_program
 from jaxtd.engine.settings import example_of, with_gamma
 from jaxtd.identity import fingerprint
 from jaxtd.metrics import METRICS, Metric, choose_metrics
+from jaxtd.metrics.defaults import natural_rankings
 from jaxtd.study.design import Design, blaming
 from jaxtd.study.limits import SEED_VALUES, Size
 
@@ -33,6 +34,7 @@ class Definition:
     metrics: tuple[Metric, ...]
     keep: list[str]
     size: Size
+    rankings: list[dict[str, Any]]  # each task's own default metrics; empty if the study names its metrics
     file_path: Path | None = None  # the study file, where there is one
     file_text: str | None = None
 
@@ -83,6 +85,7 @@ def define(
     least = Size(design.size, seeds, length.records, measures=1, keep_curves="curves" in keep)
     least.check_memory()  # before the parts are built, which can take long
     settings = design.settings
+    rankings = natural_rankings(settings) if metrics is None else []
     with blaming("[run]"):
         metrics = choose_metrics(_requested_metrics(metrics), settings)
         for metric in metrics:
@@ -100,7 +103,7 @@ def define(
         table_bytes=design.table_bytes,
     )
     size.check_memory()
-    return Definition(design, length, first_seed, seeds, metrics, keep, size)
+    return Definition(design, length, first_seed, seeds, metrics, keep, size, rankings)
 
 
 def _numbers(metric: Metric, env: Any) -> int:

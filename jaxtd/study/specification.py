@@ -39,6 +39,7 @@ def spec_of(study: Definition, codes: Sequence[Code]) -> Spec:
         "parameters": list(design.parameters),
         "random_parameters": design.random_parameters,
         "env_parameters": [name for name, key in design.parameters.items() if key[0] == "env"],
+        "rankings": study.rankings,
         "study": {"seeds": study.seeds, "terms": study.terms, "file": study.file_text},
         "recipe": write_recipe(design, study.metrics),
     }
