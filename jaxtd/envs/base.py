@@ -10,9 +10,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.core.rng import Rng
-from jaxtd.core.spaces import Space
-from jaxtd.kernels.policies import sample_uniformly
+from jaxtd.core.spaces import Space, flattened
+from jaxtd.kernels.policies import sample_categorical, sample_uniformly
 from jaxtd.parts import Part
+
+_RNG_POSITION = {"reset": 1, "step": 3, "restart": 2, "follow": 2}  # among each method's arguments
 
 
 class Outcome(NamedTuple):
@@ -33,10 +35,9 @@ class Env(Part):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for name, position in {"reset": 1, "step": 3, "restart": 2, "follow": 2}.items():
-            method = inspect.getattr_static(cls, name)
-            if inspect.isfunction(method) and not hasattr(method, "takes_keys"):
-                setattr(cls, name, _taking_keys(method, position))
+        if _depth(cls, "policy") < _depth(cls, "follow"):  # That `follow` was written for another policy.
+            cls.follow = follow_policy  # type: ignore[method-assign, assignment]
+        _adapt_methods(cls)
 
     @property
     def space(self) -> Space:
@@ -56,7 +57,7 @@ class Env(Part):
         return self.reset(rng)
 
     def observe(self, state: Any) -> Array:
-        """What the learner sees of `state`."""
+        """What the learner sees of `state`. Callers get an image or a dictionary as one vector."""
         return state
 
     def legal(self, state: Any) -> Array | None:
@@ -65,7 +66,7 @@ class Env(Part):
 
     def policy(self, state: Any, behaviour: bool = False) -> Array:
         """Probabilities [A] under the policy that prediction evaluates, or the `behaviour` that off-policy
-        learners follow. Both are uniform over the legal actions unless this and `follow` are overridden."""
+        learners follow. Both are uniform over the legal actions unless this is overridden."""
         allowed = self._allowed(state).astype(float)
         return allowed / allowed.sum()
 
@@ -93,6 +94,37 @@ class Env(Part):
         return jnp.ones(self.space.num_actions, bool) if legal is None else legal
 
 
+def follow_policy(env: Env, state: Any, rng: Rng, behaviour: bool = False) -> Array:
+    """An action drawn from the probabilities that `env.policy` gives."""
+    return sample_categorical(env.policy(state, behaviour), rng.uniform())
+
+
+def _depth(cls: type, name: str) -> int:
+    """How far up among its bases `cls` finds the method `name`."""
+    return next(depth for depth, base in enumerate(cls.__mro__) if name in vars(base))
+
+
+def _adapt_methods(cls: type) -> None:
+    """Let the methods of `cls` take keys, and have its observations flattened."""
+    for name in "reset", "step", "restart", "follow", "observe":
+        method = inspect.getattr_static(cls, name)
+        if inspect.isfunction(method) and not hasattr(method, "is_adapted"):
+            adapted = _flattening(method) if name == "observe" else _taking_keys(method, _RNG_POSITION[name])
+            vars(adapted)["is_adapted"] = True
+            setattr(cls, name, adapted)
+
+
+def _flattening(observe: Callable[..., Any]) -> Callable[..., Any]:
+    """`observe`, with its result as one vector, unless a subclass calls it on the way to its own."""
+
+    @functools.wraps(observe)
+    def flattening(env: Env, *arguments: Any, **keywords: Any) -> Any:
+        observation = observe(env, *arguments, **keywords)
+        return flattened(observation) if type(env).observe is flattening else observation
+
+    return flattening
+
+
 def _taking_keys(method: Callable[..., Any], position: int) -> Callable[..., Any]:
     """`method`, with a key at `position` among its arguments turned into an `Rng`."""
     keyword = "".join(list(inspect.signature(method).parameters)[position : position + 1])
@@ -107,5 +139,7 @@ def _taking_keys(method: Callable[..., Any], position: int) -> Callable[..., Any
             **{name: convert(value) if name == keyword else value for name, value in keywords.items()},
         )
 
-    vars(converting)["takes_keys"] = True
     return converting
+
+
+_adapt_methods(Env)

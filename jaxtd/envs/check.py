@@ -14,6 +14,7 @@ from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.family import TaskFamily
+from jaxtd.parts import is_traced
 
 _RUNS, _STEPS = 8, 256
 _POLICIES = {"target": False, "behaviour": True}
@@ -33,10 +34,17 @@ def check_env(env: Env) -> None:
             env = _check_family(env)
         _check_description(env)
         _check_signatures(env)
-        bits = np.random.default_rng(0).integers(2**32, size=(_RUNS, 1 + _STEPS, 4, 2), dtype=np.uint32)
-        _check_play(env, jax.device_get(jax.jit(jax.vmap(_play, (None, 0)))(env, bits)))
+        seen = jax.device_get(_played(env))
+        _check_play(env, seen)
+        _check_policies(seen)
     except (InputError, NotImplementedError) as error:
         raise InputError(f"{type(env).__name__}: {error}") from error
+
+
+def check_policies(env: Env) -> None:
+    """The part of `check_env` that looks at the policies. Inside a trace there is nothing to look at."""
+    if not is_traced(seen := _played(env)):
+        _check_policies(jax.device_get(seen))
 
 
 def _check_family(family: TaskFamily) -> Env:
@@ -62,11 +70,7 @@ def _check_description(env: Env) -> None:
     require(isinstance(space, Space), "`space` must be a @property that returns a jaxtd.Space")
     check_integer("space.num_actions", space.num_actions, 1)
     if space.num_states is None:
-        require(
-            np.ndim(space.low) == 1 and np.shape(space.low) == np.shape(space.high),
-            "`space` needs either num_states, or `low` and `high` as vectors of one length",
-        )
-        require(np.less(space.low, space.high), "each entry of space.low must be below that of space.high")
+        require(space.low is not None, "`space` needs either num_states, or `low` and `high`")
     else:
         check_integer("space.num_states", space.num_states, 1)
     for name in "coordinates", "features", "afterstates":
@@ -110,6 +114,11 @@ def _check_signatures(env: Env) -> None:
     expect("`follow`", followed, (), "iu", "an action's number")
 
 
+def _played(env: Env) -> dict[str, Any]:
+    bits = np.random.default_rng(0).integers(2**32, size=(_RUNS, 1 + _STEPS, 4, 2), dtype=np.uint32)
+    return jax.jit(jax.vmap(_play, (None, 0)))(env, bits)
+
+
 def _play(env: Env, bits: Array) -> dict[str, Any]:
     """What happens at each step of a run of uniformly random legal actions."""
 
@@ -151,17 +160,20 @@ def _check_play(env: Env, seen: dict[str, Any]) -> None:
         not (env.continuing and seen["terminated"].any()), "it is `continuing`, but an episode terminated"
     )
 
+
+def _check_policies(seen: dict[str, Any]) -> None:
+    legal = seen["legal"]
     for name in _POLICIES:
         policy, action = seen[name]
         is_distribution = (policy >= 0).all() and np.allclose(policy.sum(axis=-1), 1, atol=1e-4)
         require(is_distribution, f"the {name} `policy` must be probabilities that sum to 1")
         require(legal | (policy == 0), f"the {name} `policy` gives an illegal action some probability")
-        taken = action[..., None] == np.arange(space.num_actions)
+        taken = action[..., None] == np.arange(legal.shape[-1])
         surplus, variance = (taken - policy).sum(axis=(0, 1)), (policy * (1 - policy)).sum(axis=(0, 1))
         require(
             (taken & (policy > 0)).any(axis=-1).all()
             and (surplus**2 <= _IMPLAUSIBLE**2 * (variance + 1)).all(),
-            f"`follow` does not draw from the {name} `policy`; override the two together",
+            f"`follow` does not draw from the {name} `policy`; mend it, or define `policy` alone",
         )
     covered = (seen["behaviour"][0] > 0) | (seen["target"][0] == 0)
     require(covered, "the behaviour `policy` never takes an action that the target does; give it some chance")

@@ -12,6 +12,7 @@ from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.sampling import draw, thresholds
+from jaxtd.envs.signals import Question
 from jaxtd.parts import field
 
 LONG_ROW = 16  # outcomes, from which a large task's steps wait for memory unless states share their rows
@@ -36,6 +37,7 @@ class FiniteMDP(Env):
     layout: Space
     gamma: float = field(1.0, static=True)
     time_limit: int | None = None
+    question: Question | None = None  # what is predicted, if not the return
     endless: bool = False  # Set from the tables.
     samplers: Any = None  # Set from the tables.
 
@@ -79,11 +81,9 @@ class FiniteMDP(Env):
         return pick(self.samplers["start_states"], draw(self.samplers["start"], (), rng.words[0]))
 
     def step(self, state: Array, action: Array, rng: Rng) -> Outcome:
-        (_, actions, outcomes), bounds = self.reward.shape, self.samplers["outcome"]
-        origin, row = (
-            (0, state) if self.samplers["row"] is None else (state, pick(self.samplers["row"], state))
-        )
-        outcome = draw(bounds, (row, action) if bounds.ndim > 1 else (), rng.words[0])
+        _, actions, outcomes = self.reward.shape
+        origin = 0 if self.samplers["row"] is None else state
+        row, outcome = self.draw_outcome(state, action, rng)
         index = (row * actions + action) * outcomes + outcome
         index = computed_once(index) if outcomes > 1 else index
         arrival, reward = pick(self.samplers["arrival"], index), pick(self.samplers["reward"], index)
@@ -91,6 +91,12 @@ class FiniteMDP(Env):
             centred = 2 * rng.uniform(1) - (1 - 2.0**-24)  # symmetric, and never ±1
             reward += pick(self.reward_noise.ravel(), index) * 2**0.5 * lax.erf_inv(centred.astype(float))
         return Outcome(origin + (arrival >> 1), reward, arrival & 1 == 1)
+
+    def draw_outcome(self, state: Array, action: Array, rng: Rng) -> tuple[Array, Array]:
+        """The state whose row `step` reads, and which of the action's outcomes it draws there."""
+        bounds = self.samplers["outcome"]
+        row = state if self.samplers["row"] is None else pick(self.samplers["row"], state)
+        return row, draw(bounds, (row, action) if bounds.ndim > 1 else (), rng.words[0])
 
     def legal(self, state: Array) -> Array | None:
         return None if self.legal_actions is None else pick(self.legal_actions, state)

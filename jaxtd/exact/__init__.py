@@ -17,7 +17,6 @@ from jaxtd.exact.control import (
     optimal_action_values,
     optimal_policy,
     optimal_values,
-    with_policy,
 )
 from jaxtd.exact.curves import LearningCurve, critical_step_size, learning_curve
 from jaxtd.exact.evaluation import (
@@ -36,6 +35,7 @@ from jaxtd.exact.linear import (
     td_fixed_point,
     value_error,
 )
+from jaxtd.exact.policies import with_policy
 from jaxtd.exact.targets import TargetMoments, target_moments
 
 __all__ = [

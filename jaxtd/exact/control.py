@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxtd.checks import InputError, check_choice, check_number
+from jaxtd.checks import InputError, check_number
 from jaxtd.envs import tables
-from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.exact.chains import legal_mask, resolve_gamma, resolve_limit
 from jaxtd.exact.evaluation import backup
@@ -80,51 +79,10 @@ def epsilon_greedy_policy(mdp: FiniteMDP, q: Any, epsilon: float = 0.0) -> np.nd
             f"q must be action values of shape {legal.shape} without NaN; it has shape {np.shape(q)}"
         )
     q = np.where(legal, q, -np.inf)
-    return _explore(
-        tables.uniform_over(legal & (q == q.max(axis=1, keepdims=True))), legal, "epsilon", epsilon
-    )
+    greedy = tables.uniform_over(legal & (q == q.max(axis=1, keepdims=True)))
+    return exploring(greedy, legal, check_number("epsilon", epsilon, 0, 1))
 
 
-def with_policy(mdp: Any, policy: Any = None, behaviour: Any = None, policy_epsilon: float = 0.0) -> Any:
-    """The task with another target `policy` or `behaviour`: "uniform", "optimal", probabilities or actions.
-
-    `policy_epsilon` is the share of the target policy's steps that are uniformly random instead.
-    A family of tasks gives a family, in which each task has its own optimal policy.
-    """
-    if isinstance(mdp, TaskFamily):
-        family = FamilyWithPolicy(
-            family=mdp, policy=policy, behaviour=behaviour, policy_epsilon=policy_epsilon
-        )
-        _ = family.example  # A bad policy is refused here, not in the first run.
-        return family
-    legal = legal_mask(mdp)
-
-    def resolve(name: str, given: Any, current: np.ndarray) -> np.ndarray:
-        if given is None:
-            return current
-        if not isinstance(given, str):
-            return tables.policy_table(name, given, legal)
-        is_optimal = check_choice(name, given, ["uniform", "optimal"]) == "optimal"
-        return optimal_policy(mdp) if is_optimal else tables.uniform_over(legal)
-
-    target = _explore(resolve("policy", policy, mdp.target_policy), legal, "policy_epsilon", policy_epsilon)
-    followed = resolve("behaviour", behaviour, mdp.behaviour_policy)
-    tables.check_coverage(target, followed)
-    return mdp.replace(target_policy=target, behaviour_policy=followed)
-
-
-class FamilyWithPolicy(TaskFamily):
-    """`with_policy` of each task of a family."""
-
-    family: TaskFamily
-    policy: Any
-    behaviour: Any
-    policy_epsilon: float
-
-    def draw(self, seed: int) -> FiniteMDP:
-        return with_policy(self.family.draw(seed), self.policy, self.behaviour, self.policy_epsilon)
-
-
-def _explore(policy: np.ndarray, legal: np.ndarray, name: str, epsilon: float) -> np.ndarray:
-    epsilon = check_number(name, epsilon, 0, 1)
+def exploring(policy: np.ndarray, legal: np.ndarray, epsilon: float) -> np.ndarray:
+    """`policy` [S, A], with a share `epsilon` of its steps uniformly random instead."""
     return (1 - epsilon) * policy + epsilon * tables.uniform_over(legal)

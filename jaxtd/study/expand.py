@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxtd.checks import InputError, check_integer, suggest
 from jaxtd.core.naming import resolve
-from jaxtd.envs import FiniteMDP, TaskFamily
+from jaxtd.envs import FiniteMDP
 from jaxtd.parts import Part
 from jaxtd.study.describe import Description, Key, Registry, describe, name_of
 from jaxtd.study.grids import Distribution, FileBeside, Fixed, Grid, is_axis
@@ -188,8 +188,6 @@ def _taking_policies(factory: _Factory) -> _Factory:
         env = factory.build(**arguments)
         if not policies:
             return env
-        if not isinstance(env, FiniteMDP | TaskFamily):
-            raise InputError(f"{', '.join(policies)} needs a finite task, and {factory.name} is not one")
         from jaxtd.exact import with_policy
 
         return with_policy(env, **policies)

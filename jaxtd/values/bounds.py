@@ -56,7 +56,7 @@ class Bounded(Representation):
         """`space.position`, without its look at every step for dimensions that have no bounds."""
         if space.num_states is not None:
             return space.position(observation)
-        return (observation - space.low) / (space.high - space.low)
+        return (observation - space.low) / space.width
 
     @property
     def _corners(self) -> dict[str, np.ndarray]:

@@ -63,7 +63,7 @@ def stepping(result):
         ({"observe": lambda self, state: state / 4}, "a state's number"),
         ({"legal": lambda self, state: jnp.ones(3, bool)}, "a boolean for each action"),
         ({"legal": lambda self, state: jnp.zeros(2, bool)}, "no legal action"),
-        ({"policy": lambda self, state, behaviour=False: jnp.array([0.9, 0.1])}, "override the two together"),
+        ({"follow": lambda self, state, rng, behaviour=False: jnp.int32(1)}, "does not draw from"),
         ({"continuing": True}, "an episode terminated"),
     ],
 )
