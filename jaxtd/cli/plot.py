@@ -1,6 +1,7 @@
 """Draw a study's figures again from its saved results."""
 
 import argparse
+import json
 from pathlib import Path
 
 from jaxtd.core.figure_formats import FORMATS
@@ -23,10 +24,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from jaxtd.plot import save_figures
+    from jaxtd.storage.figures import Figures
     from jaxtd.study import load_result
 
     folder = arguments.folder.parent if arguments.folder.is_file() else arguments.folder
-    for path in save_figures(load_result(arguments.folder).dataset, folder, chosen_formats(arguments)):
+    dataset = load_result(arguments.folder).dataset
+    figures = Figures(folder, json.loads(dataset.attrs["metrics"]))
+    figures.set_aside_unrecorded(dataset.attrs["revision"])
+    for path in figures.draw(dataset, chosen_formats(arguments)):
         print(path)
     return 0

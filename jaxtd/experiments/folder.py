@@ -7,7 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from jaxtd.checks import InputError
-from jaxtd.storage.atomic import alone_in, write_atomically
+from jaxtd.storage.atomic import write_atomically
+from jaxtd.storage.lock import alone_in
 
 LABEL = "experiment.txt"
 

@@ -24,7 +24,9 @@ def bytecode_digest(value: Any) -> str:
 
 def _tokens(value: Any, names: frozenset[str], seen: dict[Any, Any]) -> Iterator[Any]:
     """Of a module, only the attributes in `names` are followed. `seen` keeps objects' ids in use."""
-    key = id(value), names if isinstance(value, types.ModuleType) else None
+    key: Any = id(value), names if isinstance(value, types.ModuleType) else None
+    if isinstance(value, types.MethodType):  # Each look-up makes a new object.
+        key = id(value.__func__), id(value.__self__)
     if isinstance(value, PLAIN):
         yield repr(value)
     elif isinstance(value, ARRAYS):

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxtd.checks import InputError
+from jaxtd.core.compiling import compiling_for
 from jaxtd.core.rng import Rng
 from jaxtd.envs import TaskFamily
 from jaxtd.identity.bytecode import bytecode_digest
@@ -93,7 +94,7 @@ def _traced(use: Callable[..., None], role: str, **parts: Any) -> str:
         return calls.results
 
     shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)), parts)
-    with tracing_as(object()):
+    with tracing_as(object()), compiling_for("cpu"):  # One target, so that every device agrees.
         jaxpr = jax.make_jaxpr(program)(shapes)
     names = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(parts)]
     untraced = bytecode_digest(shapes[role]) if calls.failed else None

@@ -1,33 +1,23 @@
 """Writing files so that a crash leaves the old contents or the new, never a mixture."""
 
 import os
+import re
 import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
-from jaxtd.checks import InputError
-
 PARTIAL_FILES = ".jaxtd-*.partial"
-LOCK = ".jaxtd.lock"
 
 
-@contextmanager
-def alone_in(folder: Path) -> Iterator[None]:
-    """Make `folder`, and be the only command in it. The system frees the lock of a process that dies."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(folder / LOCK, blocking=False).acquire()
-    except filelock.Timeout as error:
-        raise InputError(f"another command is running in {folder}; wait, or use another folder") from error
-    with held:
-        yield
+def named_by_us(folder: Path, pattern: str) -> list[Path]:
+    """The files in which the star of `pattern` stands for a digest or a random name, such as we give."""
+    ours = re.compile(re.escape(pattern).replace(r"\*", "([0-9a-f]{24}|[0-9a-f]{32})"))
+    return sorted(path for path in folder.glob(pattern) if ours.fullmatch(path.name))
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxtd.engine import Finished, Paused
 from jaxtd.storage import format1
-from jaxtd.storage.atomic import read_arrays, write_arrays
+from jaxtd.storage.atomic import named_by_us, read_arrays, write_arrays
 from jaxtd.storage.paused import PausedBlocks
 from jaxtd.storage.spec import AsOf, Identity, present_versions
 from jaxtd.storage.tally import Moments, Tally, run_variables
@@ -31,6 +31,7 @@ class Checkpoints:
         self._folder, self._identity, self._as_of = folder, identity, as_of
         self.paused = PausedBlocks(folder, identity)
         self._known: set[Path] = set()
+        self.whole: set[Path] = set()  # the files that were read, and proved to be shards
         self._unsaved: list[Finished] = []
         self._unsaved_bytes = 0
         self._due = monotonic() + SAVE_EVERY_SECONDS
@@ -64,24 +65,25 @@ class Checkpoints:
 
     def restore(self, tally: Tally) -> int:
         """Add the shards that are new to this process to `tally`. Returns how many were damaged."""
-        positions: dict[int, dict[str, int]] = {}
-        damaged = 0
-        for path in sorted(set(self._folder.glob(SHARDS)) - self._known):
-            self._known.add(path)
+        positions: dict[tuple[int, int], dict[str, int]] = {}
+        for path in sorted(new := set(self._folder.glob(SHARDS)) - self._known):
             shard = read_arrays(path)
-            if shard is None or list(shard.pop("contents", np.array([]))) != sorted(shard):
-                damaged += 1
+            if shard is None or "terms" not in shard or list(shard.pop("contents", [])) != sorted(shard):
                 continue
-            revision = int(shard.get("revision", 0))
-            then = self._as_of(revision)
+            self.whole.add(path)
+            revision, _ = made_for = int(shard.get("revision", 0)), int(shard.get("seeds", 0))
+            then = self._as_of(*made_for)
             if then.revision == revision and shard["terms"] == then.terms_digest:
-                if revision not in positions:
-                    positions[revision] = {
-                        f: i for i, f in enumerate(then.fingerprints) if i not in then.corrected
-                    }
-                rows = np.array([positions[revision].get(name, -1) for name in shard["fingerprints"]])
-                _restore_shard(tally, shard, rows if revision else format1.migrate_shard(shard, then, rows))
-        return damaged
+                if made_for not in positions:
+                    positions[made_for] = then.usable_rows()
+                rows = np.array([positions[made_for].get(name, -1) for name in shard["fingerprints"]])
+                if revision < 1:
+                    format1.migrate_shard(shard, then)
+                if revision < 2:
+                    rows = format1.without_exploded(shard, then, rows)
+                _restore_shard(tally, shard, rows)
+        self._known |= new
+        return len((new - self.whole).intersection(named_by_us(self._folder, SHARDS)))
 
     def _write(self, finished: Sequence[Finished], under_way: Iterable[Paused], done: np.ndarray) -> None:
         """One shard for each shape of weights and metrics, and then the blocks under way."""
@@ -113,6 +115,7 @@ class Checkpoints:
         shard = {
             "terms": np.array(self._identity.terms_digest),
             "revision": np.array(self._identity.revision),
+            "seeds": np.array(self._identity.seeds),
             "versions": np.array(json.dumps(present_versions())),
             "fingerprints": np.array([self._identity.fingerprints[row] for row in settings]),
             **{name: np.concatenate(arrays) for name, arrays in pieces.items()},

@@ -4,22 +4,26 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-import xarray as xr
 
 from jaxtd.engine import Budget, Replay
 from jaxtd.storage.spec import Identity, Spec, Throughput
 from jaxtd.storage.tally import Tally
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 FORMAT = 2
 _RUNS_READ_AT_ONCE = 1_000_000
 
 
-def build_dataset(spec: Spec, tally: Tally, throughput: Throughput) -> xr.Dataset:
+def build_dataset(spec: Spec, tally: Tally, throughput: Throughput) -> "xr.Dataset":
     """Label a tally. Its arrays are shared, not copied."""
+    import xarray as xr
+
     identity, budget, run = spec.identity, spec.identity.budget, ("setting", "seed")
     variables: dict[str, Any] = {}
     for name, attributes in spec.metrics.items():
@@ -56,13 +60,17 @@ def build_dataset(spec: Spec, tally: Tally, throughput: Throughput) -> xr.Datase
     )
 
 
-def settings_dataset(columns: Mapping[str, np.ndarray], parameters: list[str]) -> xr.Dataset:
+def settings_dataset(columns: Mapping[str, np.ndarray], parameters: list[str]) -> "xr.Dataset":
     """The part of the results that is known before any run: the settings' coordinates."""
+    import xarray as xr
+
     return xr.Dataset(coords=_coordinates(columns), attrs={"parameters": json.dumps(parameters)})
 
 
-def replay_dataset(replay: Replay, budget: Budget) -> xr.Dataset:
+def replay_dataset(replay: Replay, budget: Budget) -> "xr.Dataset":
     """One run's transitions, its weights after each, and its records."""
+    import xarray as xr
+
     arrays = _flattened(replay.transitions) | _flattened({"weights": replay.weights})
     variables = {name: _variable(name, ("transition",), values) for name, values in arrays.items()}
     for name, curve in replay.run.records.items():
@@ -71,14 +79,14 @@ def replay_dataset(replay: Replay, budget: Budget) -> xr.Dataset:
     return xr.Dataset(variables, {budget.unit: budget.times()}).assign(totals)
 
 
-def identity_of(dataset: xr.Dataset) -> Identity:
+def identity_of(dataset: "xr.Dataset") -> Identity:
     """The identity of saved results."""
     terms = json.loads(dataset.attrs["study"])["terms"]
     settings = dataset["fingerprint"].values.tolist(), dataset["description"].values.tolist()
     return Identity(terms, dataset.sizes["seed"], *settings, int(dataset.attrs["revision"]))
 
 
-def restore_tally(tally: Tally, dataset: xr.Dataset, rows: np.ndarray) -> None:
+def restore_tally(tally: Tally, dataset: "xr.Dataset", rows: np.ndarray) -> None:
     """Put saved results, whose settings are now `rows`, into an empty tally."""
     seeds, width = dataset.sizes["seed"], max(1, _RUNS_READ_AT_ONCE // len(rows))
     for name, variable in dataset.data_vars.items():

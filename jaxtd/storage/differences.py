@@ -17,7 +17,7 @@ def differences(study: Identity, saved: Identity, versions: Sequence[Versions]) 
         found.append(_change("seeds", saved.seeds, study.seeds))
     rows = {name: row for row, name in enumerate(study.fingerprints)}
     gone = [row for row, name in enumerate(saved.fingerprints) if name not in rows]
-    if gone and not any(text.startswith("metrics was") for text in found):
+    if gone and not any(text.startswith(("metrics was", "seeds was")) for text in found):
         cause = _explain_absence(study, saved, gone[0], versions)
         found.append(f"{len(gone):,} of its {len(saved.fingerprints):,} settings would be dropped ({cause})")
     kept = (rows[name] for name in saved.fingerprints if name in rows)
@@ -40,6 +40,8 @@ def changed_code(old: str, new: str, own: Mapping[str, str], versions: Sequence[
     roles = [word.rpartition(":")[0] for word in new_code if word not in old_code]
     if old_fields != new_fields or not roles:
         return None
+    if "tasks" in roles:
+        return f"the tasks that {own['tasks']} draws have changed"
     text = f"what {own[roles[0]]} computes has changed"
     now = present_versions()
     tools = {f"{t} {made[t]}" for made in versions for t in _TOOLS if made.get(t, now[t]) != now[t]}

@@ -8,28 +8,40 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 
 from jaxtd.checks import InputError
-from jaxtd.core.csv_text import write_csv
-from jaxtd.core.figure_formats import FORMATS
+from jaxtd.engine import Paused
 from jaxtd.storage import format1
-from jaxtd.storage.atomic import PARTIAL_FILES, alone_in, write_atomically
+from jaxtd.storage.atomic import PARTIAL_FILES, named_by_us, read_arrays, write_atomically
 from jaxtd.storage.checkpoints import SHARDS, Checkpoints
 from jaxtd.storage.dataset import identity_of, restore_tally
 from jaxtd.storage.differences import differences
+from jaxtd.storage.figures import Figures
+from jaxtd.storage.lock import alone_in
 from jaxtd.storage.manifest import MANIFEST, read_manifest, write_manifest
 from jaxtd.storage.netcdf import opened, write_dataset
 from jaxtd.storage.paused import PAUSED
 from jaxtd.storage.spec import AsOf, Identity, Spec, Versions
 from jaxtd.storage.tally import Tally
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 RESULTS, SUMMARY, CHECKPOINTS = "results.nc", "summary.csv", "checkpoints"
-FINISHED_HOSTS = "finished-*.host"
 _OUT_OF_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-_FIGURES_OF_A_METRIC = "parameter_study", "learning_curves", "final"
+
+
+def saved_identity(path: Path) -> Identity | None:
+    """The latest study that has saved runs in the folder at `path`, if any has."""
+    if _has_work(path / CHECKPOINTS) and (manifest := read_manifest(path / CHECKPOINTS)):
+        return manifest.spec.identity
+    if not os.path.lexists(path / RESULTS):
+        return None
+    with opened(path / RESULTS) as dataset:
+        return identity_of(dataset)
 
 
 class Folder:
@@ -40,89 +52,95 @@ class Folder:
         self.checkpoint_folder = path / CHECKPOINTS
         self.checkpoints = Checkpoints(self.checkpoint_folder, spec.identity, as_of)
         self._results_are_current = False
+        self._saved_revision = spec.identity.revision
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only command in the folder."""
         with ExitStack() as stack:
-            with self._refusing_unwritable():
+            with refusing_unwritable(self.path):
                 stack.enter_context(alone_in(self.path))
             yield
 
-    def restore(self, tally: Tally) -> None:
-        """Fill an empty `tally` with what is saved, or refuse if that belongs to something else."""
+    def restore(self, tally: Tally) -> list[Paused]:
+        """Fill an empty `tally` with what is saved, and return the blocks that were under way.
+
+        A folder that belongs to something else is refused.
+        """
+        has_work, manifest = _has_work(self.checkpoint_folder), read_manifest(self.checkpoint_folder)
         if os.path.lexists(self.path / RESULTS):
             with opened(self.path / RESULTS) as dataset:
                 self._restore_results(tally, dataset)
-        elif not (self.checkpoint_folder / MANIFEST).exists():
-            self._check_no_foreign_files()
-        has_work = any(path for pattern in (SHARDS, PAUSED) for path in self.checkpoint_folder.glob(pattern))
-        if has_work and (manifest := read_manifest(self.checkpoint_folder)):
+        elif not (manifest or has_work):
+            self._refuse_foreign([*self.path.glob(SUMMARY), *self._figures().with_our_names()])
+        if not manifest and (read_arrays(self.checkpoint_folder / MANIFEST) or not has_work):
+            self._refuse_foreign(list(self.checkpoint_folder.glob(MANIFEST)))
+        if has_work and manifest:
             advice = f"use another folder, or delete the unfinished work in {self.checkpoint_folder}"
             self._check(manifest.spec.identity, [manifest.versions], advice)
-        self.restore_checkpoints(tally)
+        damaged = self.checkpoints.restore(tally)
+        paused = self.checkpoints.paused.restore(~tally.done)
+        self._report(damaged + self.checkpoints.paused.damaged)
+        return paused
 
     def restore_checkpoints(self, tally: Tally) -> None:
         """Add the shards that this process has not seen to `tally`."""
-        if damaged := self.checkpoints.restore(tally):
-            print(f"{damaged} damaged checkpoint(s) in {self.path} will be recomputed", file=sys.stderr)
+        self._report(self.checkpoints.restore(tally))
 
     def begin(self) -> None:
         """Record the study that this folder's checkpoints will belong to."""
-        with self._refusing_unwritable():
+        with refusing_unwritable(self.path):
             self.checkpoint_folder.mkdir(exist_ok=True)
             write_manifest(self.checkpoint_folder, self.spec)
 
-    def finish(self, dataset: xr.Dataset, figures: Sequence[str]) -> None:
-        """Write the results, and only then remove the checkpoints. `figures` are formats."""
+    def finish(self, dataset: "xr.Dataset", formats: Sequence[str]) -> None:
+        """Write the results, with figures in `formats`, and only then remove the checkpoints."""
         from jaxtd.analysis import summary
+        from jaxtd.core.csv_text import write_csv
 
+        figures = self._figures()
         if not self._results_are_current:
-            for path in self._figures():  # They show the earlier results, and may not all be drawn again.
-                path.unlink()
+            figures.set_aside_unrecorded(self._saved_revision)
+            figures.remove()
             write_dataset(dataset, self.path / RESULTS)
         write_atomically(self.path / SUMMARY, partial(write_csv, summary(dataset)))
-        if figures:
-            from jaxtd.plot import save_figures
-
-            save_figures(dataset, self.path, figures)
-        for pattern in SHARDS, PAUSED, PARTIAL_FILES, MANIFEST, FINISHED_HOSTS:
-            for path in self.checkpoint_folder.glob(pattern):
-                path.unlink()
-        for path in self.path.glob(PARTIAL_FILES):
-            path.unlink()
+        if formats:
+            figures.draw(dataset, formats)
+        ours = [*self.checkpoints.whole, *named_by_us(self.path, PARTIAL_FILES)]
+        for pattern in SHARDS, PAUSED, PARTIAL_FILES, MANIFEST:
+            ours += named_by_us(self.checkpoint_folder, pattern)
+        for path in ours:
+            path.unlink(missing_ok=True)
         with suppress(OSError):  # It holds files that are not ours.
             self.checkpoint_folder.rmdir()
 
-    def _figures(self) -> list[Path]:
-        """The files here that have the name of one of this study's figures."""
-        stems = [f"{metric}_{figure}" for metric in self.spec.metrics for figure in _FIGURES_OF_A_METRIC]
-        names = (f"{stem}.{suffix}" for stem in [*stems, "diverged_share"] for suffix in FORMATS)
-        return [path for name in names for path in self.path.glob(name)]
+    def _figures(self) -> Figures:
+        return Figures(self.path, list(self.spec.metrics))
 
-    @contextmanager
-    def _refusing_unwritable(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if error.errno in _OUT_OF_SPACE:
-                raise
-            place = error.filename or self.path
-            raise InputError(f"cannot write to {place} ({error.strerror}); use another folder") from error
+    def _report(self, damaged: int) -> None:
+        if damaged:
+            print(f"{damaged} damaged checkpoint(s) in {self.path} will be recomputed", file=sys.stderr)
 
-    def _restore_results(self, tally: Tally, dataset: xr.Dataset) -> None:
+    def _restore_results(self, tally: Tally, dataset: "xr.Dataset") -> None:
         saved, spec = identity_of(dataset), self.spec
         if "unfinished" in dataset.attrs:
             raise InputError(f"{self.path / RESULTS} is a copy of unfinished results; use another folder")
         self._check(saved, json.loads(dataset.attrs["all_versions"]), "use another folder")
         factor = spec.identity.terms["divergence_factor"]
-        if not saved.revision and format1.exploded_runs(dataset, factor).any():
+        if saved.revision < 2 and format1.exploded_runs(dataset, factor).any():
             raise InputError(
-                f"{self.path} holds runs that exploded without overflowing. jaxtd 0.1 did not count those as "
-                "diverged, and that has been corrected, so new runs would not match them; use another folder"
+                f"{self.path} holds runs that exploded without overflowing. An earlier jaxtd did not count "
+                "those as diverged, which has been corrected, so new runs would not match; use another folder"
             )
-        positions = {name: row for row, name in enumerate(self._as_of(saved.revision).fingerprints)}
-        restore_tally(tally, dataset, np.array([positions[name] for name in saved.fingerprints]))
+        positions = self._as_of(saved.revision, saved.seeds).usable_rows()
+        rows = np.array([positions.get(name, -1) for name in saved.fingerprints])
+        if (rows < 0).any():
+            cause = "an earlier jaxtd did not record which tasks your family drew"
+            print(f"{(rows < 0).sum():,} setting(s) in {self.path} will run again: {cause}", file=sys.stderr)
+            dataset, rows = dataset.isel(setting=np.flatnonzero(rows >= 0)), rows[rows >= 0]
+        if rows.size:
+            restore_tally(tally, dataset, rows)
+        self._saved_revision = saved.revision
         self._results_are_current = (
             saved == spec.identity
             and np.array_equal(dataset["learner"], spec.columns["learner"])
@@ -134,12 +152,28 @@ class Folder:
     def _check(self, saved: Identity, versions: Sequence[Versions], advice: str) -> None:
         if saved.revision > self.spec.identity.revision:
             raise InputError(f"{self.path} has numbers that a later jaxtd corrected; upgrade jaxtd to go on")
-        if found := differences(self._as_of(saved.revision), saved, versions):
+        if found := differences(self._as_of(saved.revision, saved.seeds), saved, versions):
             raise InputError(
                 f"{self.path} holds a different study: {'; '.join(found)}. "
                 f"Only seeds and settings can be added; {advice}"
             )
 
-    def _check_no_foreign_files(self) -> None:
-        if paths := [*self.path.glob(SUMMARY), *self._figures()]:
+    def _refuse_foreign(self, paths: Sequence[Path]) -> None:
+        if paths:
             raise InputError(f"{paths[0]} is not from a study, and could be overwritten; use another folder")
+
+
+@contextmanager
+def refusing_unwritable(folder: Path) -> Iterator[None]:
+    """Report a folder that cannot be written as bad input, unless the disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _OUT_OF_SPACE:
+            raise
+        place = error.filename or folder
+        raise InputError(f"cannot write to {place} ({error.strerror}); use another folder") from error
+
+
+def _has_work(checkpoints: Path) -> bool:
+    return bool(named_by_us(checkpoints, SHARDS) or named_by_us(checkpoints, PAUSED))

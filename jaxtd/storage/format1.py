@@ -66,16 +66,21 @@ def exploded_runs(dataset: "xr.Dataset", factor: float) -> np.ndarray:
     return exploded & ~dataset["diverged"].values
 
 
-def migrate_shard(shard: dict[str, Any], identity: Identity, rows: np.ndarray) -> np.ndarray:
-    """Complete `shard`, and return its settings' `rows` without those that exploded, which run again."""
-    shard["versions"], rows = json.dumps(VERSIONS), rows.copy()
+def migrate_shard(shard: dict[str, Any], identity: Identity) -> None:
+    """Give `shard` what format 2 adds."""
+    shard["versions"] = json.dumps(VERSIONS)
     for name in identity.terms["metrics"]:
         if f"run.{name}_curve" in shard:
             shard[f"run.{name}_tenths"] = tenths(shard[f"run.{name}_curve"], identity.terms)
-        if name in _ERRORS:
-            scales = _scales(shard[f"mean.{name}"][:, 0], [identity.descriptions[row] for row in rows])
-            exploded = (shard[f"run.{name}_final"] > _FACTOR * scales[shard["row"]]) & ~shard["run.diverged"]
-            rows[shard["row"][exploded]] = -1
+
+
+def without_exploded(shard: dict[str, Any], identity: Identity, rows: np.ndarray) -> np.ndarray:
+    """The `rows` of the shard's settings, with −1 where a run exploded unmarked, so that those run again."""
+    rows = rows.copy()
+    for name in (name for name in _ERRORS if name in identity.terms["metrics"]):
+        scales = _scales(shard[f"mean.{name}"][:, 0], [identity.descriptions[row] for row in rows])
+        exploded = (shard[f"run.{name}_final"] > _FACTOR * scales[shard["row"]]) & ~shard["run.diverged"]
+        rows[shard["row"][exploded]] = -1
     return rows
 
 

@@ -5,14 +5,15 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
 from jaxtd.checks import InputError
 from jaxtd.storage import format1
 from jaxtd.storage.atomic import write_atomically
 from jaxtd.storage.dataset import FORMAT
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class _DeferringFile(io.FileIO):
@@ -37,7 +38,7 @@ class _DeferringFile(io.FileIO):
             return 0
 
 
-def write_dataset(dataset: xr.Dataset, path: Path) -> None:
+def write_dataset(dataset: "xr.Dataset", path: Path) -> None:
     """Write netCDF with a checksum on every array of numbers."""
     numeric = [name for name, x in dataset.variables.items() if x.dtype.kind in "biuf" and x.ndim]
     encoding = {name: {"fletcher32": True} for name in numeric}
@@ -53,15 +54,17 @@ def write_dataset(dataset: xr.Dataset, path: Path) -> None:
     write_atomically(path, write)
 
 
-def read_dataset(path: Path) -> xr.Dataset:
+def read_dataset(path: Path) -> "xr.Dataset":
     """Read and verify all of results.nc."""
     with opened(path) as dataset:
         return dataset.load().drop_encoding()
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[xr.Dataset]:
+def opened(path: Path) -> Iterator["xr.Dataset"]:
     """results.nc in the present format. Its arrays are read, and verified, as they are used."""
+    import xarray as xr
+
     if not path.is_file():
         raise InputError(f"{path} does not exist; name a folder in which `jaxtd sweep` has saved some runs")
     try:
@@ -81,7 +84,7 @@ def opened(path: Path) -> Iterator[xr.Dataset]:
         ) from error
 
 
-def _check_whole(dataset: xr.Dataset, path: Path) -> None:
+def _check_whole(dataset: "xr.Dataset", path: Path) -> None:
     """Refuse results that were saved again without something that is read from them."""
     metrics, parameters = (json.loads(dataset.attrs.get(name, "[]")) for name in ("metrics", "parameters"))
     ranks = dict.fromkeys(["learner", "table", *parameters], 1)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtd.engine import Paused
 from jaxtd.engine.batch import Shape
 from jaxtd.identity import fingerprint
-from jaxtd.storage.atomic import read_arrays, write_arrays
+from jaxtd.storage.atomic import named_by_us, read_arrays, write_arrays
 from jaxtd.storage.spec import Identity, present_versions
 
 PAUSED = "paused-*.npz"
@@ -23,10 +23,11 @@ class PausedBlocks:
     def __init__(self, folder: Path, identity: Identity) -> None:
         self._folder, self._identity = folder, identity
         self._on_disk: dict[Path, Paused] = {}  # without their states
+        self.damaged = 0  # files that `restore` could not read
 
     def restore(self, todo: np.ndarray) -> list[Paused]:
         """The saved blocks whose runs are all in `todo` [setting, seed], and in no block further along."""
-        paths = sorted(self._folder.glob(PAUSED))
+        paths = named_by_us(self._folder, PAUSED)
         rows = {name: row for row, name in enumerate(self._identity.fingerprints)} if paths else {}
         saved = filter(None, (self._read(path, rows) for path in paths))
         wanted, blocks = todo.copy(), []
@@ -76,11 +77,14 @@ class PausedBlocks:
         arrays = read_arrays(path) or {}
         try:
             header, seeds = json.loads(arrays["header"].item()), arrays["seeds"]
-            settings = np.array([rows[name] for name in header["settings"]])
             forms = enumerate(header["arrays"])
             state = [arrays[str(i)].view(jnp.dtype(dtype)).reshape(shape) for i, (dtype, shape) in forms]
-        except KeyError:  # It is damaged, or its settings are no longer wanted.
+        except KeyError:
+            self.damaged += 1
             return None
+        if not rows.keys() >= set(header["settings"]):
+            return None
+        settings = np.array([rows[name] for name in header["settings"]])
         if header["key"] != self._key or seeds.max() >= self._identity.seeds:
             return None
         capacity, form, share_done = header["rest"]

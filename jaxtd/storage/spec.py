@@ -3,7 +3,7 @@
 import functools
 import json
 import platform
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
@@ -31,11 +31,18 @@ class Identity:
     # By setting, for messages: the user's own code in each role, and why runs of this revision are unusable.
     own_code: Sequence[Mapping[str, str]] = field(default=(), compare=False)
     corrected: Mapping[int, str] = field(default_factory=dict, compare=False)
+    # The settings whose runs of this revision are made again, since it did not record all of their tasks.
+    unproven: Container[int] = field(default=(), compare=False)
 
     @property
     def budget(self) -> Budget:
         """The runs' length and records."""
         return Budget(**{name: self.terms[name] for name in ("episodes", "steps", "record_every")})
+
+    def usable_rows(self) -> dict[str, int]:
+        """By fingerprint, the settings for which runs of this revision can be kept."""
+        rows = enumerate(self.fingerprints)
+        return {name: row for row, name in rows if row not in self.corrected and row not in self.unproven}
 
     @property
     def terms_digest(self) -> str:
@@ -43,7 +50,7 @@ class Identity:
         return fingerprint(self.terms) if self.revision else released_digest(self.terms)
 
 
-AsOf = Callable[[int], Identity]  # a study's identity, as results of some revision would record it
+AsOf = Callable[[int, int], Identity]  # a study's identity as of some revision, with that many seeds
 
 
 @dataclass(frozen=True)

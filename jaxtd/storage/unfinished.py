@@ -1,9 +1,9 @@
 """The results so far of a study that is still running, or was stopped."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 
 from jaxtd.checks import InputError
 from jaxtd.storage.checkpoints import Checkpoints
@@ -12,8 +12,11 @@ from jaxtd.storage.manifest import read_manifest
 from jaxtd.storage.spec import Throughput
 from jaxtd.storage.tally import Tally
 
+if TYPE_CHECKING:
+    import xarray as xr
 
-def read_unfinished(folder: Path) -> xr.Dataset:
+
+def read_unfinished(folder: Path) -> "xr.Dataset":
     """The checkpoints in `folder` as results, with the seeds that all its settings have. Nothing is written.
 
     A mean curve cannot be taken apart, so it covers all of its setting's `finished_runs`.
@@ -23,7 +26,7 @@ def read_unfinished(folder: Path) -> xr.Dataset:
         raise InputError(f"the unfinished study in {folder.parent} has lost its description; {advice}")
     spec, identity = manifest.spec, manifest.spec.identity
     tally = Tally(len(identity.fingerprints), identity.seeds, identity.budget.records, list(spec.metrics))
-    Checkpoints(folder, identity, lambda _: identity).restore(tally)
+    Checkpoints(folder, identity, lambda *_: identity).restore(tally)
     if not tally.done.any():
         raise InputError(f"the study in {folder.parent} has not finished any run yet; {advice}")
     settings, seeds = complete_part(tally.done)

@@ -65,6 +65,11 @@ class Definition:
     def _members(self) -> dict[bool, list[Members]]:
         return {}
 
+    @property
+    def seed_range(self) -> range:
+        """The seeds, as plain numbers."""
+        return range(self.first_seed, self.first_seed + self.seeds)
+
     def seed_values(self) -> np.ndarray:
         """The seeds."""
         return np.arange(self.first_seed, self.first_seed + self.seeds, dtype=np.uint32)

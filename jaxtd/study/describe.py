@@ -1,7 +1,6 @@
 """Parts as flat tables of plain values, from which columns and messages are made."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,7 +61,7 @@ def _plain(value: Any) -> float | str:
     if isinstance(value, str):
         return value
     if isinstance(value, int | float) and abs(value) < np.finfo(float).max.item():
-        return float(round(value) if math.isclose(value, round(value), rel_tol=1e-13) else value)
+        return float(value)
     is_short = isinstance(value, list | tuple) and len(value) <= _LONGEST_SPELLED_SEQUENCE
     if is_short and all(isinstance(item, int | float) for item in value):
         return f"[{' '.join(map(str, value))}]"

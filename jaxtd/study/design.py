@@ -251,7 +251,7 @@ def _differing(rows: Sequence[_Row], role: str) -> list[Key]:
     for row in rows:
         group = row.description[role,]
         for key, value in row.description.items():
-            values[group, key].add(value)
+            values[group, key].add(spell(value))
         holders[group, row.name].add(frozenset(row.description))
     keys = [key for (_, key), seen in values.items() if len(seen) > 1]
     for key_sets in holders.values():
@@ -278,4 +278,6 @@ def _column_names(keys: list[Key]) -> dict[str, Key]:
 def _column(values: Sequence[float | str | None]) -> np.ndarray:
     if any(isinstance(value, str) for value in values):
         return np.array(["" if value is None else spell(value) for value in values], object)
-    return np.array([math.nan if value is None else value for value in values], float)
+    numbers = np.array([math.nan if value is None else value for value in values], float)
+    # Ranges such as geomspace(1, 512, 10) give whole numbers only to rounding.
+    return np.where(np.isclose(numbers, numbers.round(), rtol=1e-13, atol=0), numbers.round(), numbers)

@@ -1,39 +1,39 @@
 """A study in a folder: on one host, or on several that share it, after `jax.distributed.initialize`."""
 
-import secrets
-import time
-import zlib
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
-import xarray as xr
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxtd.checks import InputError
 from jaxtd.engine import Paused
 from jaxtd.identity import fingerprint
 from jaxtd.storage.dataset import build_dataset
-from jaxtd.storage.folder import FINISHED_HOSTS, RESULTS, Folder
+from jaxtd.storage.folder import RESULTS, Folder, refusing_unwritable
+from jaxtd.storage.meeting import Follower, Leader, refresh
 from jaxtd.storage.netcdf import read_dataset
-from jaxtd.storage.spec import Identity, Throughput
+from jaxtd.storage.spec import Throughput
 from jaxtd.study.definition import Definition
 from jaxtd.study.progress import Progress
 from jaxtd.study.running import compute, empty_tally
 
-Outputs = tuple[xr.Dataset, Throughput]
-_POLL_SECONDS = 0.2
+if TYPE_CHECKING:
+    import xarray as xr
+
+Outputs = tuple["xr.Dataset", Throughput]
 _FEWEST_SEEDS_A_HOST = 64
+_NOT_READY = "not ready"
+_COULD_NOT_START = "process {} could not start the study; its own message says why"
 
 
 def run_alone(study: Definition, folder: Folder, progress: Progress, figures: list[str]) -> Outputs:
     """Run what the folder lacks, and write the results, with `figures` in these formats."""
     with folder.locked():
         tally = empty_tally(study)
-        folder.restore(tally)
+        paused = folder.restore(tally)
         folder.begin()
-        paused = folder.checkpoints.paused.restore(~tally.done)
         throughput = compute(study, tally, progress, ~tally.done, folder.checkpoints, paused)
         dataset = build_dataset(folder.spec, tally, throughput)
         folder.finish(dataset, figures)
@@ -42,39 +42,69 @@ def run_alone(study: Definition, folder: Folder, progress: Progress, figures: li
 
 def run_on_hosts(study: Definition, folder: Folder, progress: Progress, figures: list[str]) -> Outputs:
     """Run this process's share. Process 0 holds the lock and merges; every process returns the result."""
-    index, count = jax.process_index(), jax.process_count()
-    tally = empty_tally(study)
+    if jax.process_index():
+        return _follow(study, folder, jax.process_index(), jax.process_count())
+    return _lead(study, folder, jax.process_count(), progress, figures)
+
+
+def _lead(study: Definition, folder: Folder, count: int, progress: Progress, figures: list[str]) -> Outputs:
+    tally, leader = empty_tally(study), Leader(folder.path, count)
     with ExitStack() as stack:
         try:
-            if index == 0:
-                stack.enter_context(folder.locked())
-            folder.restore(tally)
-            paused = folder.checkpoints.paused.restore(~tally.done)
-            if index == 0:
-                folder.begin()
+            stack.enter_context(folder.locked())
+            leader.clear()
+            paused = folder.restore(tally)
+            folder.begin()
         except (InputError, OSError):
-            _agree(folder.spec.identity, ready=False)
+            with suppress(InputError, OSError):
+                leader.hear(patient=False)
+                leader.answer(_COULD_NOT_START.format(0))
             raise
-        attempt = _agree(folder.spec.identity, ready=True)
-        todo, mine = share(~tally.done, index, count, paused), paused[index::count]
-        throughput = compute(study, tally, index == 0 and progress, todo, folder.checkpoints, mine)
-
-        # Hosts can finish hours apart, which is longer than a collective operation will wait.
-        flags = [
-            folder.checkpoint_folder / FINISHED_HOSTS.replace("*", f"{attempt}-{i}") for i in range(count)
-        ]
-        flags[index].touch()
-        if index != 0:
-            while flags[index].exists():
-                time.sleep(_POLL_SECONDS)
-            return read_dataset(folder.path / RESULTS), throughput
-        while not all(flag.exists() for flag in flags):
-            time.sleep(_POLL_SECONDS)
+        objection = _objection(_digest(folder), leader.hear())
+        leader.answer(objection)
+        if objection:
+            raise InputError(objection)
+        todo = share(~tally.done, 0, count, paused)
+        throughput = compute(study, tally, progress, todo, folder.checkpoints, paused[::count])
+        leader.wait_for_others()
         folder.restore_checkpoints(tally)
         compute(study, tally, False, ~tally.done, folder.checkpoints)  # whatever arrived damaged
         dataset = build_dataset(folder.spec, tally, throughput)
         folder.finish(dataset, figures)
-        return dataset, throughput
+        leader.clear()
+    return dataset, throughput
+
+
+def _follow(study: Definition, folder: Folder, index: int, count: int) -> Outputs:
+    tally, follower = empty_tally(study), Follower(folder.path, index)
+    try:
+        paused = folder.restore(tally)
+    except (InputError, OSError):
+        with suppress(InputError, OSError):
+            follower.ask(_NOT_READY)
+        raise
+    with refusing_unwritable(folder.path):
+        if objection := follower.ask(_digest(folder)):
+            raise InputError(objection)
+    refresh(folder.checkpoint_folder)
+    todo = share(~tally.done, index, count, paused)
+    throughput = compute(study, tally, False, todo, folder.checkpoints, paused[index::count])
+    follower.finish()
+    return read_dataset(folder.path / RESULTS), throughput
+
+
+def _digest(folder: Folder) -> str:
+    study = folder.spec.identity
+    return fingerprint((study.terms, study.seeds, study.fingerprints))
+
+
+def _objection(digest: str, said: dict[int, str]) -> str:
+    """Why the processes cannot share the study that has this `digest`, or nothing if they can."""
+    if failed := [index for index, text in said.items() if text == _NOT_READY]:
+        return _COULD_NOT_START.format(min(failed))
+    if set(said.values()) != {digest}:
+        return "the processes were given different studies; give each the same file and code"
+    return ""
 
 
 def share(todo: np.ndarray, index: int, count: int, paused: Sequence[Paused] = ()) -> np.ndarray:
@@ -92,28 +122,3 @@ def share(todo: np.ndarray, index: int, count: int, paused: Sequence[Paused] = (
     load = by_seed if np.count_nonzero(by_seed) >= enough else by_setting
     before = load.cumsum().reshape(load.shape) - load
     return begun | todo & (before * count // max(load.sum(), 1) == index)
-
-
-def _agree(study: Identity, ready: bool) -> int:
-    """Wait for every process, check that all can run this same study, and return a number for the attempt."""
-    digest = zlib.crc32(fingerprint((study.terms, study.seeds, study.fingerprints)).encode())
-    mine = np.array([ready, digest, secrets.randbits(32)], np.uint32)
-    all_ready, digests, attempts = _gathered(mine).T
-    if ready and not all_ready.all():
-        raise InputError(f"process {all_ready.argmin()} could not start the study; its own message says why")
-    if ready and (digests != digest).any():
-        raise InputError("the processes were given different studies; give each the same file and code")
-    return int(attempts[0])
-
-
-def _gathered(mine: np.ndarray) -> np.ndarray:
-    """Every process's row, through one device of each, since hosts can have different numbers of them."""
-    firsts = [jax.local_devices(process_index=index)[0] for index in range(jax.process_count())]
-    mesh = Mesh(np.array(firsts), ("process",))
-    rows = jax.make_array_from_single_device_arrays(
-        (len(firsts), len(mine)),
-        NamedSharding(mesh, PartitionSpec("process")),
-        [jax.device_put(mine[None], jax.local_devices()[0])],
-    )
-    everywhere = jax.jit(lambda rows: rows, out_shardings=NamedSharding(mesh, PartitionSpec()))(rows)
-    return np.asarray(everywhere.addressable_data(0))

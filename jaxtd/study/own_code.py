@@ -1,6 +1,7 @@
 """What users' own code computes in each setting of a study, at this moment."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from jaxtd.engine import Setting
 from jaxtd.engine.settings import example_of, with_gamma
 from jaxtd.envs import TaskFamily
 from jaxtd.identity import bytecode_digest, fingerprint, own_code, role_digests
+from jaxtd.identity.fields import digest
 from jaxtd.identity.programs import host_digest, rounded_digest, sample
 from jaxtd.metrics import Metric
 
@@ -20,13 +22,25 @@ class Code(NamedTuple):
 
     words: str  # " ROLE:DIGEST" for each role that has some, as in a fingerprint
     names: dict[str, str]  # of those roles, for messages
+    tasks: Sequence[str] = ()  # what a user's family draws: for each seed, a digest of the tasks so far
+
+    def words_for(self, seeds: int) -> str:
+        """Its part of the fingerprint of the runs of the first `seeds` seeds."""
+        if not self.tasks:
+            return self.words
+        return f"{self.words} tasks:{self.tasks[min(seeds, len(self.tasks)) - 1]}"
 
 
 _NONE = Code("", {})
 
 
-def identify_code(settings: Sequence[Setting], metrics: Sequence[Metric]) -> list[Code]:
-    """Each setting's code. It is traced once for each structure, and asked for references once for each γ."""
+def identify_code(
+    settings: Sequence[Setting], metrics: Sequence[Metric], seeds: Sequence[int] = ()
+) -> list[Code]:
+    """Each setting's code. It is traced once for each structure, and asked for references once for each γ.
+
+    A family is known by the tasks that it draws for `seeds`. Without those it is known as in revision 1.
+    """
     envs = {id(env): env for env, _ in settings}
     own_envs = {key for key, env in envs.items() if own_code(env)}
     own_learners = {key for key, one in {id(one): one for _, one in settings}.items() if own_code(one)}
@@ -34,7 +48,8 @@ def identify_code(settings: Sequence[Setting], metrics: Sequence[Metric]) -> lis
     forms = {
         key: _form(example_of(env)) for key, env in envs.items() if own_envs or own_learners or own_metrics
     }
-    facts = {key: _host_facts(envs[key]) for key in own_envs}
+    tasks = {key: _drawn(envs[key], seeds) for key in own_envs if isinstance(envs[key], TaskFamily)}
+    facts = {key: _host_facts(envs[key]) for key in own_envs if not tasks.get(key)}
     traced: dict[Any, dict[str, str]] = {}
     codes: dict[Any, Code] = {}
 
@@ -50,7 +65,8 @@ def identify_code(settings: Sequence[Setting], metrics: Sequence[Metric]) -> lis
             hosts["env"] = facts.get(id(env), "")
             names = {role: _name(role, part) for role, part in sorted(parts.items()) if own_code(part)}
             words = (f" {role}:{fingerprint((traced[form].get(role), hosts.get(role)))}" for role in names)
-            codes[key] = Code("".join(words), names)
+            drawn = {"tasks": names["env"]} if id(env) in tasks else {}
+            codes[key] = Code("".join(words), names | drawn, tasks.get(id(env), ()))
         return codes[key]
 
     return [
@@ -62,6 +78,10 @@ def identify_code(settings: Sequence[Setting], metrics: Sequence[Metric]) -> lis
 def _form(part: Any) -> tuple[Any, ...]:
     leaves, structure = jax.tree.flatten(part)
     return structure, *((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
+
+
+def _drawn(family: Any, seeds: Sequence[int]) -> tuple[str, ...]:
+    return tuple(itertools.accumulate((fingerprint(family.draw(seed)) for seed in seeds), digest))
 
 
 def _host_facts(env: Any) -> str:

@@ -53,9 +53,9 @@ def check_same_run(study: Definition, dataset: "xr.Dataset", setting: int) -> No
         )
     if setting not in dataset["setting"]:
         raise InputError(f"setting {setting} is not among these results; name one that they hold")
-    (code,) = identify_code(chosen, study.metrics)
+    (code,) = identify_code(chosen, study.metrics, study.seed_range if dataset.attrs["revision"] > 1 else ())
     saved = dataset["fingerprint"].sel(setting=setting).item()
-    now = f"{study.design.fingerprints[setting]}{code.words} 0"
+    now = f"{study.design.fingerprints[setting]}{code.words_for(study.seeds)} 0"
     versions = json.loads(dataset.attrs["all_versions"])
     if dataset.attrs["revision"] and (edit := changed_code(saved, now, code.names, versions)):
         raise InputError(

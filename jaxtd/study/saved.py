@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING
 
 from jaxtd.checks import InputError
 from jaxtd.engine import Budget
+from jaxtd.storage.folder import CHECKPOINTS, RESULTS
+from jaxtd.storage.netcdf import read_dataset
 from jaxtd.storage.spec import Throughput
+from jaxtd.storage.unfinished import read_unfinished
 from jaxtd.study.recipe import MAX_ARRAY_BYTES, read_recipe
 from jaxtd.study.replaying import check_same_fields
 from jaxtd.study.result import Result
@@ -22,10 +25,6 @@ if TYPE_CHECKING:
 
 def load_result(path: str | os.PathLike[str]) -> Result:
     """Open the results in a study's folder, finished or not, or a results.nc. This never runs users' code."""
-    from jaxtd.storage.folder import CHECKPOINTS, RESULTS
-    from jaxtd.storage.netcdf import read_dataset
-    from jaxtd.storage.unfinished import read_unfinished
-
     path = Path(path)
     file = path if path.is_file() or (path.suffix == ".nc" and not path.is_dir()) else path / RESULTS
     is_unfinished = not file.exists() and (path / CHECKPOINTS).is_dir()

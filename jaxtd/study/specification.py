@@ -8,23 +8,21 @@ from dataclasses import replace
 from typing import Any
 
 from jaxtd.engine.settings import example_of
+from jaxtd.envs.family import SeededTasks, TaskFamily
 from jaxtd.identity import own_code
 from jaxtd.storage.format1_digests import released_digest
 from jaxtd.storage.spec import AsOf, Identity, Spec, metric_attributes
 from jaxtd.study.definition import Definition
-from jaxtd.study.own_code import Code
+from jaxtd.study.design import Design
+from jaxtd.study.own_code import Code, identify_code
 from jaxtd.study.recipe import write_recipe
 from jaxtd.study.revisions import REVISION, corrected_since
 
 
 def identity_of(study: Definition, codes: Sequence[Code]) -> Identity:
     """What the study computes, given the users' code in each setting."""
-    design = study.design
-    fingerprints = _numbered(
-        (f + code.words for f, code in zip(design.fingerprints, codes, strict=True)), " "
-    )
-    names = [code.names for code in codes]
-    return Identity(study.terms, study.seeds, fingerprints, design.descriptions, REVISION, names)
+    fingerprints, names = _fingerprints(study, codes, study.seeds), [code.names for code in codes]
+    return Identity(study.terms, study.seeds, fingerprints, study.design.descriptions, REVISION, names)
 
 
 def spec_of(study: Definition, codes: Sequence[Code]) -> Spec:
@@ -40,6 +38,7 @@ def spec_of(study: Definition, codes: Sequence[Code]) -> Spec:
         "random_parameters": design.random_parameters,
         "env_parameters": [name for name, key in design.parameters.items() if key[0] == "env"],
         "rankings": study.rankings,
+        "families": _own_families(design),
         "study": {"seeds": study.seeds, "terms": study.terms, "file": study.file_text},
         "recipe": write_recipe(design, study.metrics),
     }
@@ -47,16 +46,24 @@ def spec_of(study: Definition, codes: Sequence[Code]) -> Spec:
     return Spec(identity_of(study, codes), design.columns, metrics, bases, attributes)
 
 
-def history_of(study: Definition, now: Identity) -> AsOf:
-    """The study's identity as each earlier revision would have recorded it."""
+def history_of(study: Definition, codes: Sequence[Code]) -> AsOf:
+    """The study's identity as each revision would have recorded it, when it had some number of seeds."""
+    settings, now = study.design.settings, identity_of(study, codes)
+    families = {row for row, code in enumerate(codes) if code.tasks}
 
     @functools.cache
-    def as_of(revision: int) -> Identity:
-        if revision >= now.revision:
-            return now
-        corrected = corrected_since(revision, study.design.settings, study.metrics, study.budget)
+    def as_of(revision: int, seeds: int) -> Identity:
+        revision = min(revision, now.revision)
+        corrected = corrected_since(revision, settings, study.metrics, study.budget)
         then = replace(now, revision=revision, corrected=corrected)
-        return then if revision else replace(then, **format_1_names(study))
+        if not revision:
+            return replace(then, **format_1_names(study))
+        if not families:
+            return then
+        if revision > 1:
+            return replace(then, fingerprints=_fingerprints(study, codes, seeds))
+        by_first_tasks = identify_code(settings, study.metrics)
+        return replace(then, fingerprints=_fingerprints(study, by_first_tasks, seeds), unproven=families)
 
     return as_of
 
@@ -73,6 +80,20 @@ def format_1_names(study: Definition) -> dict[str, Any]:
         "terms": terms | {"metric_fingerprints": digests(sorted(study.metrics, key=lambda m: m.name))},
         "fingerprints": [f"{env}/{learner}" for env in envs for learner in learners],
     }
+
+
+def _own_families(design: Design) -> list[str]:
+    """The names of the user's own families of tasks."""
+    names = set()
+    for (env, _), description in zip(design.settings, design.descriptions, strict=True):
+        if isinstance(env, TaskFamily) and not isinstance(env, SeededTasks):
+            names.add(json.loads(description)["env"])
+    return sorted(names)
+
+
+def _fingerprints(study: Definition, codes: Sequence[Code], seeds: int) -> list[str]:
+    pairs = zip(study.design.fingerprints, codes, strict=True)
+    return _numbered((fields + code.words_for(seeds) for fields, code in pairs), " ")
 
 
 def _numbered(fingerprints: Iterable[str], separator: str) -> list[str]:

@@ -1,10 +1,11 @@
 """A study as users meet it: built and checked once, and then run, estimated or replayed."""
 
+import copy
 import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,18 +15,19 @@ from jaxtd.checks import InputError
 from jaxtd.core.figure_formats import check_formats
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR
 from jaxtd.metrics import Metric
+from jaxtd.storage.dataset import build_dataset, settings_dataset
+from jaxtd.storage.folder import Folder, saved_identity
+from jaxtd.storage.meeting import refresh
 from jaxtd.study import replaying, running
 from jaxtd.study.definition import Definition, define
+from jaxtd.study.hosts import run_alone, run_on_hosts
 from jaxtd.study.limits import Requirements, spell_size
 from jaxtd.study.own_code import identify_code
 from jaxtd.study.progress import Progress
+from jaxtd.study.refining import with_saved_numbers
 from jaxtd.study.result import Result
 from jaxtd.study.specification import history_of, spec_of
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-    from jaxtd.storage.folder import Folder
+from jaxtd.study.stopping import saving_on_sigterm
 
 Destination = str | os.PathLike[str] | None
 Metrics = Sequence[str | Metric] | str | Metric | None
@@ -58,7 +60,10 @@ class Study:
     ) -> None:
         budget = {"episodes": episodes, "steps": steps, "record_every": record_every}
         limits = {"max_episode_steps": max_episode_steps, "divergence_factor": divergence_factor}
-        self.definition = study = define(env, learner, first_seed, seeds, metrics, keep, **budget, **limits)
+        self._define(define(env, learner, first_seed, seeds, metrics, keep, **budget, **limits))
+
+    def _define(self, study: Definition) -> None:
+        self.definition = study
         self.settings, self.seeds, self.first_seed = study.design.settings, study.seeds, study.first_seed
         self.budget, self.metrics = study.budget, study.metrics
 
@@ -77,7 +82,7 @@ class Study:
         """
         formats = check_formats("png" if figures is True else figures or ())
         if out is not None:
-            result = self._run_in(_folder(self.definition, out), progress, formats, distributed)
+            result = self._run_in(Path(out), progress, formats, distributed)
             counts = [result.dataset[name].values for name in ("cut_episodes", "steps")]
         elif distributed:
             raise InputError("a distributed study needs out, a folder that all hosts share")
@@ -85,15 +90,11 @@ class Study:
             raise InputError("figures are drawn into a folder; give out, or draw them with jaxtd.plot")
         else:
             study, tally = self.definition, running.empty_tally(self.definition)
-            codes = identify_code(self.settings, self.metrics)
+            codes = identify_code(self.settings, self.metrics, study.seed_range)
             throughput = running.compute(study, tally, progress)
-
-            def make_dataset() -> "xr.Dataset":
-                from jaxtd.storage.dataset import build_dataset  # xarray is slow to load
-
-                return build_dataset(spec_of(study, codes), tally, throughput)
-
-            result = Result(make_dataset, throughput, lambda: self)
+            result = Result(
+                lambda: build_dataset(spec_of(study, codes), tally, throughput), throughput, lambda: self
+            )
             counts = [tally.runs[name] for name in ("cut_episodes", "steps")]
         running.warn_of_cuts(self.definition, *counts)
         for sentence in result.throughput.slow_paths:
@@ -104,10 +105,10 @@ class Study:
         """The runs, memory and disk that `run(out)` needs. With `trial`, a brief run estimates the time."""
         study, todo, resumed = self.definition, None, 0.0
         if out is not None:
-            tally, folder = running.empty_tally(study), _folder(study, out)
-            folder.restore(tally)
+            study, folder = _in_folder(study, Path(out))
+            tally = running.empty_tally(study)
+            resumed = sum(block.runs_done for block in folder.restore(tally))
             todo = ~tally.done
-            resumed = sum(block.runs_done for block in folder.checkpoints.paused.restore(todo))
         return running.estimate(study, todo, resumed, trial)
 
     def replay(self, setting: int | dict[str, Any], seed: int) -> engine.Replay:
@@ -116,8 +117,6 @@ class Study:
         `setting` is a row of the summary, counted from 0, or the swept parameters' values.
         """
         if isinstance(setting, dict):
-            from jaxtd.storage.dataset import settings_dataset
-
             design = self.definition.design
             setting = replaying.find_setting(
                 settings_dataset(design.columns, list(design.parameters)), setting
@@ -136,15 +135,21 @@ class Study:
     def __repr__(self) -> str:
         length = {self.budget.unit: self.budget.length}
         size = spell_size(setting=len(self.settings), seed=self.seeds, **length)
-        swept = ", ".join(self.definition.design.parameters)
-        return f"<Study of {size}{f' over {swept}' * bool(swept)}: {', '.join(m.name for m in self.metrics)}>"
+        if swept := ", ".join(self.definition.design.parameters):
+            size += f" over {swept}"
+        return f"<Study of {size}: {', '.join(metric.name for metric in self.metrics)}>"
 
-    def _run_in(self, folder: "Folder", progress: Progress, formats: list[str], distributed: bool) -> Result:
-        from jaxtd.study.hosts import run_alone, run_on_hosts
-
-        run = run_on_hosts if distributed and jax.process_count() > 1 else run_alone
-        dataset, throughput = run(self.definition, folder, progress, formats)
-        return Result(lambda: dataset, throughput, lambda: self)
+    def _run_in(self, out: Path, progress: Progress, formats: list[str], distributed: bool) -> Result:
+        run = run_alone
+        if distributed and jax.process_count() > 1:
+            run = run_on_hosts
+            refresh(out)
+        study, folder = _in_folder(self.definition, out)
+        with saving_on_sigterm():
+            dataset, throughput = run(study, folder, progress, formats)
+        as_run = copy.copy(self)
+        as_run._define(study)
+        return Result(lambda: dataset, throughput, lambda: self if study is self.definition else as_run)
 
 
 def sweep(
@@ -187,8 +192,8 @@ def sweep(
     return study.run(out, progress=progress, figures=figures, distributed=distributed)
 
 
-def _folder(study: Definition, out: str | os.PathLike[str]) -> "Folder":
-    from jaxtd.storage.folder import Folder
-
-    spec = spec_of(study, identify_code(study.design.settings, study.metrics))
-    return Folder(Path(out), spec, history_of(study, spec.identity))
+def _in_folder(study: Definition, out: Path) -> tuple[Definition, Folder]:
+    """The study as it runs in the folder `out`, and that folder."""
+    study = with_saved_numbers(study, saved_identity(out))
+    codes = identify_code(study.design.settings, study.metrics, study.seed_range)
+    return study, Folder(out, spec_of(study, codes), history_of(study, codes))

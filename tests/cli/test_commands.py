@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 from jaxtd.cli import main
-from jaxtd.cli.sweep import _join_hosts
+from jaxtd.cli.hosts import join_hosts
 from jaxtd.engine import Budget, Replay, Run
 from jaxtd.envs import ENVS
 from jaxtd.learners import LEARNERS
@@ -63,9 +63,9 @@ def test_a_replays_file_holds_a_vector_metric():
 
 def test_a_sweep_draws_in_the_formats_named(jaxtd, monkeypatch):
     drawn = []
-    monkeypatch.setattr("jaxtd.plot.save_figures", lambda dataset, folder, formats: drawn.append(formats))
+    monkeypatch.setattr("jaxtd.plot.save_figures", lambda _, folder, formats: drawn.append(formats) or [])
     assert jaxtd("sweep study.toml --out out --format svg --format pdf")[0] == 0
-    assert drawn == [["svg", "pdf"]]
+    assert drawn == [["pdf", "svg"]]
 
 
 @pytest.mark.parametrize(("host", "bound"), [("node1", None), ("127.0.0.1", "127.0.0.1:7700")])
@@ -73,7 +73,7 @@ def test_the_coordinator_can_be_reached_unless_it_is_on_loopback(monkeypatch, ho
     calls = []
     monkeypatch.setattr("jax.distributed.initialize", lambda *_, **options: calls.append(options))
     monkeypatch.setattr("jax.config.update", lambda *_: None)
-    _join_hosts(f"{host}:7700", 2, 0)
+    join_hosts(f"{host}:7700", 2, 0)
     assert [options["coordinator_bind_address"] for options in calls] == [bound]
 
 

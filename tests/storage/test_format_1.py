@@ -19,7 +19,7 @@ from jaxtd.storage.format1_digests import released_digest
 from jaxtd.study import Study, grid, load_result, load_study
 from jaxtd.study.design import Design
 from jaxtd.study.own_code import identify_code
-from jaxtd.study.specification import history_of, identity_of
+from jaxtd.study.specification import history_of
 from jaxtd.values import FeatureFunction
 
 DATA = Path(__file__).parents[1] / "data"
@@ -36,7 +36,7 @@ def reopened(name, folder, old="", new=""):
 
 def as_released(env, learner, **run):
     study = Study(env, learner, seeds=1, **run if "steps" in run else {"episodes": 1} | run).definition
-    return history_of(study, identity_of(study, identify_code(study.design.settings, study.metrics)))(0)
+    return history_of(study, identify_code(study.design.settings, study.metrics))(0, 1)
 
 
 def test_every_released_part_is_recognised():

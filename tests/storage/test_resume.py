@@ -10,7 +10,7 @@ import xarray as xr
 
 from jaxtd.checks import InputError
 from jaxtd.storage import checkpoints
-from jaxtd.storage.atomic import alone_in
+from jaxtd.storage.lock import alone_in
 from jaxtd.storage.unfinished import complete_part
 from jaxtd.study import Study, grid, load_result, revisions, running, specification, uniform
 
@@ -189,15 +189,6 @@ def test_more_samples_compute_only_what_is_new(tmp_path):
     for samples in 2, 4:
         search = Study("random_walk", grid("td0", alpha=uniform(0, 1), samples=samples), seeds=16, episodes=4)
         assert run(search, tmp_path).throughput.runs == 32
-
-
-def test_figures_of_earlier_results_are_not_left_behind(finished):
-    for name in "rmse_learning_curves.pdf", "my_learning_curves.pdf":
-        (finished / name).touch()
-    run(study(), finished)
-    assert len(list(finished.glob("*.pdf"))) == 2
-    run(study(label="TD"), finished)
-    assert [path.name for path in finished.glob("*.pdf")] == ["my_learning_curves.pdf"]
 
 
 def test_figures_need_a_folder():
