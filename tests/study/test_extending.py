@@ -56,7 +56,7 @@ def test_runs_from_before_every_task_was_recorded_are_made_again(tmp_path, capsy
     [
         ("gridworld", "slip", np.linspace(0, 0.3, 4), np.linspace(0, 0.3, 10)),
         ("gridworld", "goal_reward", np.geomspace(1, 512, 10), 2.0 ** np.arange(11)),
-        ("random_walk", "left_reward", np.linspace(-0.1, 0.2, 4), np.linspace(-0.1, 0.2, 31)),
+        ("random_walk", "left_reward", np.linspace(-0.1, 0.2, 4), np.arange(-2, 5) * 0.05),
         ("random_walk", "left_reward", np.linspace(0, 2, 3), np.linspace(0, 2, 99)),
     ],
 )
