@@ -24,11 +24,7 @@ def bias_variance(
         raise InputError(f'these results do not hold {metric}; run the study with metrics = ["{metric}"]')
     if (seeds := dataset.sizes["seed"]) < 2:
         raise InputError("a variance needs at least 2 seeds; raise seeds")
-    if _draws_a_task_for_each_run(dataset):
-        raise InputError(
-            'with seed = "run" each run has another task, so a learner\'s bias would be counted as variance; '
-            "give the task a fixed seed, or a list of seeds"
-        )
+    _check_one_task_a_setting(dataset)
     mean, sem = curve_moments(dataset, metric)
     if (truth is None) != (metric == "errors") or (truth is not None and np.shape(truth) != mean.shape[2:]):
         raise InputError(
@@ -46,7 +42,19 @@ def bias_variance(
     return parts.assign_attrs({name: dataset.attrs[name] for name in ["unfinished"] if name in dataset.attrs})
 
 
-def _draws_a_task_for_each_run(dataset: xr.Dataset) -> bool:
-    settings = map(json.loads, np.ravel(dataset.get("description", [])))
-    # The first spelling is that of a task given by name, and the second that of one given as an object.
-    return any(each.get("env.seed") == "run" or each.get("env") == "SeededTasks" for each in settings)
+def _check_one_task_a_setting(dataset: xr.Dataset) -> None:
+    if "families" not in dataset.attrs and any(
+        " env:" in name for name in np.ravel(dataset.get("fingerprint", []))
+    ):
+        raise InputError(
+            "these results do not say whether your own task is a family, whose tasks' differences would be "
+            "counted as variance; run the study into their folder again"
+        )
+    # A built-in family is called SeededTasks if it was given as an object, and has seed = "run" if by name.
+    families = {"SeededTasks", *json.loads(dataset.attrs.get("families", "[]"))}
+    for setting in map(json.loads, np.ravel(dataset.get("description", []))):
+        if setting.get("env") in families or setting.get("env.seed") == "run":
+            raise InputError(
+                'in a family of tasks, or with seed = "run", each run has another task, so a learner\'s bias '
+                "would be counted as variance; give one task, or a list of them"
+            )

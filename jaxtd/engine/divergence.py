@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.learners import Transition
 from jaxtd.metrics.snapshot import Snapshot
 
 _PROBES = 32  # observations at which values are looked at, where states are not numbered
@@ -16,25 +17,31 @@ class Scale(NamedTuple):
     """What could explain a run's values."""
 
     start: Array  # the largest starting weight or value
-    reward: Array  # the largest so far
+    reward: Array  # the largest so far on a step that did not terminate
+    final_reward: Array  # the largest on one that did, which a return holds only once
 
     @classmethod
     def at_start(cls, snapshot: Snapshot) -> "Scale":
         """The scale before the first step."""
         learner, state = snapshot.learner, snapshot.state
         values = learner.predict(state, snapshot.env.observe(snapshot.env_state))
-        return cls(_largest((learner.weights(state), values)), jnp.zeros(()))
+        return cls(_largest((learner.weights(state), values)), jnp.zeros(()), jnp.zeros(()))
 
-    def seeing(self, reward: Array) -> "Scale":
-        """The scale with one more reward."""
-        return self._replace(reward=jnp.where(abs(reward) > self.reward, abs(reward), self.reward))
+    def seeing(self, t: Transition) -> "Scale":
+        """The scale with one more step."""
+        size = abs(t.reward if t.cumulant is None else t.cumulant)
+        return self._replace(
+            reward=jnp.where(~t.terminated & (size > self.reward), size, self.reward),
+            final_reward=jnp.where(t.terminated & (size > self.final_reward), size, self.final_reward),
+        )
 
 
 def has_diverged(snapshot: Snapshot, scale: Scale, horizon: Array, factor: float) -> Array:
     """Whether a run that ends here has diverged. No return sums more than `horizon` rewards."""
     weights = jax.tree.leaves(snapshot.learner.weights(snapshot.state))
     finite = jnp.array([jnp.isfinite(leaf).all() for leaf in weights], bool).all()
-    explained = scale.start + scale.reward * jnp.minimum(horizon, 1 / (1 - snapshot.learner.gamma))
+    rewards = jnp.minimum(horizon, 1 / (1 - snapshot.learner.gamma))
+    explained = scale.start + scale.reward * rewards + scale.final_reward
     # A learner with a bonus has values before it has seen any reward.
     bound = factor * jnp.where(explained > 0, explained, horizon)
     return ~finite | (_largest(_values(snapshot)) > bound)

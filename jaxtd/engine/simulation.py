@@ -267,7 +267,7 @@ class Simulation(Part):
 
     def _learn(self, carry: Carry, world: World, transition: Transition, rng: Rng) -> Carry:
         state = _like(carry.state, self.learner.learn(carry.state, transition, rng))
-        return carry._replace(world=world, state=state, scale=carry.scale.seeing(transition.reward))
+        return carry._replace(world=world, state=state, scale=carry.scale.seeing(transition))
 
     def _choose(self, world: World, state: Any, rng: Rng, opening: Any = None) -> World:
         """The world with the action to take next, which may be the one `opening` an episode."""

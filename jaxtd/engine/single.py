@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_integer
 from jaxtd.core.naming import built
 from jaxtd.engine import episode_scores
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
+from jaxtd.engine.derivatives import differentiable
 from jaxtd.engine.drivers.masked import whole_run
 from jaxtd.engine.lanes import Trajectory
 from jaxtd.engine.settings import (
@@ -59,7 +59,8 @@ def run(
 ) -> Run:
     """The run that a sweep makes for this setting and whole-number `seed`. Names get their defaults.
 
-    It works under `jit` and `vmap`, and under `grad` with respect to a prediction learner's numbers.
+    It works under `jit` and `vmap`, and under `grad` with respect to a prediction learner's numbers. Other
+    numbers can change the steps that are taken, so a derivative in them is refused.
     A learner that stores episodes sets aside room for `max_episode_steps`, so lower that in a large batch.
 
     >>> from jaxtd import envs, learners
@@ -132,31 +133,4 @@ def _drive(simulation: Simulation, seed: Array) -> Run:
     return Run(records, ending.weights, ending.diverged, ending.cut_episodes, steps)
 
 
-def _differentiate(primals: tuple[Simulation, Array], tangents: tuple[Any, Any]) -> tuple[Run, Run]:
-    """Reverse mode cannot enter a loop of unknown length. Inputs are few, so go forward once for each."""
-    simulation, seed = primals
-    leaves, structure = jax.tree.flatten(simulation)
-    moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents[0])) if not isinstance(t, SymbolicZero)}
-
-    def floats(moved: dict[int, Array]) -> tuple[dict[int, Array], Run]:
-        outcome = _drive(
-            jax.tree.unflatten(structure, [moved.get(i, leaf) for i, leaf in enumerate(leaves)]), seed
-        )
-        return {
-            i: x for i, x in enumerate(jax.tree.leaves(outcome)) if jnp.issubdtype(x.dtype, jnp.floating)
-        }, outcome
-
-    jacobian, outcome = jax.jacfwd(floats, has_aux=True)({i: leaves[i] for i in moving})
-    outputs, out_structure = jax.tree.flatten(outcome)
-    changes = [
-        sum(jnp.tensordot(jacobian[o][i], t, jnp.ndim(t), precision="highest") for i, t in moving.items())
-        if o in jacobian
-        else zero_from_primal(output)
-        for o, output in enumerate(outputs)
-    ]
-    return outcome, jax.tree.unflatten(out_structure, changes)
-
-
-_differentiable = jax.custom_jvp(_drive)
-_differentiable.defjvp(_differentiate, symbolic_zeros=True)
-_simulate = jax.jit(_differentiable)
+_simulate = jax.jit(differentiable(_drive))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from jaxtd.checks import InputError, check_choice
-from jaxtd.metrics.base import Metric, on_host
+from jaxtd.metrics.base import Metric
 from jaxtd.metrics.defaults import Pairs, length_metric, natural_metrics
 from jaxtd.metrics.episodes import (
     DiscountedReturn,
@@ -16,6 +16,7 @@ from jaxtd.metrics.episodes import (
     StepWeightedReturn,
 )
 from jaxtd.metrics.errors import RMSE, ActionRMSE, Errors, ProjectedBellmanError, ValueRMSE, Values
+from jaxtd.metrics.host import on_host
 from jaxtd.metrics.policy_values import POLICY_METRICS
 from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import are_same

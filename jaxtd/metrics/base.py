@@ -1,10 +1,7 @@
 """What a metric is."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -13,7 +10,7 @@ from jaxtd.envs.base import Env
 from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.metrics.snapshot import Snapshot
-from jaxtd.parts import Part, is_traced
+from jaxtd.parts import Part
 
 
 class Metric(Part):
@@ -94,21 +91,3 @@ class Metric(Part):
                 f"the metric {self.name} needs a finite task with exact values; use episode_return"
             )
         return env
-
-
-def on_host(solve: Callable[..., Any], shape: tuple[int, ...], *arguments: Any) -> Any:
-    """`solve(*arguments)` in NumPy: now if the arguments have values, and otherwise when the run starts."""
-    dtype = jnp.result_type(float)
-
-    def compute(*values: Any) -> np.ndarray:
-        return np.asarray(solve(*jax.tree.map(_in_double_precision, values)), dtype)
-
-    if not is_traced(arguments):
-        return compute(*arguments)
-    result = jax.ShapeDtypeStruct(shape, dtype)
-    return jax.pure_callback(compute, result, *jax.lax.stop_gradient(arguments), vmap_method="sequential")
-
-
-def _in_double_precision(leaf: Any) -> Any:
-    array = np.asarray(leaf)
-    return array.astype(np.float64, copy=False)[()] if array.dtype.kind == "f" else array

@@ -13,7 +13,8 @@ from jaxtd.checks import InputError
 from jaxtd.core.indexing import pick
 from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.metrics.base import Metric, on_host
+from jaxtd.metrics.base import Metric
+from jaxtd.metrics.host import on_host, solved_at
 from jaxtd.metrics.snapshot import Snapshot
 
 MAX_PROJECTED_FEATURES = 2000
@@ -163,18 +164,13 @@ class Errors(Values):
 
 def _exact_values(env: FiniteMDP, learner: Any, per_action: bool) -> Any:
     """What the learner estimates: the optimal values if it controls, and otherwise the target policy's."""
-    solve: Any
+    shape = env.target_policy.shape if per_action else env.start.shape
     if learner.differential:
         optimal = exact.optimal_differential_values, exact.optimal_differential_action_values
         target = exact.differential_values, exact.differential_action_values
-        solve, arguments = (optimal if learner.controls else target)[per_action], [env]
-    else:
-        solvers = (
-            (exact.state_values, exact.action_values),
-            (exact.optimal_values, exact.optimal_action_values),
-        )
-        solve, arguments = solvers[learner.controls][per_action], [env, learner.gamma]
-    return on_host(solve, env.target_policy.shape if per_action else env.start.shape, *arguments)
+        return on_host((optimal if learner.controls else target)[per_action], shape, env)
+    solvers = (exact.state_values, exact.action_values), (exact.optimal_values, exact.optimal_action_values)
+    return solved_at(solvers[learner.controls][per_action], shape, env, learner.gamma)
 
 
 def _errors(snapshot: Snapshot, values: Array, truth: Array, weights: Array | None = None) -> Array:

@@ -15,7 +15,8 @@ from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.exact.evaluation import BALANCED
 from jaxtd.kernels.policies import epsilon_greedy
-from jaxtd.metrics.base import Metric, on_host
+from jaxtd.metrics.base import Metric
+from jaxtd.metrics.host import on_host
 from jaxtd.metrics.snapshot import Snapshot
 
 # For larger tasks a run keeps its policies, and the host, which exploits sparsity, judges them afterward.

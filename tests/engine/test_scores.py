@@ -136,6 +136,14 @@ def test_a_run_that_explodes_without_overflowing_has_diverged():
     assert not baird(learners.GTD(alpha=0.005, eta=10.0, lam=0.0)).diverged
 
 
+def test_a_reward_that_is_paid_only_at_the_end_explains_no_larger_values():
+    walk = envs.random_walk(19, left_reward=-1.0)
+    runs = simulate(walk, [learners.TDLambda(alpha=0.2, lam=1.0)], range(100), episodes=10)
+    largest = np.abs(runs["weights"]).max(axis=-1)
+    assert ((largest > 100) & (largest < 10_000)).sum() > 5
+    np.testing.assert_array_equal(runs["diverged"], ~(largest <= 100))
+
+
 @pytest.mark.parametrize(
     ("env", "learner", "budget"),
     [

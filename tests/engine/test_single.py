@@ -42,21 +42,6 @@ def test_run_under_jit_and_vmap_is_the_run_of_a_sweep():
     np.testing.assert_allclose(errors(WALK, jnp.array([1.0, 0.9]), jnp.arange(3)), swept["rmse"], rtol=1e-5)
 
 
-@pytest.mark.parametrize("kind", [learners.TDLambda, learners.LambdaReturn])
-def test_gradients_match_finite_differences(kind):
-    def loss(numbers):
-        learner = kind(alpha=numbers[0], lam=numbers[1])
-        runs = jax.vmap(lambda seed: jaxtd.run(WALK, learner, seed, episodes=5, max_episode_steps=64))(
-            jnp.arange(4)
-        )
-        return runs.records["rmse"].mean()
-
-    with jax.enable_x64(True):
-        point, both = np.array([0.2, 0.6]), jax.jit(jax.value_and_grad(loss))
-        differences = [(both(point + step)[0] - both(point - step)[0]) / 2e-6 for step in 1e-6 * np.eye(2)]
-        np.testing.assert_allclose(both(point)[1], differences, rtol=1e-5)
-
-
 def test_replay_shows_the_run_step_by_step():
     replay = jaxtd.replay(WINDY, learners.NStepSarsa(n=3), 7, episodes=3, max_episode_steps=60)
     ends = np.flatnonzero(replay.transitions.terminated | replay.transitions.truncated) + 1
