@@ -18,6 +18,7 @@ from jaxtd.envs.gymnasium_tables import gymnasium
 from jaxtd.envs.gymnax_adapter import from_gymnax, gymnax
 from jaxtd.envs.pendulums import acrobot, cart_pole
 from jaxtd.envs.puddles import puddle_world
+from jaxtd.envs.questions import with_question
 from jaxtd.envs.queues import access_control
 from jaxtd.envs.walks import boyan_chain, random_walk, thousand_state_walk, two_action_walk
 
@@ -85,4 +86,5 @@ __all__ = [
     "tic_tac_toe",
     "two_action_walk",
     "windy_gridworld",
+    "with_question",
 ]

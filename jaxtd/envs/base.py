@@ -99,6 +99,11 @@ def follow_policy(env: Env, state: Any, rng: Rng, behaviour: bool = False) -> Ar
     return sample_categorical(env.policy(state, behaviour), rng.uniform())
 
 
+def hides_its_policy(env: Env) -> bool:
+    """Whether `env` has a `follow` of its own, whose probabilities `policy` does not give."""
+    return _depth(type(env), "follow") < _depth(type(env), "policy") == type(env).__mro__.index(Env)
+
+
 def _depth(cls: type, name: str) -> int:
     """How far up among its bases `cls` finds the method `name`."""
     return next(depth for depth, base in enumerate(cls.__mro__) if name in vars(base))

@@ -1,6 +1,7 @@
 """Exact references for finite MDPs, in double precision, from the tables that the simulator uses.
 
-`gamma=None` means the task's discount and `policy=None` its target policy.
+`gamma=None` means the task's discount and `policy=None` its target policy. Where the task asks a question,
+values are the question's.
 """
 
 from jaxtd.exact.average import (

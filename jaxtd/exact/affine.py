@@ -88,9 +88,8 @@ class AffineUpdate:
         for step in range(length):
             events = probe.events.draw(events, probe.generator)
             draws = probe.generator.normal(size=probe.count)
-            t = jax.tree.map(lambda table, events=events: table[events], probe.transitions)
             clock = Clock(*np.stack([np.full_like(episode, step), episode]))
-            t = t._replace(reward=t.reward + draws * probe.deviation[events], clock=clock)
+            t = probe.noisy(events, draws)._replace(clock=clock)
             states = _in_double_precision(probe.step(self._learner, states, t))
             before, after, episode = after, view.read(states), episode + t.terminated
             if not self._update_agrees(before, after, events, draws):
@@ -103,7 +102,7 @@ class AffineUpdate:
     def _learned(self, shift: np.ndarray, draws: Any = 0.0) -> np.ndarray:
         """The vectors [E, size] after each possible step from `shift`, with `draws` of the reward's noise."""
         probe = self._probe
-        t = probe.transitions._replace(reward=probe.transitions.reward + draws * probe.deviation)
+        t = probe.noisy(np.s_[:], draws)
         return self._view.read(probe.step(self._learner, probe.copies(self._view.shifted(shift)), t))
 
     def _predicted(self, shift: np.ndarray) -> np.ndarray:

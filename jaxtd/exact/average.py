@@ -10,6 +10,7 @@ from jaxtd.envs.tables import uniform_over
 from jaxtd.exact.chains import Chain, expected_reward, legal_mask, policy_chain, resolve_policy
 from jaxtd.exact.evaluation import backup, state_distribution
 from jaxtd.exact.iteration import shortest_ways
+from jaxtd.exact.questions import without_question
 from jaxtd.exact.solvers import totals, visits
 
 _TIE = 1e-10  # a share of the largest reward or differential value
@@ -29,16 +30,17 @@ def reward_rate(mdp: FiniteMDP, policy: Any = None, time_limit: int | None = Non
     """
     policy = resolve_policy(mdp, policy)
     visited = state_distribution(mdp, policy, LARGEST_INT32 if time_limit is None else time_limit)
-    return float(visited @ expected_reward(mdp, policy))
+    return float(visited @ expected_reward(without_question(mdp), policy))
 
 
 def differential_values(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
     """The expected sum [S] of rewards less the reward rate. Its mean under the policy's visits is 0."""
-    return _evaluate(mdp, resolve_policy(mdp, policy)).values
+    return _evaluate(_endless(mdp), resolve_policy(mdp, policy)).values
 
 
 def differential_action_values(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
     """The action values [S, A] that go with `differential_values`; −inf for illegal actions."""
+    mdp = _endless(mdp)
     return _action_values(mdp, _evaluate(mdp, resolve_policy(mdp, policy)))
 
 
@@ -49,27 +51,34 @@ def optimal_reward_rate(mdp: FiniteMDP) -> float:
     >>> round(optimal_reward_rate(access_control()), 4)
     2.7476
     """
-    return float(_optimise(mdp).rates @ mdp.start)
+    return float(_optimise(_endless(mdp)).rates @ mdp.start)
 
 
 def optimal_differential_values(mdp: FiniteMDP) -> np.ndarray:
     """The `differential_values` [S] of a policy with the highest reward rate."""
-    return _optimise(mdp).values
+    return _optimise(_endless(mdp)).values
 
 
 def optimal_differential_action_values(mdp: FiniteMDP) -> np.ndarray:
     """The action values [S, A] that go with `optimal_differential_values`; −inf for illegal actions."""
+    mdp = _endless(mdp)
     return _action_values(mdp, _optimise(mdp))
 
 
 def optimal_differential_policy(mdp: FiniteMDP) -> np.ndarray:
     """The probabilities [S, A] of a policy with the highest reward rate. Ties are split evenly."""
+    mdp = _endless(mdp)
     return uniform_over(_best_actions(mdp, _optimise(mdp))[1])
 
 
+def _endless(mdp: FiniteMDP) -> FiniteMDP:
+    if not (plain := without_question(mdp)).continuing:
+        cause = "this question has a discount" if mdp.continuing else "this one ends"
+        raise InputError(f"differential values are for continuing tasks, and {cause}; use state_values")
+    return plain
+
+
 def _evaluate(mdp: FiniteMDP, policy: np.ndarray) -> _Evaluation:
-    if not mdp.continuing:
-        raise InputError("differential values are for continuing tasks, and this one ends; use state_values")
     chain, reward = policy_chain(mdp, policy), expected_reward(mdp, policy)
     hubs = _hubs(chain)
     until_hub = chain.ending_at(hubs)

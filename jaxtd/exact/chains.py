@@ -99,11 +99,14 @@ class Chain(NamedTuple):
         return roots[backward.search(roots[::-1])[roots] == roots]
 
 
-def policy_chain(mdp: FiniteMDP, policy: np.ndarray) -> Chain:
-    """The undiscounted chain of `policy` [S, A]."""
+def policy_chain(mdp: FiniteMDP, policy: np.ndarray, discount: np.ndarray | None = None) -> Chain:
+    """The chain of `policy` [S, A], undiscounted unless each outcome has a `discount` [S, A, K]."""
     chance = policy[..., None] * mdp.probability
-    edges = (chance > 0) & ~mdp.terminal
     ending = np.sum(chance, axis=(1, 2), where=mdp.terminal)
+    if discount is not None:
+        ending += np.sum(chance * (1 - discount), axis=(1, 2), where=~mdp.terminal)
+        chance *= discount
+    edges = (chance > 0) & ~mdp.terminal
     return Chain(np.nonzero(edges)[0], mdp.successor[edges].astype(np.intp), chance[edges], ending)
 
 

@@ -10,6 +10,7 @@ from jaxtd.envs.finite import FiniteMDP
 from jaxtd.exact.chains import legal_mask, resolve_gamma, resolve_limit
 from jaxtd.exact.evaluation import backup
 from jaxtd.exact.iteration import Model, optimise, optimise_within, shortest_ways
+from jaxtd.exact.questions import without_question
 
 _TIE = 1e-9  # A smaller share of an action value's magnitude is taken for rounding.
 _FADED = 1e-5  # A value this near to that of earning the median reward forever hides distant rewards.
@@ -37,12 +38,13 @@ def optimal_action_values(
 ) -> np.ndarray:
     """The action values [S, A] that go with `optimal_values`; −inf for illegal actions."""
     model, steps = _model(mdp, gamma, epsilon), resolve_limit(time_limit)
-    return backup(mdp, optimise_within(model, steps - 1) if steps else optimise(model).values, model.gamma)
+    values = optimise_within(model, steps - 1) if steps else optimise(model).values
+    return backup(model.mdp, values, model.gamma)
 
 
 def optimal_policy(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 0.0) -> np.ndarray:
     """The probabilities [S, A] that go with `optimal_values`. Equally good actions are equally likely."""
-    gamma = resolve_gamma(mdp, gamma)
+    mdp, gamma = without_question(mdp), resolve_gamma(mdp, gamma)
     values, best = _best_actions(mdp, gamma, epsilon)
     median = np.median(mdp.reward[(mdp.probability > 0) & legal_mask(mdp)[..., None]])
     faded = np.abs((1 - gamma) * values - median) < _FADED * abs(median)
@@ -50,12 +52,12 @@ def optimal_policy(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 
         # When every step pays, a distant reward is lost to rounding. Subtracting the median from every step,
         # those after the end included, shifts all values alike and so keeps the best actions.
         rest = mdp.reward - median - mdp.terminal * median * gamma / (1 - gamma)
-        best[faded] = _best_actions(mdp.replace(reward=rest), gamma, epsilon)[1][faded]
+        best[faded] = _best_actions(mdp.evolve(reward=rest), gamma, epsilon)[1][faded]
     return epsilon_greedy_policy(mdp, best, epsilon)
 
 
 def _model(mdp: FiniteMDP, gamma: float | None, epsilon: float) -> Model:
-    return Model(mdp, resolve_gamma(mdp, gamma), check_number("epsilon", epsilon, 0, 1))
+    return Model(without_question(mdp), resolve_gamma(mdp, gamma), check_number("epsilon", epsilon, 0, 1))
 
 
 def _best_actions(mdp: FiniteMDP, gamma: float, epsilon: float) -> tuple[np.ndarray, np.ndarray]:

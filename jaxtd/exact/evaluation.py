@@ -15,6 +15,7 @@ from jaxtd.exact.chains import (
     resolve_limit,
     resolve_policy,
 )
+from jaxtd.exact.questions import mean_interest, without_question
 from jaxtd.exact.solvers import first_steps, totals, visits
 
 BALANCED = 1e-5  # A trap's rewards cancel if their sum is below this share of their absolute sum.
@@ -29,7 +30,7 @@ def state_values(
     >>> (6 * state_values(random_walk())).round(9)
     array([1., 2., 3., 4., 5.])
     """
-    gamma, policy = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
+    mdp, gamma, policy = without_question(mdp), resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
     chain = policy_chain(mdp, policy)
     if steps := resolve_limit(time_limit):
         return first_steps(chain.discounted(gamma), expected_reward(mdp, policy), steps)
@@ -47,7 +48,7 @@ def action_values(
     """The value [S, A] of each action when `policy` takes over afterwards; −inf for illegal actions."""
     gamma, policy, steps = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy), resolve_limit(time_limit)
     later = 0 * mdp.start if steps == 1 else state_values(mdp, gamma, policy, steps and steps - 1)
-    return backup(mdp, later, gamma)
+    return backup(without_question(mdp), later, gamma)
 
 
 def backup(mdp: FiniteMDP, values: np.ndarray, gamma: float) -> np.ndarray:
@@ -59,7 +60,8 @@ def backup(mdp: FiniteMDP, values: np.ndarray, gamma: float) -> np.ndarray:
 
 def bellman_system(mdp: FiniteMDP, gamma: float | None = None) -> tuple[np.ndarray, Any]:
     """The target policy's expected reward r [S] and sparse discounted transitions M = γP: v = r + Mv."""
-    chain = policy_chain(mdp, resolve_policy(mdp, None)).discounted(resolve_gamma(mdp, gamma))
+    mdp = without_question(mdp)
+    chain = policy_chain(mdp, mdp.target_policy).discounted(resolve_gamma(mdp, gamma))
     return expected_reward(mdp, mdp.target_policy), chain.matrix()
 
 
@@ -74,6 +76,17 @@ def state_distribution(mdp: FiniteMDP, policy: Any = None, time_limit: int | Non
     distribution = np.zeros(len(reachable))
     distribution[reachable] = share / share.sum()
     return distribution
+
+
+def error_weights(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
+    """The weights [S] of √VE, which sum to 1: `state_distribution`, times the interest of a question."""
+    visited = state_distribution(mdp, policy)
+    if mdp.question is None:
+        return visited
+    weights = visited * mean_interest(mdp, resolve_policy(mdp, policy))
+    if not weights.any():
+        raise InputError("the interest is 0 in every state that is visited, so no error has any weight")
+    return weights / weights.sum()
 
 
 def _unlimited_visits(chain: Chain, start: np.ndarray) -> np.ndarray:
@@ -99,6 +112,9 @@ def policy_outcome(mdp: FiniteMDP, policy: Any, gamma: float | None = None) -> t
     A trap without rewards adds nothing. Rewards that cancel, or traps of both signs, give NaN.
     """
     gamma, policy = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
+    if mdp.question is not None:
+        value, _ = policy_outcome(without_question(mdp), policy, gamma)
+        return value, not _from_start(mdp, policy)[0].traps().size
     chain, reachable = _from_start(mdp, policy)
     start, reward, traps = mdp.start[reachable], expected_reward(mdp, policy)[reachable], chain.traps()
     if gamma < 1 or not traps.size:

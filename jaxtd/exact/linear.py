@@ -1,7 +1,8 @@
 """Exact references for linear prediction.
 
 Each weights the states by the target policy's distribution or, if `off_policy`, by the behaviour's,
-under the task's time limit. Where features are redundant, the weights returned are those of least norm.
+under the task's time limit. A question's interest enters √VE alone.
+Where features are redundant, the weights returned are those of least norm.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +20,8 @@ from jaxtd.exact.chains import (
     resolve_gamma,
     resolve_limit,
 )
-from jaxtd.exact.evaluation import state_distribution, state_values
+from jaxtd.exact.evaluation import error_weights, state_distribution, state_values
+from jaxtd.exact.questions import without_question
 from jaxtd.exact.solvers import NEGLIGIBLE, totals
 
 _RANK_TOLERANCE = 1e-12
@@ -42,13 +44,14 @@ def linear_system(
     A time limit also cuts the traces, which shortens the series (I − γλP)⁻¹.
     """
     gamma, lam, features = resolve_gamma(mdp, gamma), check_number("lam", lam, 0, 1), _features(mdp, features)
-    chain = policy_chain(mdp, mdp.target_policy)
+    plain = without_question(mdp)
+    chain = policy_chain(plain, mdp.target_policy)
     step = np.column_stack(
-        [features - gamma * chain.expect(features), expected_reward(mdp, mdp.target_policy)]
+        [features - gamma * chain.expect(features), expected_reward(plain, mdp.target_policy)]
     )
-    traces = weighted = features.T * _weighting(mdp, off_policy)
+    traces = weighted = features.T * state_distribution(mdp, _followed(mdp, off_policy))
     if gamma * lam > 0 and (steps := resolve_limit(mdp.time_limit)):
-        followed = policy_chain(mdp, mdp.behaviour_policy) if off_policy else chain
+        followed = policy_chain(mdp, _followed(mdp, off_policy))
         traces = _cut_traces(chain.discounted(gamma * lam), followed, mdp.start, features, steps).T
         ahead = step
     elif gamma * lam == 1:
@@ -84,7 +87,7 @@ def best_fit(
     mdp: FiniteMDP, features: Any, gamma: float | None = None, off_policy: bool = False
 ) -> np.ndarray:
     """The weights [F] with the least `value_error`, which gradient MC approaches."""
-    root = np.sqrt(_weighting(mdp, off_policy))
+    root = np.sqrt(error_weights(mdp, _followed(mdp, off_policy)))
     return np.linalg.lstsq(
         root[:, None] * _features(mdp, features), root * state_values(mdp, gamma), rcond=None
     )[0]
@@ -96,7 +99,7 @@ def value_error(
     """√VE, the root of the weighted mean squared error of `weights` [..., F]."""
     features = _features(mdp, features)
     error = _weights(weights, features.shape[1]) @ features.T - state_values(mdp, gamma)
-    return np.sqrt(error**2 @ _weighting(mdp, off_policy))
+    return np.sqrt(error**2 @ error_weights(mdp, _followed(mdp, off_policy)))
 
 
 def projected_bellman_error(
@@ -143,8 +146,8 @@ def expected_tdc(
     return np.array(history)
 
 
-def _weighting(mdp: FiniteMDP, off_policy: bool) -> np.ndarray:
-    return state_distribution(mdp, check_finite(mdp).behaviour_policy if off_policy else None)
+def _followed(mdp: FiniteMDP, off_policy: bool) -> np.ndarray:
+    return check_finite(mdp).behaviour_policy if off_policy else check_finite(mdp).target_policy
 
 
 def _features(mdp: FiniteMDP, features: Any) -> np.ndarray:

@@ -9,8 +9,10 @@ from jaxtd.checks import InputError
 from jaxtd.core.indexing import select
 from jaxtd.core.rng import Rng
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.questions import mean_answers
 from jaxtd.exact.chains import check_finite
 from jaxtd.exact.events import list_events
+from jaxtd.exact.questions import cumulant_noise
 from jaxtd.learners import Learner, Transition
 from jaxtd.schedules import Clock
 
@@ -50,12 +52,23 @@ class Probe:
             "ratio": mdp.target_policy[chosen] / followed[chosen],
             "next_policy": mdp.target_policy[following],
         }
+        self.cumulant_deviation = events.of(cumulant_noise(mdp))
+        if mdp.question is not None:
+            for name, table in mean_answers(mdp)._asdict().items():
+                fields[name] = events.of(np.broadcast_to(table, mdp.reward.shape))
         self.transitions = Transition(**fields)
         states = np.arange(len(mdp.start), dtype=np.int32)
         # Compiled afresh for each probe, so that an edited learner is never mistaken for an earlier one.
         self._advance = jax.jit(jax.vmap(lambda *arguments: _advance(*arguments), (None, 0, 0, 0)))
         self.predict = jax.jit(lambda learner, state: jax.vmap(lambda s: learner.predict(state, s))(states))
         self.init = jax.jit(lambda learner, bits: learner.init(mdp.space, Rng.of_bits(bits)))
+
+    def noisy(self, events: Any, draws: Any) -> Any:
+        """The transitions of `events`, with `draws` of the reward's noise in standard deviations."""
+        t = jax.tree.map(lambda table: table[events], self.transitions)
+        if t.cumulant is not None:
+            t = t._replace(cumulant=t.cumulant + draws * self.cumulant_deviation[events])
+        return t._replace(reward=t.reward + draws * self.deviation[events])
 
     def step(self, learner: Any, states: Any, t: Any) -> Any:
         """Each of E states after its transition."""

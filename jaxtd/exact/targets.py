@@ -7,8 +7,10 @@ import numpy as np
 from jaxtd.checks import InputError, check_flag, check_integer, check_number
 from jaxtd.envs import tables
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.exact.chains import expected_reward, legal_mask, policy_chain, resolve_gamma, resolve_policy
+from jaxtd.envs.questions import mean_answers
+from jaxtd.exact.chains import legal_mask, policy_chain, resolve_gamma, resolve_policy
 from jaxtd.exact.evaluation import action_values
+from jaxtd.exact.questions import cumulant_noise
 from jaxtd.exact.solvers import totals
 
 MAX_TARGET_STEPS = 100_000
@@ -52,6 +54,8 @@ def target_moments(
     estimates = estimates.reshape(len(legal), -1)
     bootstrap = np.sum(policy * estimates, axis=1, keepdims=True) if expected else estimates
     truth = np.where(legal, action_values(mdp, gamma, policy), 0.0)
+    noise, (cumulant, factor, _) = cumulant_noise(mdp), mean_answers(mdp)
+    discount = gamma * factor * ~mdp.terminal
 
     def before_acting(mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The moments [S] of (1 − λ) · bootstrap + λG, from those of G [S, A]."""
@@ -59,19 +63,18 @@ def target_moments(
 
     def after_acting(mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The moments [S, A] of G = R + γ · rest, from those of the rest [S]."""
-        discount, noise = gamma * ~mdp.terminal, 0.0 if mdp.reward_noise is None else mdp.reward_noise
         return _mixture(
             mdp.probability,
-            mdp.reward + discount * mean[mdp.successor],
+            cumulant + discount * mean[mdp.successor],
             noise**2 + discount**2 * variance[mdp.successor],
         )
 
     if n is None:  # Each moment obeys a Bellman equation of its own.
-        chain, zeros = policy_chain(mdp, policy), np.zeros(len(legal))
-        paid = (1 - lam) * np.sum(policy * bootstrap, axis=1) + lam * expected_reward(mdp, policy)
-        rest = totals(chain.discounted(gamma * lam), paid)
+        zeros = np.zeros(len(legal))
+        paid = before_acting(*after_acting(zeros, zeros))[0]
+        rest = totals(policy_chain(mdp, policy, lam * discount), paid)
         spread = before_acting(*after_acting(rest, zeros))[1]
-        moments = after_acting(rest, totals(chain.discounted((gamma * lam) ** 2), spread))
+        moments = after_acting(rest, totals(policy_chain(mdp, policy, (lam * discount) ** 2), spread))
     else:
         moments = np.broadcast_to(bootstrap, legal.shape), np.zeros(legal.shape)
         for _ in range(check_integer("n", n, 1, MAX_TARGET_STEPS)):

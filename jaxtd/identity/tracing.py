@@ -14,6 +14,7 @@ from jaxtd.checks import InputError
 from jaxtd.core.compiling import compiling_for
 from jaxtd.core.rng import Rng
 from jaxtd.envs import TaskFamily
+from jaxtd.envs.questions import ask, question_of
 from jaxtd.identity.bytecode import bytecode_digest
 from jaxtd.identity.fields import digest, is_built_in, own_code
 from jaxtd.identity.programs import program_digest
@@ -109,7 +110,9 @@ def _use_env(call: _Calls, env: Any) -> None:
             (name, size) for name, size in sorted(vars(space).items()) if isinstance(size, int) and size
         ]
     state, rng = _unknown("state", call("reset", _rng())), _rng("later")
-    call("step", state, _unknown("action", 0), rng)
+    action = _unknown("action", 0)
+    if (outcome := call("step", state, action, rng)) is not None:
+        call.results += ask(env, state, action, outcome, rng) or ()
     call("restart", state, rng)
     call("observe", state)
     call("legal", state)
@@ -164,6 +167,8 @@ def _transition(env: Any, learner: Any) -> Transition:
         like["next_action"] = 0
     if not learner.controls:
         like |= {"target_probability": 0.0, "ratio": 0.0, "next_policy": np.zeros(env.space.num_actions)}
+    if question_of(env) is not None:
+        like |= {"cumulant": 0.0, "discount": 0.0, "interest": 0.0}
     return Transition(**{name: _unknown(name, value) for name, value in like.items()})
 
 

@@ -11,10 +11,11 @@ from jax import Array
 from jaxtd.envs.base import Env
 from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.questions import asked_of
 from jaxtd.learners.base import Learner
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.episodes import EpisodeLength
-from jaxtd.metrics.errors import RMSE, ActionRMSE
+from jaxtd.metrics.errors import RMSE, ActionRMSE, ValueRMSE
 from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import is_traced
 
@@ -54,6 +55,13 @@ class RMSEWhereExact(_WhereExact, RMSE):
     """`rmse`, where only some of the tasks are finite."""
 
 
+class ValueRMSEWhereExact(_WhereExact, ValueRMSE):
+    """`value_error`, where only some of the tasks are finite."""
+
+    def basis(self, env: Env, learner: Learner) -> dict[str, float | str]:
+        return super().basis(env, learner) if isinstance(_example(env), FiniteMDP) else {}
+
+
 class ActionRMSEWhereExact(_WhereExact, ActionRMSE):
     """`q_rmse`, where only some of the tasks are finite."""
 
@@ -64,7 +72,9 @@ def natural_metrics(pairs: Pairs) -> list[str | Metric]:
     names = dict.fromkeys(name for task in tasks for name in _task_metrics(task))
     if all(isinstance(_example(task[0][0]), FiniteMDP) for task in tasks):
         return list(names)
-    partial: dict[str, Metric] = {"rmse": RMSEWhereExact(), "q_rmse": ActionRMSEWhereExact()}
+    partial: dict[str, Metric] = {
+        m.name: m for m in (RMSEWhereExact(), ValueRMSEWhereExact(), ActionRMSEWhereExact())
+    }
     return [partial.get(name, name) for name in names]
 
 
@@ -95,7 +105,9 @@ def _task_metrics(pairs: Pairs) -> list[str]:
     controls = any(learner.controls for learner in learners)
     kinds = {learner.per_action for learner in learners}
     if not controls and len(kinds) == 1 and isinstance(env, FiniteMDP):
-        return ["q_rmse" if True in kinds else "rmse"]
+        if True in kinds:
+            return ["q_rmse"]
+        return ["value_error", "rmse"] if "interest" in asked_of(env) else ["rmse"]
     if env.continuing:
         return ["reward_rate"]
     if controls and env.default_gamma < 1:

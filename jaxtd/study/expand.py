@@ -13,14 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxtd.checks import InputError, check_integer, suggest
-from jaxtd.core.naming import resolve
-from jaxtd.envs import FiniteMDP
+from jaxtd.core.naming import IMPORT_PATH, resolve
+from jaxtd.envs import FiniteMDP, with_question
+from jaxtd.envs.variants import Variant
 from jaxtd.parts import Part
 from jaxtd.study.describe import Description, Key, Registry, describe, name_of
 from jaxtd.study.grids import Distribution, FileBeside, Fixed, Grid, is_axis
 from jaxtd.study.limits import MAX_SETTINGS
 
 POLICY_KEYS = {"policy": None, "behaviour": None, "policy_epsilon": 0.0}
+QUESTION_KEYS = {"cumulant": None, "discount": None, "interest": None}
 _SAMPLING_KEYS = ("samples", "sample_seed")
 _NO_DEFAULT = inspect.Parameter.empty
 
@@ -47,6 +49,7 @@ class _Factory(NamedTuple):
     nested: dict[str, Registry]
     takes_any_key: bool
     description: Description
+    by_state: frozenset[str] = frozenset()  # the keys that take a number for each state
 
 
 class Expansion:
@@ -93,6 +96,7 @@ class Expansion:
 
     def _product(self, factory: _Factory, parameters: Mapping[str, Any], key: Key) -> _Choices:
         given = {k: v for k, v in parameters.items() if k in factory.defaults or factory.takes_any_key}
+        given |= {name: _as_one_array(given[name]) for name in factory.by_state & given.keys()}
         for name, default in factory.defaults.items():
             if default is _NO_DEFAULT and name not in given:
                 raise InputError(f"{factory.name} needs the key {name!r}")
@@ -156,7 +160,7 @@ def _factory(source: Any, key: Key, named: Registry) -> _Factory:
     nested = {spec.name: spec.metadata.get("named", {}) for spec in specs}
     if isinstance(target, Part):
         description = describe(target, key, named)
-        settable = [] if isinstance(target, FiniteMDP) else specs
+        settable = [] if isinstance(target, FiniteMDP | Variant) else specs
         defaults = {spec.name: getattr(target, spec.name) for spec in settable}
         factory = _Factory(
             str(description[key]), partial(_vary, target), defaults, nested, False, description
@@ -173,26 +177,48 @@ def _factory(source: Any, key: Key, named: Registry) -> _Factory:
         factory = _Factory(name, target, defaults, nested, takes_any_key, description)
     else:
         raise InputError(f"the {key[-1]} must be given by its name, not {source!r}; {suggest(source, named)}")
-    return _taking_policies(factory) if key == ("env",) else factory
+    return _taking_variations(factory) if key == ("env",) else factory
 
 
 def _vary(part: Part, **changes: Any) -> Part:
     return part.replace(**changes) if changes else part
 
 
-def _taking_policies(factory: _Factory) -> _Factory:
-    extra = {name: default for name, default in POLICY_KEYS.items() if name not in factory.defaults}
+def _taking_variations(factory: _Factory) -> _Factory:
+    """A task's factory that also takes other policies and a question, unless it has such keys of its own."""
+    extra = {
+        name: value for name, value in (POLICY_KEYS | QUESTION_KEYS).items() if name not in factory.defaults
+    }
 
     def build(**arguments: Any) -> Any:
-        policies = {name: arguments.pop(name) for name in extra if name in arguments}
+        given = {name: _imported(arguments.pop(name), name) for name in extra if name in arguments}
         env = factory.build(**arguments)
-        if not policies:
-            return env
-        from jaxtd.exact import with_policy
+        if policies := {name: value for name, value in given.items() if name in POLICY_KEYS}:
+            from jaxtd.exact import with_policy
 
-        return with_policy(env, **policies)
+            env = with_policy(env, **policies)
+        question = {name: value for name, value in given.items() if name in QUESTION_KEYS}
+        return with_question(env, **question) if question else env
 
-    return factory._replace(build=build, defaults=factory.defaults | extra)
+    asks = QUESTION_KEYS.keys() & (factory.defaults if factory.build is with_question else extra)
+    return factory._replace(build=build, defaults=factory.defaults | extra, by_state=frozenset(asks))
+
+
+def _imported(value: Any, name: str) -> Any:
+    """`value`, or the function that it names as `module:function`."""
+    return resolve(value, name, {}) if isinstance(value, str) and IMPORT_PATH.fullmatch(value) else value
+
+
+def _as_one_array(value: Any) -> Any:
+    """Of a key that takes a number for each state: a list of numbers is one value, and a matrix an axis."""
+    if getattr(value, "ndim", None) == 2:
+        return list(value)
+    is_flat = (
+        is_axis(value)
+        and len(value)
+        and all(getattr(x, "ndim", None) == 0 or isinstance(x, int | float) for x in value)
+    )
+    return Fixed(value) if is_flat else value
 
 
 def _build(factory: _Factory, arguments: dict[str, Any], given: Mapping[str, Any], key: Key) -> Any:
@@ -201,7 +227,7 @@ def _build(factory: _Factory, arguments: dict[str, Any], given: Mapping[str, Any
     except InputError as error:
         message = f"{key[-1]}: {error}" if len(key) > 1 else str(error)
         for name, value in arguments.items():
-            if isinstance(value, list | tuple) and is_axis(given[name]):
+            if isinstance(value, list | tuple) and is_axis(given[name]) and name not in factory.by_state:
                 message += f" (a list is an axis: for one array, write {name} = {{ fixed = [...] }})"
         raise InputError(message) from error
 

@@ -164,8 +164,8 @@ def test_with_policy_refuses_what_cannot_be_sampled():
         exact.with_policy(cliff, "optimum")
     with pytest.raises(InputError, match="target policy takes that action"):
         exact.with_policy(cliff, behaviour="optimal")
-    with pytest.raises(InputError, match="use a finite task"):
-        exact.with_policy(envs.mountain_car(), "uniform")
+    with pytest.raises(InputError, match="needs a finite task"):
+        exact.with_policy(envs.mountain_car(), "optimal")
 
 
 def test_names_are_refused_with_what_to_pass_instead():
