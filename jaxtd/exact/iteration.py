@@ -5,7 +5,7 @@ starts from the shortest ways to the best end, and between solves passes each im
 states that it changes.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from jaxtd.checks import InputError
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.graphs import steps_from
 from jaxtd.envs.tables import uniform_over
-from jaxtd.exact.chains import legal_mask, policy_chain
+from jaxtd.exact.chains import Chain, legal_mask, policy_chain
 from jaxtd.exact.solvers import NEGLIGIBLE, totals
 
 _IMPROVEMENT = 1e-12  # A smaller share of an action value's magnitude is taken for rounding.
@@ -28,8 +28,36 @@ class Optimum(NamedTuple):
     magnitudes: np.ndarray  # [S, A]: the action values if all rewards were positive
 
 
-class Model:
-    """A task's backups, for an agent that explores with probability `epsilon`."""
+class Backups(Protocol):
+    """What `optimise` needs of a model, for an agent that explores with probability `epsilon`."""
+
+    gamma: float
+    epsilon: float
+    legal: np.ndarray  # [S, A], as are the next three
+    uniform: np.ndarray
+    reward: np.ndarray
+    absolute_reward: np.ndarray
+
+    def later(self, values: np.ndarray, states: np.ndarray | slice = np.s_[:]) -> np.ndarray:
+        """The discounted mean [states, A] of `values` after each action."""
+
+    def chain(self, policy: np.ndarray) -> Chain:
+        """The undiscounted chain of `policy` [S, A]."""
+
+    def first_actions(self) -> np.ndarray:
+        """The actions [S] of a policy that ends if any does."""
+
+    def state_values(
+        self, q: np.ndarray, chosen: np.ndarray, states: np.ndarray | slice = np.s_[:]
+    ) -> np.ndarray:
+        """The values of `states` whose action values are `q`, and whose greedy action is worth `chosen`."""
+        if not self.epsilon:
+            return chosen
+        return (1 - self.epsilon) * chosen + self.epsilon * np.einsum("sa,sa->s", self.uniform[states], q)
+
+
+class Model(Backups):
+    """A task's backups."""
 
     def __init__(self, mdp: FiniteMDP, gamma: float, epsilon: float) -> None:
         self.mdp, self.gamma, self.epsilon, self.legal = mdp, gamma, epsilon, legal_mask(mdp)
@@ -40,16 +68,13 @@ class Model:
         self.onward = gamma * chance * ~mdp.terminal
 
     def later(self, values: np.ndarray, states: np.ndarray | slice = np.s_[:]) -> np.ndarray:
-        """The discounted mean [states, A] of `values` after each action."""
         return np.einsum("sak,sak->sa", self.onward[states], values[self.mdp.successor[states]])
 
-    def state_values(
-        self, q: np.ndarray, chosen: np.ndarray, states: np.ndarray | slice = np.s_[:]
-    ) -> np.ndarray:
-        """The values of `states` whose action values are `q`, and whose greedy action is worth `chosen`."""
-        if not self.epsilon:
-            return chosen
-        return (1 - self.epsilon) * chosen + self.epsilon * np.einsum("sa,sa->s", self.uniform[states], q)
+    def chain(self, policy: np.ndarray) -> Chain:
+        return policy_chain(self.mdp, policy)
+
+    def first_actions(self) -> np.ndarray:
+        return shortest_ways(self.mdp)[0].argmax(axis=1)
 
 
 def optimise_within(model: Model, steps: int) -> np.ndarray:
@@ -63,15 +88,15 @@ def optimise_within(model: Model, steps: int) -> np.ndarray:
     return values
 
 
-def optimise(model: Model) -> Optimum:
+def optimise(model: Backups) -> Optimum:
     """The values of the best policy; at γ = 1, of the best that ends."""
-    mdp, predecessors = model.mdp, _Predecessors(model)
+    predecessors = _Predecessors(model.chain(model.uniform))
     # This policy ends if any does, and strict improvements keep that unless a loop pays forever.
-    actions, problem = shortest_ways(mdp)[0].argmax(axis=1), "no policy ends an episode"
+    actions, problem = model.first_actions(), "no policy ends an episode"
     while True:
         policy = model.epsilon * model.uniform
         policy[np.arange(len(actions)), actions] += 1 - model.epsilon
-        chain = policy_chain(mdp, policy)
+        chain = model.chain(policy)
         if model.gamma == 1 and (traps := chain.traps()).size:
             raise InputError(
                 f"{problem} from state {traps[0]}, so there are no optimal values at gamma = 1; "
@@ -113,11 +138,10 @@ def shortest_ways(mdp: FiniteMDP) -> tuple[np.ndarray, np.ndarray]:
 class _Predecessors:
     """The states from which some action leads to given ones."""
 
-    def __init__(self, model: Model) -> None:
-        moves, self.size = model.onward > 0, len(model.legal)
-        targets = model.mdp.successor[moves]
-        self.states = np.nonzero(moves)[0][np.argsort(targets, kind="stable")]
-        self.counts = np.bincount(targets, minlength=self.size)
+    def __init__(self, moves: Chain) -> None:
+        self.size = moves.size
+        self.states = moves.source[np.argsort(moves.target, kind="stable")]
+        self.counts = np.bincount(moves.target, minlength=self.size)
         self.ends = self.counts.cumsum()
 
     def of(self, states: np.ndarray) -> np.ndarray:
@@ -127,7 +151,7 @@ class _Predecessors:
         return np.flatnonzero(np.bincount(found)) if is_many else np.unique(found)
 
 
-def _improve(model: Model, predecessors: _Predecessors, start: Optimum, actions: np.ndarray) -> np.ndarray:
+def _improve(model: Backups, predecessors: _Predecessors, start: Optimum, actions: np.ndarray) -> np.ndarray:
     """Better `actions` [S] than those that earn `start`, by value iteration where values have risen."""
     values, actions = start.values.copy(), actions.copy()
     states, budget = np.arange(len(values)), _SWEEPS_A_SOLVE * len(values)

@@ -77,7 +77,7 @@ def _solve(chain: Chain, columns: np.ndarray, transposed: bool) -> np.ndarray:
 
 def _solve_quickly(chain: Chain, columns: np.ndarray, transposed: bool) -> np.ndarray | None:
     """The solution by the usual means, or `None` if episodes are too long for those."""
-    solve = _solver(chain, transposed)
+    solve = solver(chain, transposed)
     both = solve(np.column_stack([np.ones(chain.size), columns]))
     length, solution = both[:, 0], both[:, 1:]
     if not np.all((length > 0.5) & (length < _ENORMOUS_EPISODE)):
@@ -103,7 +103,7 @@ def _apply(chain: Chain, x: np.ndarray, transposed: bool) -> np.ndarray:
     return chain.ending * x + np.bincount(chain.source, drop, chain.size)
 
 
-def _solver(chain: Chain, transposed: bool) -> Callable[[np.ndarray], np.ndarray]:
+def solver(chain: Chain, transposed: bool = False) -> Callable[[np.ndarray], np.ndarray]:
     """A function from b to x. Pivots stay on the diagonal, so that no other entry sees a subtraction."""
     # The diagonal is 1 but for rounding in the tables, which would otherwise leak at every step.
     diagonal = chain.ending + chain.expect(np.ones(chain.size))
