@@ -1,6 +1,7 @@
 """Axes, their scales and ticks, and text that stays plain and fits."""
 
 import math
+import re
 import sys
 import textwrap
 from typing import Any
@@ -11,7 +12,7 @@ from matplotlib import rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.axis import XAxis, YAxis
 from matplotlib.figure import Figure
-from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from jaxtd.analysis.settings import Where, applies, is_numeric
 from jaxtd.checks import InputError, check_number
@@ -22,6 +23,7 @@ Size = tuple[float, float]
 FIGURE_SIZE = (8.0, 4.5)
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MAX_TICKS = 12
+FEW_VALUES = 5  # So few each get a tick of their own.
 # Axes narrower than this many inches get the type of a journal's figures.
 NARROW, SMALL_TYPE = 3.2, 8
 LETTER_WIDTH = 0.56  # of the type's size
@@ -82,17 +84,21 @@ def fit(text: str, width: int) -> str:
     >>> fit("RMS error, averaged over the run", 24).splitlines()
     ['RMS error,', 'averaged over the run']
     """
-    head, _, tail = text.replace("\n", " ").rpartition(", ")
-    if head and max(len(head), len(tail)) <= width < len(text):
-        return f"{head},\n{tail}"
-    return textwrap.fill(text, width, max_lines=3, placeholder="…", break_on_hyphens=False)
+    lines: list[str] = []
+    for phrase in re.split(r"(?<=,) ", text.replace("\n", " ")):  # A line ends at a comma if it can.
+        if lines and len(lines[-1]) + len(phrase) < width:
+            lines[-1] += f" {phrase}"
+        else:
+            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+    filled = textwrap.wrap(text, width, max_lines=3, placeholder="…", break_on_hyphens=False)
+    return "\n".join(min(lines, filled, key=len))
 
 
 def label_axes(ax: Axes, x: str, y: str, share: float = 0.85) -> None:
     """Label both axes within a `share` of their room, and drop the frame's top and right."""
     (width, height), points = room(ax), type_size(ax)
-    # Each text's own `label` keeps the words whole, however they have to be wrapped or cut.
-    ax.set_xlabel(fit(x, letters(share * width, points)), **PLAIN).set_label(x)
+    ax.set_xlabel(fit(x, letters(share * width, points)), **PLAIN)
+    # The text's own `label` keeps the words whole, however they have to be wrapped or cut.
     ax.set_ylabel(fit(y, letters(share * height, points)), **PLAIN).set_label(y)
     ax.spines[["top", "right"]].set_visible(False)
     if points != rcParams["font.size"]:
@@ -117,10 +123,10 @@ def title_axes(ax: Axes, values: Where, powers: list[str]) -> None:
     ax.set_title(fit(caption(values, powers), letters(room(ax)[0], points)), size=points, **PLAIN)
 
 
-def place_along(ax: Axes, side: str, column: pd.Series) -> np.ndarray:
+def place_along(ax: Axes, side: str, column: pd.Series, as_names: bool = False) -> np.ndarray:
     """Scale the axis `"x"` or `"y"` to suit a parameter; return each setting's place, NaN if it has none."""
     axis, values = ax.xaxis if side == "x" else ax.yaxis, column[applies(column)].drop_duplicates()
-    if not is_numeric(column):
+    if as_names or not is_numeric(column):
         name_ticks(axis, values)
         ax.set(**{f"{side}lim": (-0.5, len(values) - 0.5)})
         return column.map({value: place for place, value in enumerate(values)}).to_numpy(float)
@@ -129,25 +135,39 @@ def place_along(ax: Axes, side: str, column: pd.Series) -> np.ndarray:
     if as_powers or is_geometric(numbers):
         getattr(ax, f"set_{side}scale")("log", base=2 if as_powers else 10)
         _log_ticks(axis, numbers, as_powers)
+    elif 0 < len(numbers) <= FEW_VALUES and _are_apart(numbers):
+        axis.set_ticks(numbers, [printed("", number, digits=3) for number in numbers])
     elif (numbers % 1 == 0).all():
         axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     return column.to_numpy(float)
 
 
+def _are_apart(numbers: np.ndarray) -> bool:
+    """Whether sorted numbers leave room for each other's labels on a linear axis."""
+    return bool((np.diff(numbers) >= 0.1 * np.ptp(numbers)).all())
+
+
 def name_ticks(axis: XAxis | YAxis, values: pd.Series) -> None:
     """Write a parameter's `values` at 0, 1, 2 and so on, or as many of them as fit."""
-    as_powers, across = reads_as_powers(values), isinstance(axis, XAxis)
+    as_powers = reads_as_powers(values)
     names = [fit(printed(values.name, value, as_powers, 3), 24) for value in values]
-    (width, height), points = room(axis.axes), type_size(axis.axes)
-    upright = int(
-        letters((0.8 if axis.axes.child_axes else 1) * width, points)
-        / (max(map(len, names), default=0) + 1.5)
-    )
-    stacked = int(72 * (width if across else height) / (1.8 * points))
-    slanted = across and len(names) > upright and not is_numeric(values)
-    step = max(1, math.ceil(len(names) / max(1, upright if across and not slanted else stacked)))
-    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    fitting = _fitting_ticks(axis, names)
+    slant: dict[str, Any] = {}
+    if isinstance(axis, XAxis) and len(names) > fitting and not is_numeric(values):
+        slant, fitting = (
+            {"rotation": 35, "ha": "right", "rotation_mode": "anchor"},
+            _fitting_ticks(axis, ["ab"]),
+        )
+    step = max(1, math.ceil(len(names) / fitting))
     axis.set_ticks(range(0, len(names), step), names[::step], **slant, **PLAIN)
+
+
+def _fitting_ticks(axis: XAxis | YAxis, labels: list[str]) -> int:
+    """About how many labels such as these the axis has room for."""
+    (width, height), points = room(axis.axes), type_size(axis.axes)
+    if isinstance(axis, YAxis):
+        return max(1, int(72 * height / (1.8 * points)))
+    return max(1, int(letters(0.9 * width, points) / (max(map(len, labels), default=0) + 1.5)))
 
 
 def is_geometric(values: np.ndarray) -> bool:
@@ -163,29 +183,18 @@ def is_geometric(values: np.ndarray) -> bool:
     return bool(log < linear)
 
 
-class _Thinned(Locator):
-    """Ticks at every one of `values`, or every second or third, as the axis has room when it is drawn."""
-
-    def __init__(self, values: np.ndarray, crowding: float) -> None:
-        self.values, self.crowding = values, crowding
-
-    def __call__(self) -> list[float]:
-        axis: Any = self.axis
-        step = math.ceil(len(self.values) * self.crowding / max(1, axis.get_tick_space()))
-        return self.values[::-step][::-1].tolist()
-
-
 def _log_ticks(axis: XAxis | YAxis, values: np.ndarray, as_powers: bool) -> None:
     if as_powers:
         values = 2.0 ** np.arange(round(np.log2(values[0])), round(np.log2(values[-1])) + 1)
     if as_powers or len(values) <= 6 or (len(values) <= MAX_TICKS and (values % 1 == 0).all()):
-        longest = max(len(printed("", value, as_powers, 3)) for value in values)
-        # matplotlib counts room for labels of about five letters.
-        axis.set_major_locator(_Thinned(values, (longest + 0.5) / 5 if isinstance(axis, XAxis) else 1))
+        fitting = _fitting_ticks(axis, [printed("", value, as_powers, 3) for value in values])
+        axis.set_major_locator(FixedLocator(values.tolist(), nbins=fitting))
         axis.set_major_formatter(lambda value, _: printed("", value, as_powers, 3))
         axis.set_ticks([], minor=True)
         return
     decades = np.log10(values[-1] / values[0])
-    axis.set_major_locator(LogLocator(subs=(1,) if decades > 2.5 else (1, 2, 5)))
+    axis.set_major_locator(
+        LogLocator(subs=(1,) if decades > (1.5 if is_narrow(axis.axes) else 2.5) else (1, 2, 5))
+    )
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(NullFormatter())

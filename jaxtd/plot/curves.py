@@ -1,5 +1,7 @@
 """Learning curves, of the mean and of single runs."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -14,19 +16,22 @@ from jaxtd.plot.axes import Size, is_narrow, label_axes, room
 from jaxtd.plot.legends import (
     BAND_OPACITY,
     DIVERGED,
-    MAX_ENTRIES,
     OFF_SCALE,
     Style,
     band_entries,
     explain,
     key_entry,
+    mark_at_edge,
 )
 from jaxtd.plot.panels import Panels, Split, Target
-from jaxtd.plot.ranges import limit_y, on_scale, within_reach
+from jaxtd.plot.ranges import Range, on_scale, within_reach, y_range
 from jaxtd.plot.styles import Colours
-from jaxtd.plot.view import View
+from jaxtd.plot.view import Chosen, View
 
 THIN: Style = {"linewidth": 0.5, "alpha": 0.45, "linestyle": "-"}
+POINTS, JAGGED_POINTS = 200, 40
+JAGGED = 0.02  # of the curves' range: a typical zigzag that hides one curve in another
+FEW_BANDS = 4  # More than these are drawn fainter, so that they do not bury the lines.
 
 
 def learning_curves(
@@ -38,8 +43,8 @@ def learning_curves(
     band: str | None = "confidence",
     confidence: float = 0.95,
     share: float = 0.9,
-    max_curves: int = MAX_ENTRIES,
-    max_points: int = 200,
+    max_curves: int = 8,
+    max_points: int | None = None,
     colours: Colours = None,
     legend: str | None = "auto",
     panels: Split = None,
@@ -50,28 +55,25 @@ def learning_curves(
 
     `band` is `"confidence"` for the mean, `"tolerance"` for `share` of the runs, or None.
     Of more than `max_curves` settings, the best of each family by `statistic` is drawn. Of more than
-    `max_points` records, neighbours are averaged.
+    `max_points` records, neighbours are averaged: by default that is 200, or 40 if the curves are jagged.
     """
     check_choice("band", band, ("confidence", "tolerance", None))
     view = View(dataset, metric, where, colours)
     sheet, seeds = Panels(view.table, view.references, panels, legend, size, ax), view.dataset.sizes["seed"]
-    for axes, settings, styles in view.few(sheet, statistic, check_integer("max_curves", max_curves, 1)):
-        curves = _Curves(axes, view, settings, max_points)
-        if band == "tolerance":
-            bounds = tolerance_band(curves.dataset, view.metric, share=share, confidence=confidence)
-            meaning = f"tolerance band: {100 * share:g}% of runs, with {100 * confidence:g}% confidence"
-        else:
-            bounds = confidence_band(curves.dataset, view.metric, confidence=confidence)
-            meaning = f"{100 * confidence:g}% confidence band, {curves.seeds} seeds"
-        binned = Interval(*(_binned(bound.values, curves.width) for bound in bounds))
-        shaded = band is not None and seeds > 1 and curves.shown.any()
-        limit_y(axes, *((bound if shaded else curves.mean)[curves.shown] for bound in binned))
-        curves.draw(styles)
-        if shaded:
-            for style, mean, low, high in zip(styles, *within_reach(axes, np.array(binned)), strict=True):
-                shade = {"color": style["color"], "alpha": BAND_OPACITY, "linewidth": 0}
-                axes.fill_between(curves.times, low, high, where=on_scale(axes, mean), **shade)
-            explain(axes, band_entries(Interval(*(bound[curves.shown] for bound in binned)), seeds, meaning))
+    chosen = view.few(sheet, statistic, check_integer("max_curves", max_curves, 1))
+    points = _most_points(view, chosen, max_points)
+    every = [_Curves(view, panel, points) for panel in chosen]
+    bands = [curves.band(band if seeds > 1 else None, confidence, share) for curves in every]
+    sheet.limit_y(
+        [curves.span(*bounds[1:]) for curves, (bounds, _) in zip(every, bands, strict=True)], view.scales
+    )
+    for curves, (bounds, meaning) in zip(every, bands, strict=True):
+        curves.draw()
+        if meaning and curves.shown.any():
+            curves.shade(bounds, meaning)
+        mark_at_edge(
+            curves.ax, [curves.times[-1]] * curves.at_edge.sum(), curves.mean[curves.at_edge, -1], "setting"
+        )
     return sheet.finish(view.dataset)
 
 
@@ -83,7 +85,7 @@ def single_runs(
     statistic: Statistic | None = None,
     runs: int = 10,
     max_curves: int = 4,
-    max_points: int = 200,
+    max_points: int | None = None,
     colours: Colours = None,
     legend: str | None = "auto",
     panels: Split = None,
@@ -98,35 +100,67 @@ def single_runs(
     kept = kept_curves(view.dataset, view.metric, "a plot of single runs")
     sheet, seeds = Panels(view.table, view.references, panels, legend, size, ax), view.dataset.sizes["seed"]
     runs = min(check_integer("runs", runs, 1), seeds)
-    for axes, settings, styles in view.few(sheet, statistic, check_integer("max_curves", max_curves, 1)):
-        curves = _Curves(axes, view, settings, max_points)
-        each = _binned(kept[settings, :runs].values, curves.width)
-        lowest, highest = np.fmin.reduce(each, axis=1), np.fmax.reduce(each, axis=1)
-        limit_y(axes, curves.mean[curves.shown], lowest[curves.shown], highest[curves.shown], reach=3)
-        for style, own in zip(styles, within_reach(axes, each), strict=True):
-            axes.plot(curves.times, own.T, color=style["color"], **THIN)
-        curves.draw([style | {"linewidth": 2, "zorder": 3} for style in styles])
-        explain(axes, [key_entry(f"thin: the first {runs:,} runs; thick: mean of {curves.seeds}")])
+    chosen = view.few(sheet, statistic, check_integer("max_curves", max_curves, 1))
+    points = _most_points(view, chosen, max_points)
+    every = [_Curves(view, panel, points) for panel in chosen]
+    singles = [_binned(kept[curves.settings, :runs].values, curves.width) for curves in every]
+    spans = [
+        curves.span(np.fmin.reduce(each, axis=1), np.fmax.reduce(each, axis=1), reach=3)
+        for curves, each in zip(every, singles, strict=True)
+    ]
+    sheet.limit_y(spans, view.scales)
+    for curves, each in zip(every, singles, strict=True):
+        for style, own in zip(curves.styles, within_reach(curves.ax, each), strict=True):
+            curves.ax.plot(curves.times, own.T, color=style["color"], **THIN)
+        curves.draw(linewidth=2, zorder=3)
+        explain(curves.ax, [key_entry(f"thin: the first {runs:,} runs; thick: mean of {curves.seeds}")])
     return sheet.finish(view.dataset)
 
 
 class _Curves:
     """The mean curves of one panel's settings."""
 
-    def __init__(self, ax: Axes, view: View, settings: np.ndarray, max_points: int) -> None:
-        self.ax, self.dataset, self.view = ax, view.dataset.isel(setting=settings), view
+    def __init__(self, view: View, panel: Chosen, max_points: int) -> None:
+        self.ax, self.settings, self.styles, self.at_edge = panel
+        self.view, self.dataset, settings = view, view.dataset.isel(setting=panel.settings), panel.settings
         self.time, self.seeds = self.dataset[time_name(self.dataset)], seeds_in_curves(self.dataset)
         means, _ = curve_moments(self.dataset, view.metric)
-        self.width = -(-len(self.time) // check_integer("max_points", max_points, 1))
+        self.width = -(-len(self.time) // max_points)
         self.times, self.mean = _binned(self.time.values, self.width), _binned(means.values, self.width)
         self.shown = view.worth_showing(settings, self.mean)
         for rows in groups(view.table.iloc[settings], view.references):
             self.shown[rows] &= ~_opening_plunge(np.where(self.shown[rows], self.mean[rows], np.nan))
 
-    def draw(self, styles: list[Style]) -> None:
+    def band(self, kind: str | None, confidence: float, share: float) -> tuple[Interval, str]:
+        """The band around each curve, and what it means. Without a `kind`, it has no width or meaning."""
+        if kind is None:
+            return Interval(self.mean, self.mean, self.mean), ""
+        if kind == "tolerance":
+            bounds = tolerance_band(self.dataset, self.view.metric, share=share, confidence=confidence)
+            meaning = f"tolerance band: {100 * share:g}% of runs, with {100 * confidence:g}% confidence"
+        else:
+            bounds = confidence_band(self.dataset, self.view.metric, confidence=confidence)
+            meaning = f"{100 * confidence:g}% confidence band, {self.seeds} seeds"
+        return Interval(*(_binned(bound.values, self.width) for bound in bounds)), meaning
+
+    def span(self, low: np.ndarray, high: np.ndarray, reach: float = 1) -> Range:
+        """The range of the y axis for the curves and these bounds around them."""
+        return y_range(self.mean[self.shown], low[self.shown], high[self.shown], reach)
+
+    def shade(self, band: Interval, meaning: str) -> None:
+        """Draw a band around each curve, wherever the curve is on the scale."""
+        ax, opacity = self.ax, BAND_OPACITY if len(self.styles) <= FEW_BANDS else BAND_OPACITY / 2
+        for style, mean, low, high in zip(self.styles, *within_reach(ax, np.array(band)), strict=True):
+            shade = {"color": style["color"], "alpha": opacity, "linewidth": 0}
+            ax.fill_between(self.times, low, high, where=on_scale(ax, mean), **shade)
+        shown = Interval(*(bound[self.shown] for bound in band))
+        explain(ax, band_entries(shown, self.dataset.sizes["seed"], meaning))
+
+    def draw(self, **stroke: Any) -> None:
         """Draw them within the range that the y axis has, and mark those that end or lie outside."""
-        ax, view = self.ax, self.view
-        stroke: Style = {"linewidth": 1.1} if is_narrow(ax) else {}
+        ax, view, styles = self.ax, self.view, self.styles
+        if is_narrow(ax):
+            stroke.setdefault("linewidth", 1.1)
         for style, mean in zip(styles, within_reach(ax, self.mean), strict=True):
             look: Style = stroke | style | ({"marker": "o"} if len(mean) == 1 else {})
             ax.plot(self.times, mean, **look)
@@ -147,6 +181,21 @@ class _Curves:
         ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         label_axes(ax, str(self.time.name).capitalize(), view.label)
+
+
+def _most_points(view: View, chosen: list[Chosen], asked: int | None) -> int:
+    """The points in each curve, the same in all panels."""
+    if asked is not None:
+        return check_integer("max_points", asked, 1)
+    for panel in chosen:
+        curves = _Curves(view, panel, POINTS)
+        later = np.where(curves.shown, curves.mean, np.nan)[:, len(curves.times) // 10 :]
+        changes = np.abs(np.diff(later, n=2)) / 2
+        if np.isfinite(changes).any() and np.nanmedian(changes) > JAGGED * (
+            np.nanmax(later) - np.nanmin(later)
+        ):
+            return JAGGED_POINTS
+    return POINTS
 
 
 def seeds_in_curves(dataset: xr.Dataset) -> str:

@@ -40,7 +40,7 @@ def score_distribution(
     sheet, seeds = Panels(view.table, view.references, panels, legend, size, ax), scores.runs.shape[1]
     dots = "a dot for each run" if seeds <= MAX_DOTS else f"dots: the first {MAX_DOTS} of {seeds:,} runs"
     most = check_integer("max_settings", max_settings, 1)
-    for axes, settings, styles in view.few(sheet, statistic, most, in_legend=False):
+    for axes, settings, styles, _ in view.few(sheet, statistic, most, in_legend=False):
         table = view.table.iloc[settings]
         table = table[varying(table) or [name for name in table.columns if name not in sheet.by]]
         names = [caption(values_of(table, row), view.pens.powers) for row in range(len(table))]

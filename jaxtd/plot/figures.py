@@ -10,15 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxtd.analysis.scores import scalar_metrics
-from jaxtd.analysis.settings import Results, as_dataset, groups, listed, varying
+from jaxtd.analysis.settings import Results, as_dataset, listed
 from jaxtd.core.figure_formats import check_formats
 from jaxtd.plot.axes import Size, forget
 from jaxtd.plot.curves import learning_curves
-from jaxtd.plot.legends import MAX_ENTRIES
-from jaxtd.plot.panels import MAX_PANELS
 from jaxtd.plot.parameters import diverged_share, sensitivity
 from jaxtd.plot.vectors import vector_metric
-from jaxtd.plot.view import View
 
 DPI = 150
 
@@ -43,8 +40,7 @@ def save_figures(
         if metric not in scalar_metrics(dataset):
             save(vector_metric(dataset, metric, size=size), f"{stem}_final")
             continue
-        panels = _uncrowded(View(dataset, metric))
-        save(sensitivity(dataset, metric=metric, panels=panels, size=size), f"{stem}_parameter_study")
+        save(sensitivity(dataset, metric=metric, size=size), f"{stem}_parameter_study")
         save(learning_curves(dataset, metric, size=size), f"{stem}_learning_curves")
     if dataset["diverged"].any():
         save(diverged_share(dataset, size=size), "diverged_share")
@@ -58,16 +54,6 @@ def save_figure(figure: Figure, stem: Path, formats: Sequence[str] = ("png",)) -
         for path in paths:
             figure.savefig(path, dpi=DPI)
     return paths
-
-
-def _uncrowded(view: View) -> list[str] | None:
-    """Panels for each learner as well as each task, if one for each task would be crowded."""
-    x, random = view.choose_axis(None), listed(view.dataset, "random_parameters")
-    others = [name for name in varying(view.table) if name not in (x, *random)]
-    tasks = [name for name in others if name in view.references]
-    crowded = len(groups(view.table, others)) > MAX_ENTRIES * len(groups(view.table, tasks))
-    by = [*tasks, "learner"]
-    return by if crowded and "learner" in others and len(groups(view.table, by)) <= MAX_PANELS else None
 
 
 def _file_stems(names: list[str]) -> list[str]:

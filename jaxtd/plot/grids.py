@@ -32,7 +32,7 @@ def value_map(
             value = grid[row, column]
             ink = "white" if np.isfinite(value) and value < middle else "black"
             ax.text(column, row, f"{value:.3g}", color=ink, ha="center", va="center", fontsize="x-small")
-    _frame(ax, *grid.shape)
+    frame_cells(ax, *grid.shape)
     return ax
 
 
@@ -49,7 +49,7 @@ def policy_arrows(actions: ArrayLike, moves: ArrayLike, *, ax: Axes | None = Non
     in_cells: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x", "width": 0.06}
     ax.quiver(columns[moving], rows[moving], right, down, headlength=3.5, headaxislength=3, **in_cells, **ink)
     ax.scatter(columns[~moving], rows[~moving], s=20, **ink)
-    _frame(ax, *actions.shape[:2])
+    frame_cells(ax, *actions.shape[:2])
     return ax
 
 
@@ -58,7 +58,7 @@ def grid_path(cells: ArrayLike, *, label: str | None = None, ax: Axes | None = N
     rows, columns = _shaped("cells", cells, "steps", 2).T
     ax = ensure_axes(ax)
     if not ax.has_data():
-        _frame(ax, int(rows.max()) + 1, int(columns.max()) + 1)
+        frame_cells(ax, int(rows.max()) + 1, int(columns.max()) + 1)
     number = sum(line.get_gid() == PATH for line in ax.lines)
     look: Style = {"color": COLOURS[(number + 1) % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
     ax.plot(columns, rows, marker="o", markevery=[0], linewidth=2, path_effects=OUTLINE, gid=PATH, **look)
@@ -103,7 +103,8 @@ def _shaped(name: str, array: ArrayLike, *shape: int | str) -> np.ndarray:
     return array
 
 
-def _frame(ax: Axes, rows: int, columns: int) -> None:
+def frame_cells(ax: Axes, rows: int, columns: int) -> None:
+    """Show so many square cells, with thin lines between them."""
     ax.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), aspect="equal")
     for axis, cells in ((ax.xaxis, columns), (ax.yaxis, rows)):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

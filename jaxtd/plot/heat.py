@@ -8,23 +8,16 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
 from jaxtd.analysis.scores import read_scores
-from jaxtd.analysis.settings import Results, Where, applies, is_numeric, listed, varying
+from jaxtd.analysis.settings import Results, Where, applies, is_numeric, varying
 from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import InputError
 from jaxtd.plot.axes import Size, label_axes, name_ticks, place_along
 from jaxtd.plot.choices import best_of_each, choose_axis
-from jaxtd.plot.legends import COLOURS, DIVERGED, NO_VALUE, Style, add_colour_bar, explain, key_entry
+from jaxtd.plot.legends import BEST, COLOURS, DIVERGED, NO_VALUE, Style, add_colour_bar, explain, key_entry
 from jaxtd.plot.names import symbol, symbols
 from jaxtd.plot.panels import Panels, Split, Target
 from jaxtd.plot.view import View
 
-BEST: Style = {
-    "marker": "*",
-    "markersize": 11,
-    "color": "white",
-    "markeredgecolor": "black",
-    "linestyle": "none",
-}
 FAILED: Style = DIVERGED | {"color": COLOURS[1], "markersize": 4}
 
 
@@ -53,7 +46,7 @@ def heat_map(
     loss, diverged = scores.losses(), scores.has_diverged()
     mean = np.where(diverged, np.nan, scores.centres())
     shades = colormaps["viridis_r" if scores.better == "lower" else "viridis"].with_extremes(bad=NO_VALUE)
-    scattered = {x, y} & set(listed(view.dataset, "random_parameters"))
+    scattered = {x, y} & set(view.random)
     for axes, rows in sheet:
         rest = [name for name in varying(table.iloc[rows]) if name not in (x, y)]
         if unranked := [n for n in rest if n in ("learner", *view.references) or scores.better == "none"]:

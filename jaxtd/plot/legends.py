@@ -1,8 +1,7 @@
 """The marks that figures share, and legends that explain them without crowding the data."""
 
-import math
-from collections.abc import Callable, Sequence
-from functools import partial
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.transforms import offset_copy
+from numpy.typing import ArrayLike
 
 from jaxtd.analysis.samples import Interval
 from jaxtd.checks import InputError, check_choice
@@ -25,12 +25,19 @@ Entry = tuple[Artist, str]
 # Okabe and Ito's palette, without the yellow that is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
-MAX_ENTRIES = 12
-BAND_OPACITY = 0.2
+BAND, BAND_OPACITY = "band", 0.2
 NO_VALUE = "0.85"
 NO_CANDIDATE = "every setting diverged or has no score"
 DIVERGED: Style = {"marker": "x", "markersize": 6, "linestyle": "none", "clip_on": False}
 MISSING: Style = DIVERGED | {"marker": "o", "fillstyle": "none"}
+BEST: Style = {
+    "marker": "*",
+    "markersize": 11,
+    "color": "white",
+    "markeredgecolor": "black",
+    "linestyle": "none",
+}
+AT_EDGE: Style = {"marker": "s", "markersize": 8, "fillstyle": "none"}
 # For the bottom edge and the top edge.
 OFF_SCALE: list[Style] = [DIVERGED | {"marker": marker, "markersize": 4} for marker in "v^"]
 
@@ -38,7 +45,14 @@ OUTSIDE = {"right": "outside right upper", "below": "outside lower center", "abo
 PLACES = ("auto", *OUTSIDE, *(name for name in Legend.codes if name != "right"), None)
 WIDE = 4.5  # inches of axes that can spare a legend at their side
 AXES_SHARE = 0.775  # of the width of a cell of the figure, by matplotlib's default
-COMPACT: Style = {"handletextpad": 0.4, "columnspacing": 0.9, "labelspacing": 0.25}
+AT_THE_SIDE = 32  # letters in a line of such a legend
+COMPACT: Style = {"handletextpad": 0.4, "columnspacing": 0.9, "labelspacing": 0.25, "borderpad": 0.1}
+# For each side of the axes: the legend's own corner, and the point of the axes that it stands beyond.
+BESIDE = {
+    "right": ("upper left", (1, 1)),
+    "below": ("upper center", (0.5, 0)),
+    "above": ("lower center", (0.5, 1)),
+}
 
 
 class _Key(Artist):
@@ -62,13 +76,22 @@ def band_entries(band: Interval, seeds: int, meaning: str) -> list[Entry]:
     bounded = np.isfinite(band.low) & np.isfinite(band.high)
     if not bounded.any():
         return [key_entry(f"{seeds:,} seeds, too few for an interval")]
-    entry = Patch(color="0.3", alpha=BAND_OPACITY, linewidth=0), meaning
+    entry = Patch(color="0.3", alpha=BAND_OPACITY, linewidth=0, gid=BAND), meaning
     return [entry, key_entry("unshaded where seeds are too few")] if not bounded.all() else [entry]
 
 
 def key_entry(text: str, **style: Any) -> Entry:
     """An entry that explains a mark, whatever its colour; without a style, a note."""
     return Line2D([], [], **{"color": "0.3", "linestyle": "none", "markersize": 4, **style}), text
+
+
+def mark_at_edge(ax: Axes, x: ArrayLike, y: ArrayLike, what: str) -> None:
+    """Put a square around the points of best settings that a wider grid might improve."""
+    if np.size(x):
+        ax.scatter(
+            x, y, s=AT_EDGE["markersize"] ** 2, marker="s", facecolors="none", edgecolors="0.15", zorder=3
+        )
+        explain(ax, [key_entry(f"best {what} is at the edge of its range", **AT_EDGE)])
 
 
 def explain(ax: Axes, entries: list[Entry]) -> None:
@@ -80,6 +103,22 @@ def add_legend(ax: Axes, entries: list[Entry]) -> None:
     """Add entries to the legend, wherever it is."""
     explain(ax, entries)
     place_legend(_Key.of(ax).sharing, _Key.of(ax).place)
+
+
+def drop_from_legend(ax: Axes, labels: list[str]) -> None:
+    """Take out the entries that have these labels."""
+    for each in _Key.of(ax).sharing:
+        _Key.of(each).entries = [entry for entry in _Key.of(each).entries if entry[1] not in labels]
+    add_legend(ax, [])
+
+
+def add_inner_legend(ax: Axes, entries: list[Entry]) -> None:
+    """Say inside one panel what the legend that it shares cannot."""
+    handles, labels = zip(*entries, strict=True)
+    legend = Legend(ax, handles, labels, loc="best", fontsize=0.8 * type_size(ax), frameon=False, **COMPACT)
+    for text in legend.get_texts():
+        text.set(**PLAIN)
+    ax.add_artist(legend)
 
 
 def share_legend(figure: Figure | SubFigure, legend: str | None = "auto") -> None:
@@ -98,13 +137,13 @@ def place_legend(axes: Sequence[Axes], place: str | None) -> None:
     entries = _merged([entry for ax in axes for entry in _Key.of(ax).entries])
     if place is None or not entries:
         return
-    ax, points = axes[0], 0.85 * type_size(axes[0])
+    ax = axes[0]
     if place not in ("auto", *OUTSIDE):
-        _in_rows(partial(ax.legend, loc=place), entries, points, 0.6 * room(ax)[0], most_columns=2)
+        _draw_legend(ax, ax, entries, 0.6 * room(ax)[0], loc=place, ncols=1)
     elif len(axes) > 1:
-        _beside_figure(ax, entries, points, "below" if place == "auto" else place)
+        _beside_figure(ax, entries, "below" if place == "auto" else place)
     else:
-        _beside_axes(ax, entries, points, place)
+        _beside_axes(ax, entries, place)
 
 
 def add_colour_bar(ax: Axes, colours: ScalarMappable, label: str, values: np.ndarray) -> None:
@@ -114,6 +153,12 @@ def add_colour_bar(ax: Axes, colours: ScalarMappable, label: str, values: np.nda
     bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0, 0.035, 1)), extend=ends)
     bar.set_label(fit(label, letters(0.85 * room(ax)[1], points)), size=points, **PLAIN)
     bar.ax.tick_params(labelsize=points - 1)
+
+
+def redraw_legend(ax: Axes) -> None:
+    """Lay the legend out again for the room that there now is."""
+    if any(isinstance(artist, _Key) and artist.sharing[0] is ax for artist in ax.artists):
+        add_legend(ax, [])
 
 
 def _merged(entries: list[Entry]) -> list[Entry]:
@@ -128,85 +173,64 @@ def _merged(entries: list[Entry]) -> list[Entry]:
 
 def _is_note(entry: Entry) -> bool:
     handle = entry[0]
-    return not isinstance(handle, Line2D) or handle.get_linestyle() == handle.get_marker() == "None"
+    if isinstance(handle, Line2D):
+        return handle.get_linestyle() == handle.get_marker() == "None"
+    return handle.get_gid() == BAND
 
 
-def _beside_axes(ax: Axes, entries: list[Entry], points: float, place: str) -> None:
+def _beside_axes(ax: Axes, entries: list[Entry], place: str) -> None:
     figure: Any = ax.figure
     width, height = room(ax)
-    labelled = ax.get_tightbbox(bbox_extra_artists=[*ax.child_axes, *ax.texts], for_layout_only=True)
-    assert labelled is not None
+    if place == "auto":
+        rows = sum(1 + len(label) // AT_THE_SIDE for _, label in entries)
+        fits = width >= WIDE and rows * type_size(ax) / 55 <= height
+        place = "right" if fits and not all(map(_is_note, entries)) else "below"
+    labelled: Any = ax.get_tightbbox(bbox_extra_artists=[*ax.child_axes, *ax.texts], for_layout_only=True)
     left, below, right, above = np.subtract(labelled.extents, ax.bbox.extents) / figure.dpi
-
-    def anchored(loc: str, corner: tuple[float, float], shift: tuple[float, float]) -> Callable[..., Legend]:
-        moved = ax.transAxes + ScaledTranslation(*shift, figure.dpi_scale_trans)
-        return partial(ax.legend, loc=loc, bbox_to_anchor=corner, bbox_transform=moved, frameon=False)
-
-    if place == "right" or (place == "auto" and width >= WIDE):
-        make = anchored("upper left", (1, 1), (right if ax.child_axes else 0, 0))
-        legend = _legend(make, entries, points, min(38, letters(0.36 * width, points)))
-        if place == "right" or _inches(legend)[1] <= 1.1 * height:
-            return
-    side, edge, shift = ("lower", 1, above) if place == "above" else ("upper", 0, below)
-    make = partial(anchored(f"{side} center", (0.5, edge), (0, shift)), borderaxespad=0.1, borderpad=0.1)
-    legend = _in_rows(make, entries, points, width / AXES_SHARE - 0.3)
-    too_wide = _inches(legend)[0] > width / AXES_SHARE + left - 0.1
-    if too_wide and not ax.child_axes:  # It needs the room under the y label too.
-        legend.set(loc=f"{side} right")
-        legend.set_bbox_to_anchor((1, edge), make.keywords["bbox_transform"])
+    shift = {"right": (right, 0), "below": (0, below), "above": (0, above)}[place]
+    corner, anchor = BESIDE[place]
+    where: Style = {"bbox_to_anchor": anchor, "bbox_transform": offset_copy(ax.transAxes, figure, *shift)}
+    across = None if place == "right" else width / AXES_SHARE + left - 0.1
+    _draw_legend(ax, ax, entries, across, loc=corner, frameon=False, borderaxespad=0.3, **where)
 
 
-def _beside_figure(ax: Axes, entries: list[Entry], points: float, place: str) -> None:
+def _beside_figure(ax: Axes, entries: list[Entry], place: str) -> None:
     figure: Any = ax.figure
     if not figure.get_constrained_layout():
         raise InputError(
             'a legend beside several panels needs a figure made with layout="constrained"; '
             'or put it inside the first, as with legend="best"'
         )
-    make = partial(figure.legend, loc=OUTSIDE[place], frameon=False)
-    width = figure.bbox.width / figure.dpi - 0.2
-    legend = (
-        _legend(make, entries, points, 30) if place == "right" else _in_rows(make, entries, points, width)
-    )
-    vars(legend)["explains"] = ax
+    across = None if place == "right" else figure.bbox.width / figure.dpi - 0.2
+    vars(_draw_legend(figure, ax, entries, across, loc=OUTSIDE[place], frameon=False))["explains"] = ax
 
 
-def _in_rows(
-    make: Callable[..., Legend], entries: list[Entry], points: float, width: float, most_columns: int = 8
+def _columns(lengths: list[int], width: int) -> int:
+    """How many columns of labels so long, each with its handle, fit in `width` letters in the fewest rows."""
+    for rows in range(1, len(lengths)):
+        columns = np.array_split(lengths, -(-len(lengths) // rows))
+        if sum(4 + 0.9 * column.max() for column in columns) <= width:
+            return len(columns)
+    return 1
+
+
+def _draw_legend(
+    owner: Axes | Figure, ax: Axes, entries: list[Entry], across: float | None, **options: Any
 ) -> Legend:
-    """A legend of the fewest rows that fit in `width` inches. Notes run on above them."""
-    named, across = [entry for entry in entries if not _is_note(entry)], letters(width, points)
-    notes = [("shaded: " * isinstance(entry[0], Patch)) + entry[1] for entry in filter(_is_note, entries)]
-    lines: list[str] = []
-    for note in notes:
-        fits = lines and len(f"{lines[-1]}; {note}") <= across
-        lines.append(f"{lines.pop()}; {note}" if fits else fit(note, across))
-    dashed = any(handle.is_dashed() for handle, _ in named if isinstance(handle, Line2D))
-    make, count = partial(make, handlelength=2.8 if dashed else 1.7, **COMPACT), max(1, len(named))
-    balanced = {math.ceil(count / rows) for rows in range(math.ceil(count / most_columns), count + 1)}
-    for columns in sorted(balanced, reverse=True):
-        legend = _legend(partial(make, ncols=columns), named, points, across - 6)
-        if columns == 1 or _inches(legend)[0] <= width:
-            break
-        legend.remove()
-    legend.set_title("\n".join(lines))
+    """A legend in one narrow column, or in rows `across` so many inches with its notes above them."""
+    points, notes = 0.85 * type_size(ax), []
+    width = AT_THE_SIDE + 4 if across is None else letters(across, points)
+    if across is not None:
+        notes = [
+            f"shaded: {text}" if isinstance(handle, Patch) else text
+            for handle, text in filter(_is_note, entries)
+        ]
+        entries = [entry for entry in entries if not _is_note(entry)]
+        options = COMPACT | {"ncols": _columns([len(label) for _, label in entries], width)} | options
+    # Labels are filled in afterwards, since matplotlib can drop those that start with an underscore.
+    legend = owner.legend([handle for handle, _ in entries], [""] * len(entries), fontsize=points, **options)
+    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=fit(label, width - 4), **PLAIN)
+    legend.set_title(textwrap.fill("; ".join(notes), width))
     legend.get_title().set(size=points, color="0.3", multialignment="center", **PLAIN)
     return legend
-
-
-def _legend(make: Callable[..., Legend], entries: list[Entry], points: float, width: int) -> Legend:
-    # Labels are filled in afterwards, since matplotlib can drop those that start with an underscore.
-    legend = make([handle for handle, _ in entries], [""] * len(entries), fontsize=points)
-    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=fit(label, width), **PLAIN)
-    return legend
-
-
-def _inches(legend: Legend) -> np.ndarray:
-    return np.divide(legend.get_window_extent().size, legend.figure.dpi)
-
-
-def redraw_legend(ax: Axes) -> None:
-    """Lay the legend out again for the room that there now is."""
-    if any(isinstance(artist, _Key) and artist.sharing[0] is ax for artist in ax.artists):
-        add_legend(ax, [])

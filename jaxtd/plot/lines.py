@@ -8,7 +8,7 @@ from jaxtd.analysis.samples import Interval
 from jaxtd.analysis.settings import groups, is_numeric, varying
 from jaxtd.plot.axes import is_narrow, place_along
 from jaxtd.plot.choices import evenly
-from jaxtd.plot.legends import BAND_OPACITY, Style, explain, key_entry
+from jaxtd.plot.legends import BAND_OPACITY, Style, explain, key_entry, mark_at_edge
 from jaxtd.plot.panels import Panels
 from jaxtd.plot.ranges import on_scale
 from jaxtd.plot.styles import Pens
@@ -24,12 +24,13 @@ class Lines:
     """
 
     def __init__(
-        self, ax: Axes, table: pd.DataFrame, settings: np.ndarray, x: str, random: list[str]
+        self, ax: Axes, table: pd.DataFrame, settings: np.ndarray, x: str, random: list[str], as_names: bool
     ) -> None:
         self.ax, self.settings, table = ax, settings, table.iloc[settings]
         scattered = [name for name in varying(table) if name in random]
-        self.joined = is_numeric(table[x]) and not scattered and table[x].nunique() > 1
-        self.x = place_along(ax, "x", table[x]).copy()
+        as_names = as_names or not is_numeric(table[x])
+        self.joined = not as_names and not scattered and table[x].nunique() > 1
+        self.x = place_along(ax, "x", table[x], as_names).copy()
         every = groups(
             table, [name for name in table.columns if name == "learner" or name not in (x, *random)]
         )
@@ -37,9 +38,9 @@ class Lines:
         self.styles: list[Style] = []
         if len(every) > MAX_LINES:
             explain(ax, [key_entry(f"{MAX_LINES} of {len(every):,} lines")])
-        if not is_numeric(table[x]):
+        if as_names:
             for rows in groups(table, [x]):  # Side by side, so that they do not hide each other.
-                self.x[rows] += 0.6 * ((np.arange(len(rows)) + 0.5) / len(rows) - 0.5)
+                self.x[rows] += min(0.6, 0.15 * len(rows)) * ((np.arange(len(rows)) + 0.5) / len(rows) - 0.5)
         # Settings without a finite score still belong on the axis.
         self._last = np.fmax.reduce(self.x) if np.isfinite(self.x).any() else 0
         ax.update_datalim([(np.fmin.reduce(self.x, initial=self._last), 1), (self._last, 1)], updatey=False)
@@ -49,7 +50,8 @@ class Lines:
         for rows, style in zip(self.rows, self.styles, strict=True):
             level, rows = rows[np.isnan(self.x[rows])], rows[~np.isnan(self.x[rows])]
             size = (3.5 if self.joined else 5) * (0.75 if is_narrow(self.ax) else 1)
-            self.ax.plot(self.x[rows], y[rows], markersize=size if len(rows) <= 25 else size / 2, **style)
+            if len(rows):
+                self.ax.plot(self.x[rows], y[rows], markersize=size if len(rows) <= 25 else size / 2, **style)
             shade: Style = {"color": style["color"], "alpha": BAND_OPACITY, "linewidth": 0}
             if band is not None and self.joined and len(rows) > 1:
                 self.ax.fill_between(self.x[rows], band.low[rows], band.high[rows], **shade)
@@ -58,7 +60,7 @@ class Lines:
                 self.ax.vlines(self.x[rows], band.low[rows], band.high[rows], **bar)
             for row in level[np.isfinite(y[level])]:
                 self.ax.axhline(
-                    y[row], color=style["color"], linestyle=style["linestyle"] if self.joined else "-"
+                    y[row], **style | {"marker": "none"} | ({} if self.joined else {"linestyle": "-"})
                 )
                 if band is not None and np.isfinite(band.low[row]):
                     self.ax.axhspan(band.low[row], band.high[row], **shade)
@@ -72,25 +74,35 @@ class Lines:
         return beyond
 
     def mark(self, marked: np.ndarray, edge: int, meaning: str, look: Style) -> None:
-        """Mark settings along the bottom (0) or top (1) edge."""
+        """Mark settings along the bottom (0) or top (1) edge. Neighbours share one mark, and a thin line."""
         if is_narrow(self.ax):
             look = look | {"markersize": 0.65 * look["markersize"]}
-        hit = [(rows[marked[rows]], style) for rows, style in zip(self.rows, self.styles, strict=True)]
-        hit = [(rows, style) for rows, style in hit if len(rows)]
+        hit = [
+            (rows, style) for rows, style in zip(self.rows, self.styles, strict=True) if marked[rows].any()
+        ]
         for number, (rows, style) in enumerate(hit):
             # Each line gets a lane, so that one's marks do not hide another's.
             height = abs(edge - number * min(0.025, 0.1 / len(hit)))
-            places = np.nan_to_num(self.x[rows], nan=self._last)
-            transform = self.ax.get_xaxis_transform()
-            self.ax.plot(
-                places, np.full(len(rows), height), color=style["color"], transform=transform, **look
-            )
+            pen = look | {"color": style["color"], "transform": self.ax.get_xaxis_transform()}
+            places, where = np.nan_to_num(self.x[rows], nan=self._last), np.flatnonzero(marked[rows])
+            if self.joined:
+                pen |= {"linestyle": ":", "linewidth": 0.8, "markevery": [0]}
+            for stretch in (
+                np.split(where, np.flatnonzero(np.diff(where) > 1) + 1) if self.joined else [where]
+            ):
+                self.ax.plot(places[stretch], np.full(len(stretch), height), **pen)
         explain(self.ax, [key_entry(meaning, **look)] if hit else [])
 
+    def box(self, marked: np.ndarray, y: np.ndarray, what: str) -> None:
+        """Mark the best settings whose parameters `what` lie at the edge of their range."""
+        mark_at_edge(self.ax, np.nan_to_num(self.x[marked], nan=self._last), y[marked], what)
 
-def lay_out(panels: Panels, table: pd.DataFrame, x: str, random: list[str], pens: Pens) -> list[Lines]:
+
+def lay_out(
+    panels: Panels, table: pd.DataFrame, x: str, random: list[str], pens: Pens, as_names: bool
+) -> list[Lines]:
     """Each panel's lines, styled alike in all panels."""
-    every = [Lines(ax, table, settings, x, random) for ax, settings in panels]
+    every = [Lines(ax, table, settings, x, random, as_names) for ax, settings in panels]
     firsts = [lines.settings[rows[0]] for lines in every for rows in lines.rows]
     # Against the learner itself, each point still takes its learner's colour.
     keys = table.drop(

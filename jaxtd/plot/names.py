@@ -8,7 +8,16 @@ import pandas as pd
 
 from jaxtd.analysis.settings import Where, format_value, is_numeric
 
-SYMBOLS = {"alpha": "α", "beta": "β", "epsilon": "ε", "eta": "η", "gamma": "γ", "lam": "λ"}
+SYMBOLS = {
+    "alpha": "α",
+    "beta": "β",
+    "epsilon": "ε",
+    "eta": "η",
+    "gamma": "γ",
+    "kappa": "κ",
+    "lam": "λ",
+    "theta": "θ",
+}
 # A learner's place in its list fixes its colour, so add new ones at the end.
 STATE_LEARNERS = {
     "td0": "TD(0)",
@@ -48,6 +57,8 @@ ACTION_LEARNERS = {
     "mc_action_values": "Monte Carlo for q",
     "td_action_values": "TD(0) for q",
     "td_lambda_action_values": "TD(λ) for q",
+    "n_step_tree_backup": "n-step Tree Backup",
+    "stream_q_lambda": "Stream Q(λ)",
 }
 TASKS = {
     "access_control": "Access control",

@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 # A score this many times the size of the best, and of the first record, is on its way to diverging.
 HUGE = 10
 
+Range = tuple[float, float] | None
+
 
 def untrained_score(dataset: xr.Dataset, metric: str, settings: np.ndarray) -> float:
     """A typical first record, which tells poor scores from exploding ones; NaN if there is none."""
@@ -42,19 +44,17 @@ def worth_showing(values: np.ndarray, diverged: np.ndarray, untrained: float, be
     return sane & (distance <= reach)
 
 
-def limit_y(ax: Axes, mean: np.ndarray, low: np.ndarray, high: np.ndarray, reach: float = 1) -> None:
-    """Span the means, and their bands as far as those leave the means readable; `reach` allows more."""
+def y_range(mean: np.ndarray, low: np.ndarray, high: np.ndarray, reach: float = 1) -> Range:
+    """The span of the means, and of their bands as far as those leave the means readable; None if empty."""
     if not mean.size:
-        ax.set(yticks=[], ylim=(0, 1))
-        ax.text(0.5, 0.5, "No finite values", ha="center", va="center", color="0.4", transform=ax.transAxes)
-        return
+        return None
     bottom, top = mean.min(), mean.max()
     widths = (high - low)[np.isfinite(high - low)]
     slack = reach * max(0.25 * (top - bottom), np.median(widths) if widths.size else 0)
     bottom = max(np.fmin.reduce(low, initial=bottom), bottom - slack)
     top = min(np.fmax.reduce(high, initial=top), top + slack)
     margin = 0.05 * ((top - bottom) or abs(top) or 1)
-    ax.set_ylim(bottom - margin, top + margin)
+    return bottom - margin, top + margin
 
 
 def within_reach(ax: Axes, values: np.ndarray) -> np.ndarray:

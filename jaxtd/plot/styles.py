@@ -1,4 +1,4 @@
-"""A look for each line. Colour stands for the learner wherever there are several."""
+"""A look for each line. Colour stands for the learner, unless a learner has more than two lines."""
 
 import json
 import zlib
@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import colormaps
-from matplotlib.colors import is_color_like, to_hex, to_rgb
+from matplotlib.colors import LinearSegmentedColormap, is_color_like, to_hex
 
 from jaxtd.analysis.settings import Where, groups, is_numeric, settings_table, values_of, varying
 from jaxtd.checks import InputError, check_choice
 from jaxtd.plot.choices import evenly
-from jaxtd.plot.legends import COLOURS, DASHES, MAX_ENTRIES, Entry, Style, key_entry
+from jaxtd.plot.legends import COLOURS, DASHES, Entry, Style, key_entry
 from jaxtd.plot.names import ACTION_LEARNERS, STATE_LEARNERS, caption, powers_in, symbols
 
 Colours = Mapping[str, Any] | Callable[[Where], Any] | None
@@ -23,9 +22,25 @@ PALETTE = (
     *COLOURS,
     *("#5B3BB5", "#A50F35", "#999933", "#8C510A", "#777777"),
     *("#B030B0", "#00B5B8", "#117733", "#EE6677", "#1B3A6B", "#7FB800"),
+    *("#C9A227", "#9C7BE0", "#4D6B73", "#FF7FD4"),
 )
+# Ten colours that are easily told apart, in order of hue, each with the fewest lines that need it.
+SPECTRUM = {
+    "#7B3294": 5,
+    "#1965B0": 1,
+    "#56B4E9": 6,
+    "#009E73": 3,
+    "#9DBF21": 8,
+    "#F0A500": 4,
+    "#D7301F": 2,
+    "#F781BF": 9,
+    "#8C510A": 7,
+    "#222222": 10,
+}
+MAX_COLOURS = len(SPECTRUM)
+BLEND = LinearSegmentedColormap.from_list("blend", list(SPECTRUM), N=901)
 MARKERS = ("o", "s", "D", "P")
-FEW_LINES = 6
+MAX_ENTRIES = 12
 LONGEST_HORIZON = 512
 _BUILT_IN = {
     name: colour
@@ -50,6 +65,13 @@ def learner_colour(learner: str, beside: Sequence[str] = ()) -> str:
     return to_hex(chosen[learner])
 
 
+def spectrum(count: int) -> list[str]:
+    """So many colours in order of hue, as unlike as they can be."""
+    if count <= MAX_COLOURS:
+        return [to_hex(colour) for colour, needed_by in SPECTRUM.items() if needed_by <= count]
+    return [to_hex(colour) for colour in BLEND(np.linspace(0, 2 / 3, count))]
+
+
 def horizon_colour(values: Where) -> str | None:
     """For `colours`: a line's colour by how far it looks ahead, so that n and λ = 1 − 1/n share one.
 
@@ -60,7 +82,7 @@ def horizon_colour(values: Where) -> str | None:
         return None
     horizon = values["n"] if "n" in values else 1 / max(1 - values["lam"], 1 / LONGEST_HORIZON)
     share = min(1, round(np.log(horizon) / np.log(LONGEST_HORIZON), 6))
-    return to_hex(colormaps["plasma"](0.88 * share**0.7))
+    return to_hex(BLEND(float(share)))
 
 
 class Pens:
@@ -79,84 +101,98 @@ class Pens:
                 check_choice("learner in colours", learner, self._learners)
 
     def style(
-        self, lines: pd.DataFrame, panels: Sequence[str] = (), **overrides: Any
+        self, lines: pd.DataFrame, panels: Sequence[str] = (), tuned: Sequence[str] = (), **overrides: Any
     ) -> tuple[list[Style], list[Entry]]:
-        """A style for each row of `lines`, alike across the columns `panels`, and the legend's entries."""
+        """A style for each row of `lines`, alike across the columns `panels`, and the legend's entries.
+
+        The entries name what the lines differ in, and the columns `tuned` even if all lines agree there.
+        """
         keys = _telling_apart(lines, panels)
-        alike = groups(lines, keys)
-        rest = [name for name in varying(lines) if name not in (*keys, *panels)]
-        differing = [name for name in rest if len(groups(lines, [*keys, name])) > len(alike)]
-        named = [name for name in lines.columns if name in keys or (name in rest and name not in differing)]
+        alike, unnamed = groups(lines, keys), [*panels, *differing_by_panel(lines, panels)]
+        named = [
+            name
+            for name in lines
+            if name in keys or (name in (*varying(lines), *tuned) and name not in unnamed)
+        ]
+        if len(lines) == 1:
+            named = [name for name in lines if name not in panels]
         distinct = lines.iloc[[rows[0] for rows in alike]]
-        if len(distinct) == 1 and not panels:
-            named = list(lines.columns)
-        styles, entries = self._style_distinct(distinct, keys, named)
+        by_line = len(distinct) <= MAX_COLOURS or keys == ["learner"]
+        styles, entries = (
+            self._each_its_own(distinct, keys, named) if by_line else self._by_value(distinct, keys)
+        )
         for handle, _ in entries:
             if handle.get_marker() != "None":  # type: ignore[attr-defined]
                 handle.update(overrides)
-        if differing:
-            entries.append(key_entry(f"panels differ in {symbols(differing)}"))
         of_row = {row: style | overrides for rows, style in zip(alike, styles, strict=True) for row in rows}
         return [of_row[row] for row in range(len(lines))], entries
 
-    def _style_distinct(
-        self, lines: pd.DataFrame, keys: list[str], named: list[str]
+    def _each_its_own(
+        self, lines: pd.DataFrame, keys: list[str], named: list[Any]
     ) -> tuple[list[Style], list[Entry]]:
-        hue = _choose_hue(lines, keys)
-        inks, others = self._inks(lines, hue), [name for name in keys if name != hue]
-        families, twins = groups(lines, others), groups(pd.DataFrame({"ink": inks}), ["ink"])
-        # A legend can name colours and strokes apart only if each colour means one value.
-        pairs = len(groups(lines.assign(**{" ink": inks}), [hue, " ink"])) if hue else 0
-        factored = hue is not None and pairs == len(twins) == len(groups(lines, [hue]))
-        stroked = factored and len(lines) > FEW_LINES and 1 < len(families) <= len(DASHES)
-        styles = [{"color": ink, **_stroke(0)} for ink in inks]
-        crowded = max(map(len, twins)) > len(DASHES)
-        for rows in twins if not stroked else ():
-            for number, row in enumerate(rows):
-                styles[row] |= (
-                    {"color": _paler(inks[row], number / len(rows))} if crowded else _stroke(number)
-                )
-        for number, rows in enumerate(families if stroked else ()):
-            for row in rows:
-                styles[row] |= _stroke(number)
-
-        def entry(columns: list[str], row: int, style: Style) -> Entry:
-            lacking = f"no {symbols(columns)}" if columns else ""
-            return key_entry(caption(values_of(lines[columns], row), self.powers) or lacking, **style)
-
-        if hue is None or not (stroked or (factored and len(lines) > MAX_ENTRIES)):
-            most = MAX_ENTRIES * (2 if "learner" in keys else 1)
-            entries = [entry(named, row, styles[row]) for row in evenly(len(lines), most) if named]
-            return styles, entries + _sampled(len(lines), most)
-        firsts = [rows[0] for rows in twins]
-        if is_numeric(lines[hue]):
-            firsts.sort(key=lambda row: lines[hue].iloc[row])
-        most = MAX_ENTRIES * (2 if hue == "learner" else 1)
-        shown = [firsts[place] for place in evenly(len(firsts), most)]
-        entries = [entry([hue], row, {"color": inks[row], **_stroke(0)}) for row in shown]
-        if stroked:
-            entries += [entry(others, rows[0], _stroke(number)) for number, rows in enumerate(families)]
-        elif others:
-            entries.append(key_entry(f"a {'paler ' * crowded}line for each further {symbols(others)}"))
-        return styles, entries + _sampled(len(firsts), most)
-
-    def _inks(self, lines: pd.DataFrame, hue: str | None) -> list[str]:
-        if hue == "learner":
-            of_learner = {name: learner_colour(name, self._learners) for name in lines[hue].unique()}
-            inks = [of_learner[name] for name in lines[hue]]
-        elif hue and is_numeric(lines[hue]):
-            ranks, values = pd.factorize(lines[hue], sort=True, use_na_sentinel=False)
-            inks = list(colormaps["viridis"](np.linspace(0, 0.82, len(values))[ranks]))
+        """An entry for each line. One or two lines take their learner's colour, and more get one each."""
+        dashes = np.zeros(len(lines), int)
+        if not keys or ("learner" in keys and lines["learner"].value_counts().max() <= 2):
+            inks = [learner_colour(name, self._learners) for name in lines["learner"]]
         else:
-            numbers = pd.factorize(lines[hue])[0] if hue else range(len(lines))
-            inks = [PALETTE[number % len(PALETTE)] for number in numbers]
-        for row in range(len(lines)):
+            family = min(keys, key=lambda name: (name != "learner", lines[name].nunique()))
+            if len(keys) > 1:
+                dashes = _ranks(lines[family])
+            order = np.lexsort([*(_ranks(lines[name]) for name in keys), dashes])
+            inks = np.take(spectrum(len(lines)), np.argsort(order)).tolist()
+        inks = self._as_chosen(lines, inks)
+        for twins in groups(pd.DataFrame({"ink": inks}), ["ink"]):
+            if len(twins) > 1:
+                dashes[twins] = np.arange(len(twins))
+        styles = [
+            {"color": inks[row], "label": self._caption(lines[named], row), **_stroke(dashes[row])}
+            for row in range(len(lines))
+        ]
+        shown = [styles[row] for row in evenly(len(lines), 2 * MAX_ENTRIES) if named]
+        return styles, [key_entry(style["label"], **style) for style in shown] + _sampled(
+            len(lines), 2 * MAX_ENTRIES
+        )
+
+    def _by_value(self, lines: pd.DataFrame, keys: list[str]) -> tuple[list[Style], list[Entry]]:
+        """Of many lines, colour stands for one parameter and dashes for the rest."""
+        hue = min(keys, key=lambda name: len(groups(lines, [key for key in keys if key != name])))
+        others, ranks = [name for name in keys if name != hue], _ranks(lines[hue])
+        inks = self._as_chosen(lines, np.take(spectrum(ranks.max() + 1), ranks).tolist())
+        firsts, families = np.unique(ranks, return_index=True)[1], groups(lines, others)
+        dashes = np.zeros(len(lines), int)
+        entries = [
+            key_entry(self._caption(lines[[hue]], row), color=inks[row], **_stroke(0))
+            for row in firsts[evenly(len(firsts), MAX_ENTRIES)]
+        ]
+        if len(families) > len(DASHES):
+            entries.append(key_entry(f"a line for each further {symbols(others)}"))
+        elif others:
+            for number, rows in enumerate(families):
+                dashes[rows] = number
+                entries.append(key_entry(self._caption(lines[others], rows[0]), **_stroke(number)))
+        styles = [{"color": ink, **_stroke(dash)} for ink, dash in zip(inks, dashes, strict=True)]
+        return styles, entries + _sampled(len(firsts), MAX_ENTRIES)
+
+    def _caption(self, table: pd.DataFrame, row: int) -> str:
+        return caption(values_of(table, row), self.powers) or f"no {symbols(table.columns)}"
+
+    def _as_chosen(self, lines: pd.DataFrame, inks: list[str]) -> list[str]:
+        """`inks`, but for the lines that the caller gave a colour."""
+        chosen = []
+        for row, ink in enumerate(inks):
             values = values_of(lines, row)
             own = self._colours(values) if callable(self._colours) else self._colours.get(values["learner"])
             if own is not None and not is_color_like(own):
                 raise InputError(f"colours gave {own!r}; use a matplotlib colour, such as 'black' or 'C0'")
-            inks[row] = to_hex(inks[row] if own is None else own)
-        return inks
+            chosen.append(to_hex(ink if own is None else own))
+        return chosen
+
+
+def differing_by_panel(lines: pd.DataFrame, panels: Sequence[str]) -> list[str]:
+    """The columns in which a line differs from its like in another panel, such as each task's best α."""
+    keys = _telling_apart(lines, panels)
+    rest = [name for name in varying(lines) if name not in (*keys, *panels)]
+    return [name for name in rest if len(groups(lines, [*keys, name])) > len(groups(lines, keys))]
 
 
 def _telling_apart(lines: pd.DataFrame, panels: Sequence[str]) -> list[str]:
@@ -170,25 +206,13 @@ def _telling_apart(lines: pd.DataFrame, panels: Sequence[str]) -> list[str]:
     return keys or [name for name in varying(lines) if name == "learner"]
 
 
-def _choose_hue(lines: pd.DataFrame, keys: list[str]) -> str | None:
-    """What colour stands for; None if each line has its own."""
-    if "learner" in keys or not keys:
-        return "learner"
-    # Dashes can tell apart only a few lines of one colour.
-    fitting = [name for name in keys if len(groups(lines, [k for k in keys if k != name])) <= len(DASHES)]
-    for name in fitting:
-        if is_numeric(lines[name]) and lines[name].notna().all() and lines[name].nunique() > 2:
-            return name
-    return (fitting or keys)[0] if len(lines) > len(COLOURS) else None
+def _ranks(column: pd.Series) -> np.ndarray:
+    """Numbers in rising order, and names in the order of their first line."""
+    return pd.factorize(column, sort=is_numeric(column), use_na_sentinel=False)[0]
 
 
 def _stroke(number: int) -> Style:
-    return {"linestyle": DASHES[number], "marker": MARKERS[number]}
-
-
-def _paler(colour: str, share: float) -> str:
-    red, green, blue = (part + 0.75 * share * (1 - part) for part in to_rgb(colour))
-    return to_hex((red, green, blue))
+    return {"linestyle": DASHES[number % len(DASHES)], "marker": MARKERS[number % len(MARKERS)]}
 
 
 def _sampled(count: int, most: int) -> list[Entry]:

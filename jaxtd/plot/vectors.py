@@ -14,7 +14,7 @@ from jaxtd.plot.axes import Size, label_axes
 from jaxtd.plot.curves import seeds_in_curves
 from jaxtd.plot.legends import BAND_OPACITY, DIVERGED, band_entries, explain, key_entry
 from jaxtd.plot.panels import Panels, Split, Target
-from jaxtd.plot.ranges import limit_y
+from jaxtd.plot.ranges import y_range
 from jaxtd.plot.styles import Colours
 from jaxtd.plot.view import View
 
@@ -42,13 +42,20 @@ def vector_metric(
     time, seeds = view.dataset[time_name(view.dataset)], view.dataset.sizes["seed"]
     record = _record_at(time, at)
     sheet = Panels(view.table, view.references, panels, legend, size, ax)
-    for axes, settings, styles in view.few(sheet, None, check_integer("max_curves", max_curves, 1)):
-        part = view.dataset.isel(setting=settings)
+    chosen, bands, masks = view.few(sheet, None, check_integer("max_curves", max_curves, 1)), [], []
+    for panel in chosen:
+        part = view.dataset.isel(setting=panel.settings)
         bounds = confidence_band(part, view.metric, confidence=confidence)
-        band = Interval(*(bound.values[:, record].reshape(len(settings), -1) for bound in bounds))
+        bands.append(
+            Interval(*(bound.values[:, record].reshape(len(panel.settings), -1) for bound in bounds))
+        )
+        diverged = part["diverged"].any("seed").values
+        masks.append(np.isfinite(bands[-1].mean) & (~diverged | diverged.all())[:, None])
+    spans = [y_range(*(bound[shown] for bound in band)) for band, shown in zip(bands, masks, strict=True)]
+    sheet.limit_y(spans, view.scales)
+    for (axes, settings, styles, _), band, shown in zip(chosen, bands, masks, strict=True):
+        part = view.dataset.isel(setting=settings)
         diverged, entries = part["diverged"].any("seed").values, np.arange(band.mean.shape[1])
-        shown = np.isfinite(band.mean) & (~diverged | diverged.all())[:, None]
-        limit_y(axes, *(bound[shown] for bound in band))
         drawn = np.where(shown, band, np.nan)
         for line, (style, mean, low, high) in enumerate(zip(styles, *drawn, strict=True)):
             axes.plot(entries, mean, **style | ({"marker": "o"} if len(entries) == 1 else {}))

@@ -1,10 +1,12 @@
 """The part of a study that one figure shows."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 
+from jaxtd.analysis.best import best_settings
 from jaxtd.analysis.samples import AGGREGATES
 from jaxtd.analysis.scores import Scores, check_scalar, choose_metric, direction, read_scores, scalar_metrics
 from jaxtd.analysis.settings import (
@@ -16,24 +18,35 @@ from jaxtd.analysis.settings import (
     listed,
     select,
     settings_table,
+    task_rows,
     values_of,
     varying,
 )
 from jaxtd.analysis.slices import is_whole, record_spans, time_name
 from jaxtd.analysis.statistics import Statistic
 from jaxtd.plot.choices import choose_axis, few_settings
-from jaxtd.plot.legends import Style, explain, key_entry
+from jaxtd.plot.legends import Style, add_inner_legend, explain, key_entry
 from jaxtd.plot.names import caption, symbols
 from jaxtd.plot.panels import Panels
 from jaxtd.plot.ranges import untrained_score, worth_showing
-from jaxtd.plot.styles import Colours, Pens
+from jaxtd.plot.styles import Colours, Pens, differing_by_panel
+
+
+class Chosen(NamedTuple):
+    """The settings that one panel shows."""
+
+    ax: Axes
+    settings: np.ndarray
+    styles: list[Style]
+    at_edge: np.ndarray  # whether each was chosen as a best, and lies at the edge of the range tried
 
 
 class View:
     """The settings that match `where`, on one metric.
 
     Its `references` are the columns of `table` across which scores are never ranked: the task's, and what
-    the metric is measured against, such as γ.
+    the metric is measured against, such as γ. Its `scales` are those that also need y axes of their own,
+    as the variants of one task do not.
     """
 
     def __init__(
@@ -49,14 +62,26 @@ class View:
         self.metric = choose_metric(self.dataset, metric)
         if not vector:
             check_scalar(self.dataset, self.metric)
+            self.dataset = _on_tasks_that_record(self.dataset, self.metric)
         self.table = settings_table(self.dataset, self.metric)
         self.references = [name for name in contest_columns(self.dataset, self.metric) if name != "learner"]
+        variants = [name for name in listed(self.dataset, "env_parameters") if name != "env"]
+        self.scales = [name for name in self.references if name not in variants or name.endswith("gamma")]
+        self.random = listed(self.dataset, "random_parameters")
         about = self.dataset[f"{self.metric}_average"].attrs
-        self.label, self.better = about["long_name"], about["better"]
+        self.label, self.better = about["long_name"], direction(self.dataset, self.metric)
 
     def choose_axis(self, x: str | None) -> str:
         """`x`, or by default the swept parameter that suits the x axis best."""
         return choose_axis(settings_table(self.dataset) if x is None else self.table, x, self.references)
+
+    def tuned(self) -> list[str]:
+        """The parameters that have several values for one learner on one task."""
+        contest = ["learner", *self.references]
+        count = len(groups(self.table, contest))
+        return [
+            name for name in varying(self.table) if len(groups(self.table, list({*contest, name}))) > count
+        ]
 
     def score_label(self, scores: Scores) -> str:
         """The text for an axis of scores."""
@@ -90,33 +115,48 @@ class View:
 
     def few(
         self, panels: Panels, statistic: Statistic | None, most: int, in_legend: bool = True
-    ) -> Iterator[tuple[Axes, np.ndarray, list[Style]]]:
+    ) -> list[Chosen]:
         """Each panel's axes, at most `most` settings that stand for all of its own, and their styles."""
         chosen, loss = list(panels.rows), np.full(len(self.table), np.inf)
         crowded = [place for place, rows in enumerate(chosen) if len(rows) > most]
-        scalars = scalar_metrics(self.dataset)
+        scalars, metric = scalar_metrics(self.dataset), self.metric
         if (crowded or statistic is not None) and scalars:
             # A vector ranks nothing, so the study's default score chooses among its settings.
-            metric = self.metric if self.metric in scalars else choose_metric(self.dataset, None)
+            metric = metric if metric in scalars else choose_metric(self.dataset, None)
             if direction(self.dataset, metric) != "none":
                 loss = read_scores(self.dataset, metric, statistic).losses()
-        notes = []
+        notes, at_edge = [], np.zeros(len(self.table), bool)
         for place in crowded:
             rows = chosen[place]
-            few, how = few_settings(self.table.iloc[rows], self.references, loss[rows], most)
+            few, how, by = few_settings(self.table.iloc[rows], self.references, self.random, loss[rows], most)
             chosen[place] = rows[few]
             notes.append(how)
-        drawn = np.concatenate(chosen)
-        styles, entries = self.pens.style(self.table.iloc[drawn], panels.by, marker="none")
+            if by:
+                bests = best_settings(self.dataset.isel(setting=rows), metric, statistic=statistic, by=by)
+                at_edge[[rows[best.setting] for best in bests if best.edges]] = True
+        lines = self.table.iloc[np.concatenate(chosen)]
+        styles, entries = self.pens.style(lines, panels.by, self.tuned(), marker="none")
         entries = entries if in_legend else []
         if notes:
-            lines, tuned = self.table.iloc[drawn], varying(self.table)
-            shared = [name for name in tuned if name not in varying(lines)] if len(drawn) > 1 else []
-            common = caption(values_of(lines[shared], 0), self.pens.powers)
-            how = ", ".join(dict.fromkeys(notes)) + (f" (all with {common})" if common else "")
-            entries.append(key_entry(f"{len(drawn)} of {len(self.table):,} settings: {how}"))
+            how = ", ".join(dict.fromkeys(notes))
+            entries.append(key_entry(f"{len(lines)} of {len(self.table):,} settings: {how}"))
         explain(panels.axes[0], entries)
+        differing, drawn = self.table[differing_by_panel(lines, panels.by)], []
         for ax, settings in zip(panels.axes, chosen, strict=True):
+            own, styles = styles[: len(settings)], styles[len(settings) :]
+            captions = [caption(values_of(differing, setting), self.pens.powers) for setting in settings]
+            inner = [key_entry(text, **style) for text, style in zip(captions, own, strict=True) if text]
+            if inner and in_legend:
+                add_inner_legend(ax, inner)
             self.warn_if_unlike(ax, settings)
-            yield ax, settings, styles[: len(settings)]
-            styles = styles[len(settings) :]
+            drawn.append(Chosen(ax, settings, own, at_edge[settings]))
+        return drawn
+
+
+def _on_tasks_that_record(dataset: xr.Dataset, metric: str) -> xr.Dataset:
+    """Without the tasks that have no such metric, as mountain car has no `rmse`, unless none has it."""
+    has = ~np.isnan(dataset[f"{metric}_curve_mean"].values).all(axis=1) | dataset["diverged"].values.any(
+        axis=1
+    )
+    lacking = [row for rows in task_rows(dataset) if not has[rows].any() for row in rows]
+    return dataset.drop_isel(setting=lacking) if lacking and has.any() else dataset

@@ -38,7 +38,12 @@ def test_sensitivity_draws_the_summarys_means_and_names_its_band(study):
 
 
 def test_every_diverged_setting_is_marked(study):
-    places = np.concatenate([line.get_xdata() for line in marked(plot.sensitivity(study), "x")])
+    stretches = marked(plot.sensitivity(study), "x")
+    assert [line.get_markevery() for line in stretches] == [
+        [0],
+        [0],
+    ]  # One cross each, and not a row of them.
+    places = np.concatenate([line.get_xdata() for line in stretches])
     np.testing.assert_array_equal(places, study["alpha"][study["diverged"].any("seed")])
 
 
@@ -82,13 +87,13 @@ def test_random_draws_are_points_and_not_lines():
         {"learner": "td", "alpha": alpha, "lam": lam} for alpha, lam in [(0.1, 0.7), (0.3, 0.2), (0.2, 0.4)]
     ]
     dataset = learning([draws], random=["alpha", "lam"])
-    (points,) = plot.sensitivity(dataset).lines
+    (points,) = plot.sensitivity(dataset, "alpha").lines
     assert (points.get_linestyle(), len(points.get_xdata())) == ("None", 3)
     assert len(plot.heat_map(dataset, "alpha", "lam").collections[0].get_offsets()) == 3
 
 
 def test_many_lines_keep_a_short_legend_beside_the_data():
-    ax = plot.sensitivity(learning([grid(lam=np.linspace(0, 1, 150), alpha=[0.1, 0.2])]))
+    ax = plot.sensitivity(learning([grid(lam=np.linspace(0, 1, 150), alpha=[0.1, 0.2])]), "alpha")
     ax.figure.draw_without_rendering()
     box = ax.get_legend().get_window_extent()
     assert "100 of 150 lines" in legend(ax)
