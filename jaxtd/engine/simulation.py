@@ -16,7 +16,8 @@ from jaxtd.engine.divergence import Scale, has_diverged
 from jaxtd.engine.episode_scores import Draft, EpisodeScores, Interval
 from jaxtd.engine.ledger import Ledger, fields_read
 from jaxtd.engine.streams import Draws, Streams
-from jaxtd.envs.base import Env
+from jaxtd.envs.base import Env, Outcome
+from jaxtd.envs.questions import ask
 from jaxtd.learners import Transition
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.snapshot import Snapshot
@@ -254,6 +255,8 @@ class Simulation(Part):
             legal=env.legal(world.env_state),
             next_legal=env.legal(env_state),
         )
+        if answer := ask(env, world.env_state, world.action, Outcome(env_state, reward, terminated), rng):
+            transition = transition._replace(**answer._asdict())
         if not self.learner.controls:
             transition = self._with_policies(transition, world.env_state, env_state)
         return world._replace(

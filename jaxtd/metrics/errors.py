@@ -1,5 +1,6 @@
 """Metrics of how far a run's values are from exact ones."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ from jaxtd.checks import InputError
 from jaxtd.core.indexing import pick
 from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.questions import mean_answers
+from jaxtd.exact.evaluation import error_weights
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.host import on_host, solved_at
 from jaxtd.metrics.snapshot import Snapshot
@@ -45,7 +48,7 @@ class RMSE(Metric):
         return _exact_values(env, learner, per_action=False)
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
-        return _norm(_errors(snapshot, snapshot.all_values(), reference)) / len(reference) ** 0.5
+        return norm(_errors(snapshot, snapshot.all_values(), reference)) / len(reference) ** 0.5
 
 
 class ValueRMSE(RMSE):
@@ -58,11 +61,11 @@ class ValueRMSE(RMSE):
         return super().basis(env, learner) | _weighting(self.require_finite(env), learner)
 
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
-        return super().reference(env, learner), _visit_weights(env, learner)
+        return super().reference(env, learner), _visit_weights(env, learner, error_weights)
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
         truth, weights = reference
-        return _norm(weights * _errors(snapshot, snapshot.all_values(), truth, weights**2))
+        return norm(weights * _errors(snapshot, snapshot.all_values(), truth, weights**2))
 
 
 class ProjectedBellmanError(RMSE):
@@ -82,7 +85,7 @@ class ProjectedBellmanError(RMSE):
         return super().basis(env, learner) | _weighting(self.require_finite(env), learner)
 
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
-        return _visit_weights(env, learner)
+        return _visit_weights(env, learner, exact.state_distribution)
 
     def prepare(self, snapshot: Snapshot, reference: Any) -> Any:
         states = jnp.arange(len(reference), dtype=jnp.int32)
@@ -93,9 +96,11 @@ class ProjectedBellmanError(RMSE):
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
         (weights, basis), env, values = reference, snapshot.env, snapshot.all_values()
-        targets = env.reward + snapshot.learner.gamma * jnp.where(env.terminal, 0.0, values[env.successor])
+        cumulant, discount, _ = mean_answers(env)
+        later = jnp.where(env.terminal, 0.0, values[env.successor])
+        targets = cumulant + snapshot.learner.gamma * discount * later
         expected = jnp.sum(env.target_policy[:, :, None] * env.probability * targets, axis=(1, 2))
-        return _norm(jnp.sum(basis * (weights * (expected - values))[None, :], axis=1))
+        return norm(jnp.sum(basis * (weights * (expected - values))[None, :], axis=1))
 
 
 class ActionRMSE(Metric):
@@ -121,7 +126,7 @@ class ActionRMSE(Metric):
         legal = _legal(snapshot.env)
         values, truth = (jnp.where(legal, q, 0.0) for q in (snapshot.all_values(), reference))
         errors = _errors(snapshot, values, truth, legal.astype(float))
-        return _norm(jnp.where(legal, errors, 0.0)) / jnp.sqrt(legal.sum(dtype=float))
+        return norm(jnp.where(legal, errors, 0.0)) / jnp.sqrt(legal.sum(dtype=float))
 
 
 class Values(Metric):
@@ -194,15 +199,14 @@ def _weighting(env: FiniteMDP, learner: Any) -> dict[str, float | str]:
     return {"weighting": "behaviour" if differs else "target"}
 
 
-def _visit_weights(env: FiniteMDP, learner: Any) -> Any:
+def _visit_weights(env: FiniteMDP, learner: Any, weigh: Callable[..., np.ndarray]) -> Any:
     """√μ, which weighs errors before they are squared."""
     followed = env.behaviour_policy if learner.off_policy else env.target_policy
-    return on_host(
-        lambda mdp, policy: exact.state_distribution(mdp, policy) ** 0.5, env.start.shape, env, followed
-    )
+    return on_host(lambda mdp, policy: weigh(mdp, policy) ** 0.5, env.start.shape, env, followed)
 
 
-def _norm(errors: Array) -> Array:
+def norm(errors: Array) -> Array:
+    """The root of the sum of squares."""
     # Squares overflow long before the values do, and a run that is still finite must not look diverged.
     plain, shrunk = jnp.sum(errors**2), jnp.sum((errors * 2.0**-80) ** 2)
     overflowed = jnp.isinf(plain)
@@ -217,8 +221,8 @@ def _orthonormal(rows: Array) -> Array:
         for _ in range(2):  # A second pass removes what rounding left of the first.
             overlap = jnp.sum(basis * residual[None, :], axis=1)
             residual -= jnp.sum(basis * overlap[:, None], axis=0)
-        size = _norm(residual)
-        unit = jnp.where(size > _RANK_TOLERANCE * _norm(row), residual / size, 0.0)
+        size = norm(residual)
+        unit = jnp.where(size > _RANK_TOLERANCE * norm(row), residual / size, 0.0)
         return jax.lax.dynamic_update_index_in_dim(basis, unit, index, 0)
 
     return jax.lax.fori_loop(0, len(rows), add, jnp.zeros_like(rows))

@@ -13,6 +13,7 @@ from jaxtd.checks import InputError
 from jaxtd.core.indexing import pick
 from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.questions import asked_of
 from jaxtd.exact.evaluation import BALANCED
 from jaxtd.kernels.policies import epsilon_greedy
 from jaxtd.metrics.base import Metric
@@ -51,7 +52,10 @@ class GreedyValue(Metric):
     explores: ClassVar[bool] = False
 
     def check(self, env: Env, learner: Any) -> None:
-        self.require_finite(env)
+        if {"cumulant", "discount"} & set(asked_of(self.require_finite(env))):
+            raise InputError(
+                f"the metric {self.name} is for the task's own return, not a question; use q_rmse"
+            )
         if not learner.per_action:
             raise InputError(f"the metric {self.name} needs a learner of action values; use rmse")
         if learner.differential:
