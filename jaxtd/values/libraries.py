@@ -31,13 +31,13 @@ class Adapter:
         trained = jax.tree.leaves(self._split(self.example)[0])
         return f"{self.__name__}({sum(leaf.size for leaf in trained)} weights)"
 
-    def arrays(self, key: Array, inputs: Array) -> tuple[Any, Any]:
+    def arrays(self, key: Array, inputs: Any) -> tuple[Any, Any]:
         """One seed's trained arrays and fixed ones, as they start."""
         arrays = self._split(self._make(key) if self._make else self.example)
         # The example's structure serves every seed, since a new lambda inside would make a structure differ.
         return jax.tree.unflatten(jax.tree.structure(self._split(self.example)), jax.tree.leaves(arrays))
 
-    def call(self, trained: Any, fixed: Any, inputs: Array) -> Array:
+    def call(self, trained: Any, fixed: Any, inputs: Any) -> Array:
         """The module's output."""
         raise NotImplementedError
 
@@ -46,7 +46,7 @@ class Adapter:
 
 
 class _Equinox(Adapter):
-    def call(self, trained: Any, fixed: Any, inputs: Array) -> Array:
+    def call(self, trained: Any, fixed: Any, inputs: Any) -> Array:
         import equinox
 
         return equinox.combine(trained, fixed, self.example)(inputs)
@@ -63,7 +63,7 @@ class _NNX(Adapter):
 
         super().__init__(nnx.clone(example), make)  # The user's own may be changed later.
 
-    def call(self, trained: Any, fixed: Any, inputs: Array) -> Array:
+    def call(self, trained: Any, fixed: Any, inputs: Any) -> Array:
         from flax import nnx
 
         streams = nnx.state(self.example, nnx.RngState)  # No run needs its own: to draw is to change state.
@@ -91,11 +91,11 @@ class _Linen(Adapter):
         sizes = [f"{name}={value}" for name, value in values.items() if _is_size(value)]
         return f"{self.__name__}({', '.join(sizes)})"
 
-    def arrays(self, key: Array, inputs: Array) -> tuple[Any, Any]:
+    def arrays(self, key: Array, inputs: Any) -> tuple[Any, Any]:
         variables = dict(self.example.init(key, inputs))
         return variables.pop("params", {}), variables
 
-    def call(self, trained: Any, fixed: Any, inputs: Array) -> Array:
+    def call(self, trained: Any, fixed: Any, inputs: Any) -> Array:
         return self.example.apply({"params": trained, **fixed}, inputs)
 
 

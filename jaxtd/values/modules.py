@@ -24,11 +24,13 @@ class _Context(NamedTuple):
 class Module(Representation):
     """An Equinox or Flax `module`, or a function from a key to one, which gives each seed its own weights.
 
-    A learner's `values` takes a module as it is. Wrap it in this to choose its `inputs` or its `label`.
+    A learner's `values` takes a module as it is. Wrap it in this to choose its `label`, or its `inputs`: the
+    observation as one vector, its position, a state's one-hot vector, or the observation in the task's
+    `"original"` shape, such as an image or a dictionary.
     """
 
     module: Any = field(static=True, check=adapt)
-    inputs: str = choice("observation", "position", "one_hot")
+    inputs: str = choice("observation", "position", "one_hot", "original")
     label: str | None = None
 
     def check(self, space: Space, outputs: Shape, initial_value: float) -> None:
@@ -41,16 +43,17 @@ class Module(Representation):
 
         def start() -> tuple[Any, Any]:
             trained, fixed = self._arrays(space, Rng.from_seed(0))
-            return trained, self.module.call(trained, fixed, jnp.zeros_like(given))
+            return trained, self.module.call(trained, fixed, jax.tree.map(jnp.zeros_like, given))
 
         try:
             trained, found = jax.eval_shape(start)
         except InputError:
             raise
         except Exception as error:  # Each library has its own, for a wrong shape or a missing key.
-            others = 'inputs="position" or "one_hot"' if space.num_states else 'inputs="position"'
+            others = 'inputs="position" or ' + ('"one_hot"' if space.num_states else '"original"')
+            shapes = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", given)
             raise InputError(
-                f"{name} fails when called on just one {given.dtype} array of shape {given.shape} "
+                f"{name} fails when called on just one {shapes} "
                 f"({error}); make it take that, or use values.Module(module=..., {others})"
             ) from error
         if (shape := jax.tree.map(jnp.shape, found)) not in (outputs, outputs or (1,)):
@@ -72,7 +75,9 @@ class Module(Representation):
     def _arrays(self, space: Space, rng: Rng) -> tuple[Any, Any]:
         return self.module.arrays(rng.key, self._encode(space, space.blank_observation()))
 
-    def _encode(self, space: Space, observation: Array) -> Array:
+    def _encode(self, space: Space, observation: Array) -> Any:
+        if self.inputs == "original":
+            return space.original(observation)
         if self.inputs == "one_hot":
             return jax.nn.one_hot(observation, require_states(self, space))
         return space.position(observation) if self.inputs == "position" else observation

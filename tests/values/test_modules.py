@@ -106,11 +106,28 @@ def test_a_numbered_state_as_a_vector(inputs, expected):
     assert gradient()["kernel"].ravel().tolist() == expected
 
 
+class Scene(nn.Module):
+    @nn.compact
+    def __call__(self, observation):
+        return self.param("gain", nn.initializers.ones, ()) * observation["image"][1, 2] * observation["time"]
+
+
+def test_a_module_gets_a_nested_observation_as_it_is():
+    high = {"image": np.ones((2, 3)), "time": np.ones(())}
+    space = Space(num_actions=1, low=jax.tree.map(np.zeros_like, high), high=high)
+    representation = values.Module(module=Scene(), inputs="original")
+    representation.check(space, (), 0.0)
+    context = representation.prepare(space, Rng.from_seed(0))
+    assert representation.apply(context, {"gain": 2.0}, jnp.arange(7.0)) == 2 * 5 * 6
+    with pytest.raises(InputError, match=r'float32\[7\].*"original"'):
+        values.Module(module=Scene()).check(space, (), 0.0)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
         (lambda: nn.Dense(2), r"Dense must return one array of shape \(3,\)"),
-        (lambda: eqx.nn.Linear(5, 3, key=KEY), r"Linear fails when called on .* shape \(2,\)"),
+        (lambda: eqx.nn.Linear(5, 3, key=KEY), r"Linear fails when called on .* float32\[2\]"),
         (lambda: eqx.nn.Dropout(), "Dropout fails when called"),
         (lambda: nnx.Dropout(0.5, rngs=nnx.Rngs(0)), r"changes its own state.*\.eval\(\)"),
         (lambda: nn.BatchNorm(use_running_average=False), "BatchNorm fails when called"),
