@@ -1,0 +1,62 @@
+"""Replacing operations throughout a traced program by their native forms.
+
+This comes after `grad` and `vmap`, and so serves whatever code wrote the operation.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
+
+from jaxtd.core.compiling import compiling_for
+from jaxtd.engine.drivers.native_forms import NATIVE_FORMS
+
+T = TypeVar("T")
+
+
+def rewritten(function: Callable[..., T]) -> Callable[..., T]:
+    """`function`, with each operation that has a native form replaced, however deep it lies."""
+
+    def call(*arguments: Any) -> T:
+        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        results = jaxpr_as_fun(_rewrite(traced, {}))(*jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    return call
+
+
+def _rewrite(node: Any, done: dict[int, Any]) -> Any:
+    """An equation's parameter with its programs rewritten. It is the same object if nothing changed."""
+    if type(node) is tuple:
+        items = tuple(_rewrite(item, done) for item in node)
+        return node if _are_same(items, node) else items
+    if isinstance(node, Jaxpr):
+        if id(node) not in done:
+            equations = [_rewrite_equation(equation, done) for equation in node.eqns]
+            done[id(node)] = node if _are_same(equations, node.eqns) else node.replace(eqns=equations)
+        return done[id(node)]
+    if isinstance(node, ClosedJaxpr):
+        jaxpr = _rewrite(node.jaxpr, done)
+        return node if jaxpr is node.jaxpr else ClosedJaxpr(jaxpr, node.consts)
+    return node
+
+
+def _rewrite_equation(equation: JaxprEqn, done: dict[int, Any]) -> JaxprEqn:
+    if form := NATIVE_FORMS.get(equation.primitive):
+        replacement = jax.jit(functools.partial(form, **equation.params))
+        with compiling_for("native"):
+            traced = jax.make_jaxpr(replacement)(*[operand.aval for operand in equation.invars])
+        if not traced.out_avals:
+            return equation
+        (call,) = traced.eqns
+        return equation.replace(primitive=call.primitive, params=call.params)
+    params = {name: _rewrite(param, done) for name, param in equation.params.items()}
+    return (
+        equation if _are_same(params.values(), equation.params.values()) else equation.replace(params=params)
+    )
+
+
+def _are_same(these: Any, those: Any) -> bool:
+    return all(this is that for this, that in zip(these, those, strict=True))
