@@ -5,4 +5,6 @@ Names load on first use, so that `jaxtd.kernels` brings in neither matplotlib no
 
 import lazy_loader
 
+__version__ = "0.3.0"
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

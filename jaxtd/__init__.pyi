@@ -12,6 +12,8 @@ from .logged import fit
 from .metrics import Metric
 from .study import Result, Study, fixed, grid, load_result, load_study, log_uniform, sweep, uniform
 
+__version__: str
+
 __all__ = [
     "Agent",
     "Controller",

@@ -1,18 +1,27 @@
 """Checks on what users hand us, and the one exception that they raise."""
 
-import difflib
+import functools
+import inspect
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from jaxtd.advice import suggest, suggest_key
+
+P = ParamSpec("P")
+T = TypeVar("T")
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 LARGEST_INT32 = 2**31 - 1
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command line prints it and exits with 2."""
+
+
+class UnknownKeywordError(InputError, TypeError):
+    """A keyword that a function or class does not take."""
 
 
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -47,12 +56,25 @@ def check_choice(name: str, value: Any, options: Iterable[Any]) -> Any:
     return value
 
 
-def suggest(value: Any, options: Iterable[Any]) -> str:
-    """Advice on a name that is not among `options`: the nearest spelling, and the full list."""
-    names = [str(option) for option in options]
-    nearest = difflib.get_close_matches(str(value).lower(), names, n=1, cutoff=0.5)
-    listing = f"one of: {', '.join(names)}" if names else "none: it takes no such value"
-    return f"did you mean {nearest[0]!r}? Use {listing}" if nearest else f"use {listing}"
+def checking_keywords(
+    function: Callable[P, T], owner: str = "", relatives: Callable[[], Mapping[str, Collection[str]]] = dict
+) -> Callable[P, T]:
+    """`function`, which answers a keyword that it does not take with the one that was meant."""
+
+    @functools.wraps(function)
+    def checked(*positional: P.args, **keywords: P.kwargs) -> T:
+        try:
+            return function(*positional, **keywords)
+        except TypeError:
+            parameters = inspect.signature(function).parameters
+            unknown = [key for key in keywords if key not in parameters]
+            if not unknown or any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+                raise
+        name = owner or function.__qualname__.removesuffix(".__init__")
+        advice = suggest_key(unknown[0], name, [key for key in parameters if key != "self"], relatives())
+        raise UnknownKeywordError(f"unknown keyword {unknown[0]!r} for {name}; {advice}")
+
+    return checked
 
 
 def _is_real(value: Any) -> bool:

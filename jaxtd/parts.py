@@ -29,6 +29,7 @@ from jaxtd.checks import (
     check_flag,
     check_integer,
     check_number,
+    checking_keywords,
     suggest,
 )
 
@@ -115,6 +116,7 @@ class Part:
         super().__init_subclass__()
         _refuse_unannotated(cls)
         dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+        cls.__init__ = checking_keywords(cls.__init__, cls.__name__, partial(_relatives, cls))  # type: ignore[method-assign]
         _register(cls)
 
     def __post_init__(self) -> None:
@@ -206,6 +208,14 @@ def _is_symbolic(annotation: Any) -> bool:
         items = [item for item in typing.get_args(annotation) if item is not ...]
         return bool(items) and _is_static(items[0])
     return origin in (str, type, Literal, Callable) or isinstance(origin, enum.EnumType)
+
+
+def _relatives(cls: type) -> dict[str, list[str]]:
+    """The fields of each class of the same kind, such as every learner."""
+    kinds = [base for base in cls.__mro__ if Part in base.__bases__][:1]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    return {kind.__name__: [spec.name for spec in dataclasses.fields(kind)] for kind in kinds}
 
 
 def _refuse_unannotated(cls: type) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import jaxtd
 
 LAYERS = [
+    "advice",
     "checks",
     "parts",
     "core",

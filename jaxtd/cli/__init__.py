@@ -13,8 +13,8 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 
+from jaxtd import __version__
 from jaxtd.checks import InputError
 
 COMMANDS = {
@@ -77,7 +77,7 @@ def _process_settings() -> Iterator[None]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="jaxtd", description=_first_line(__doc__))
-    parser.add_argument("--version", action="version", version=f"jaxtd {version('jaxtd')}")
+    parser.add_argument("--version", action="version", version=f"jaxtd {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module_name in COMMANDS.items():
         module = importlib.import_module(f"{__name__}.{module_name}")

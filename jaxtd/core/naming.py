@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jaxtd.checks import InputError, suggest
+from jaxtd.advice import suggest_part
+from jaxtd.checks import InputError
 
 IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
 
@@ -16,7 +17,7 @@ def resolve(name: str, kind: str, named: Mapping[str, Any]) -> Any:
     if name in named:
         return named[name]
     if not IMPORT_PATH.fullmatch(name):
-        raise InputError(f"unknown {kind} {name!r}; {suggest(name, named)}")
+        raise InputError(f"unknown {kind} {name!r}; {suggest_part(name, kind, named)}")
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxtd.checks import InputError, check_integer
+from jaxtd.checks import InputError, check_integer, checking_keywords
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
@@ -74,6 +74,7 @@ class Replay(_Arrays):
         )
 
 
+@checking_keywords
 def replay(
     env: Env | str,
     learner: Learner | str,

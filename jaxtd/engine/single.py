@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.checks import InputError, check_integer
+from jaxtd.checks import InputError, check_integer, checking_keywords
 from jaxtd.core.naming import built
 from jaxtd.engine import episode_scores
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
@@ -45,6 +45,7 @@ class Run(NamedTuple):
     steps: Array
 
 
+@checking_keywords
 def run(
     env: Env | str,
     learner: Learner | str,

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from jaxtd.checks import check_choice, check_flag
+from jaxtd.checks import check_choice, check_flag, checking_keywords
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
 
@@ -14,6 +14,7 @@ _LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 
 _EMPTY: Board = (0,) * 9
 
 
+@checking_keywords
 def tic_tac_toe(opponent: str = "random", agent_starts: bool = True) -> FiniteMDP:
     """Tic-tac-toe against a "random" or "perfect" opponent: 1 for a win, 0 for a draw and −1 for a loss.
 

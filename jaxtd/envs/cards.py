@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from jaxtd.checks import check_integer
+from jaxtd.checks import check_integer, checking_keywords
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
 
@@ -16,6 +16,7 @@ _CARDS = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}
 Hand = tuple[int, bool]  # The total, and whether an ace in it counts as 11.
 
 
+@checking_keywords
 def blackjack(threshold: int = 20) -> FiniteMDP:
     """Blackjack, where the policy sticks (0) from `threshold` up and hits (1) below it.
 

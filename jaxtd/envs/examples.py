@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from jaxtd.checks import check_integer
+from jaxtd.checks import check_integer, checking_keywords
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
 
 MAX_ACTIONS = 100_000
 
 
+@checking_keywords
 def maximization_bias(b_actions: int = 10) -> FiniteMDP:
     """From A (state 0), right (1) ends with 0; left (0) leads to B, whose actions end with N(−0.1, 1)."""
     b_actions = check_integer("b_actions", b_actions, 1, MAX_ACTIONS)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from jax import Array
 
-from jaxtd.checks import InputError
+from jaxtd.checks import InputError, checking_keywords
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env
@@ -63,6 +63,7 @@ def seeded(factory: Callable[..., Env]) -> Callable[..., Any]:
     """Let a factory's `seed` also be "run", for the family of all its tasks."""
     signature = inspect.signature(factory)
 
+    @checking_keywords
     @functools.wraps(factory)
     def make(*positional: Any, **named: Any) -> Env:
         arguments = signature.bind(*positional, **named)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxtd.checks import InputError, check_choice, check_flag, check_number
+from jaxtd.checks import InputError, check_choice, check_flag, check_number, checking_keywords
 from jaxtd.envs import maps, tables
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
@@ -65,6 +65,7 @@ class Gridworld(FiniteMDP):
         return grid
 
 
+@checking_keywords
 def gridworld(
     map: Any = _DYNA_MAZE,
     moves: int | str = 4,
@@ -161,11 +162,13 @@ def gridworld(
     return Gridworld(**vars(mdp.evolve(labels=None)), map=text, moves=names)
 
 
+@checking_keywords
 def cliff_walking() -> Gridworld:
     """A 4 × 12 grid at −1 a step, where the cliff between start and goal costs 100 and a new start."""
     return gridworld("............\n" * 3 + "SCCCCCCCCCCG")
 
 
+@checking_keywords
 def windy_gridworld(moves: int = 4, stochastic_wind: bool = False) -> Gridworld:
     """A 7 × 10 grid at −1 a step with an upward wind; 8 moves add the diagonals and 9 standing still."""
     rows = "..........\n" * 3

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from jaxtd.checks import check_integer, check_number
+from jaxtd.checks import check_integer, check_number, checking_keywords
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
 
@@ -12,6 +12,7 @@ MAX_SERVERS = 500
 _PAY = np.array([1, 2, 4, 8])
 
 
+@checking_keywords
 def access_control(servers: int = 10, free_probability: float = 0.06) -> FiniteMDP:
     """Reject (0) or accept (1) customers who pay 1, 2, 4 or 8, while busy servers free at random.
 

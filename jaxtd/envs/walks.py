@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxtd.checks import check_choice, check_integer, check_number
+from jaxtd.checks import check_choice, check_integer, check_number, checking_keywords
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.tables import MAX_STATES, check_size, unit_rows
@@ -10,6 +10,7 @@ from jaxtd.envs.tables import MAX_STATES, check_size, unit_rows
 MAX_STATES_WITH_FEATURES = 2000
 
 
+@checking_keywords
 def random_walk(states: int = 5, left_reward: float = 0.0, jump: int = 1) -> FiniteMDP:
     """A walk from the middle of a line, up to `jump` states either way; the right exit pays 1."""
     states = check_integer("states", states, 1, MAX_STATES)
@@ -32,6 +33,7 @@ def thousand_state_walk() -> FiniteMDP:
     return random_walk(states=1000, left_reward=-1.0, jump=100)
 
 
+@checking_keywords
 def two_action_walk(states: int = 5, features: str = "tabular", right: float = 0.6) -> FiniteMDP:
     """A walk by actions left (0) and right (1) to exits that pay −1 and 1; the behaviour is uniform.
 

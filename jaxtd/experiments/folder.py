@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 
+from jaxtd import __version__
 from jaxtd.checks import InputError
 from jaxtd.storage.atomic import write_atomically
 from jaxtd.storage.lock import alone_in
@@ -37,4 +37,4 @@ def claimed(folder: Path, name: str, quick: bool) -> Iterator[None]:
 
 
 def _label(name: str, quick: bool) -> str:
-    return f"jaxtd {version('jaxtd')} reproduce {name}{' --quick' * quick}"
+    return f"jaxtd {__version__} reproduce {name}{' --quick' * quick}"

@@ -62,6 +62,8 @@ def _children(value: Any, names: frozenset[str]) -> Any:
     if isinstance(value, types.ModuleType):
         return (value.__name__,) if _is_library(value.__name__) else _named(value, names)
     if isinstance(value, types.FunctionType):
+        if value.__code__.co_qualname == "checking_keywords.<locals>.checked":  # It changes only a message.
+            return _children(vars(value)["__wrapped__"], names)
         closure = [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
         if _is_library(value.__module__):
             return value.__qualname__, closure

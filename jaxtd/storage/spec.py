@@ -1,16 +1,16 @@
 """All that storage knows of a study."""
 
-import functools
 import json
 import platform
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from typing import Any
 
 import jax
+import jaxlib
 import numpy as np
 
+import jaxtd
 from jaxtd.engine import Budget
 from jaxtd.identity import fingerprint
 from jaxtd.metrics import Metric
@@ -97,12 +97,9 @@ class Throughput:
         return f"{self.runs:,} runs in {self.seconds:.2f} s on {self.device}: {rates}. {notes}"
 
 
-_version = functools.cache(version)  # Each look-up parses a file, and a loaded package cannot change.
-
-
 def present_versions() -> Versions:
     """What makes runs in this process."""
-    packages = {package: _version(package) for package in ("jaxtd", "jax", "jaxlib", "numpy")}
+    packages = {package.__name__: package.__version__ for package in (jaxtd, jax, jaxlib, np)}
     return packages | {"python": platform.python_version(), "backend": jax.default_backend()}
 
 

@@ -5,15 +5,17 @@ import inspect
 import itertools
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxtd.advice import suggest_key
 from jaxtd.checks import InputError, check_integer, suggest
 from jaxtd.core.naming import IMPORT_PATH, resolve
+from jaxtd.engine import Budget
 from jaxtd.envs import FiniteMDP, with_question
 from jaxtd.envs.variants import Variant
 from jaxtd.parts import Part
@@ -23,6 +25,7 @@ from jaxtd.study.limits import MAX_SETTINGS
 
 POLICY_KEYS = {"policy": None, "behaviour": None, "policy_epsilon": 0.0}
 QUESTION_KEYS = {"cumulant": None, "discount": None, "interest": None}
+RUN_KEYS = ["seeds", *(spec.name for spec in dataclasses.fields(Budget)), "first_seed", "metrics", "keep"]
 _SAMPLING_KEYS = ("samples", "sample_seed")
 _NO_DEFAULT = inspect.Parameter.empty
 
@@ -87,7 +90,7 @@ class Expansion:
             if name not in known and not any(factory.takes_any_key for factory in factories):
                 owners = " or ".join(factory.name for factory in factories)
                 sampling = "it needs a uniform or log_uniform parameter, in this table or one inside it"
-                advice = sampling if name in _SAMPLING_KEYS else suggest(name, known)
+                advice = sampling if name in _SAMPLING_KEYS else _advice(name, owners, known, key, named)
                 raise InputError(f"unknown key {name!r} for {owners}; {advice}")
         if spec.label:  # This is a part inside another. `Design` applies the label of a whole table.
             for factory in factories:
@@ -178,6 +181,15 @@ def _factory(source: Any, key: Key, named: Registry) -> _Factory:
     else:
         raise InputError(f"the {key[-1]} must be given by its name, not {source!r}; {suggest(source, named)}")
     return _taking_variations(factory) if key == ("env",) else factory
+
+
+def _advice(name: str, owner: str, known: Collection[str], key: Key, named: Registry) -> str:
+    """What a parameter that `owner` lacks may be: another part's, or another table's."""
+    relatives = {each: list(_factory(each, key, named).defaults) for each in named}
+    places: dict[str, Collection[str]] = {"[run]": RUN_KEYS}
+    if key == ("env",):
+        places["[learner]"] = "gamma", "alpha", "epsilon", "lam", "values"
+    return suggest_key(name, owner, known, relatives, places)
 
 
 def _vary(part: Part, **changes: Any) -> Part:

@@ -1,6 +1,9 @@
 """A study in a folder: on one host, or on several that share it, after `jax.distributed.initialize`."""
 
+import functools
+import importlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
@@ -34,7 +37,9 @@ def run_alone(study: Definition, folder: Folder, progress: Progress, figures: li
         tally = empty_tally(study)
         paused = folder.restore(tally)
         folder.begin()
-        throughput = compute(study, tally, progress, ~tally.done, folder.checkpoints, paused)
+        with ThreadPoolExecutor(1, "jaxtd-imports") as pool:
+            load = functools.cache(lambda: pool.submit(_load_writers, bool(figures)))
+            throughput = compute(study, tally, progress, ~tally.done, folder.checkpoints, paused, load)
         dataset = build_dataset(folder.spec, tally, throughput)
         folder.finish(dataset, figures)
     return dataset, throughput
@@ -91,6 +96,12 @@ def _follow(study: Definition, folder: Folder, index: int, count: int) -> Output
     throughput = compute(study, tally, False, todo, folder.checkpoints, paused[index::count])
     follower.finish()
     return read_dataset(folder.path / RESULTS), throughput
+
+
+def _load_writers(draws: bool) -> None:
+    """Import what writes the results, which is slow, once the runs are under way."""
+    for module in "h5netcdf", "jaxtd.plot" if draws else "jaxtd.analysis":
+        importlib.import_module(module)
 
 
 def _digest(folder: Folder) -> str:

@@ -32,11 +32,11 @@ class _UnwritableError(Exception):
 def write_recipe(design: Design, metrics: Sequence[Metric]) -> dict[str, Any] | None:
     """The grids as they were written, or failing that the parts that they built, or else `None`."""
     choices = {role: (design.written[role], design.built(role)) for role in design.written}
-    recipe = {}
+    names, recipe = {id(value): name for name, value in _known().items()}, {}
     for role, forms in (choices | {"metrics": (list(metrics),)}).items():
         for form in forms:
             with suppress(_UnwritableError):
-                recipe[role] = _Writer().write(form)
+                recipe[role] = _Writer(names).write(form)
                 break
         else:
             return None
@@ -82,8 +82,8 @@ def _given_fields(part: Part) -> dict[str, Any]:
 
 
 class _Writer:
-    def __init__(self) -> None:
-        self._names, self._array_bytes = {id(value): name for name, value in _known().items()}, 0
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self._names, self._array_bytes = names, 0
 
     def write(self, value: Any, key: str = "") -> Any:
         if isinstance(value, str):
@@ -133,5 +133,5 @@ def _known() -> dict[str, Any]:
         classes += filter(is_built_in, cls.__subclasses__())
     registries = [spec.metadata.get("named", {}) for cls in classes[1:] for spec in dataclasses.fields(cls)]
     factories = [item for named in (ENVS, *registries) for item in named.values() if inspect.isfunction(item)]
-    items = Grid, Fixed, Distribution, *classes, *filter(is_built_in, factories)
+    items = Grid, Fixed, Distribution, *classes, *filter(is_built_in, dict.fromkeys(factories))
     return {item.__qualname__: item for item in reversed(items)}  # A subclass cannot take its parent's name.

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, nullcontext
 
 import numpy as np
@@ -49,6 +49,7 @@ def compute(
     todo: np.ndarray | None = None,
     checkpoints: Checkpoints | None = None,
     paused: Sequence[engine.Paused] = (),
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Throughput:
     """Run `todo` [setting, seed], or all, into `tally`, going on from `paused`. It saves however it stops."""
     start, steps = time.perf_counter(), 0
@@ -62,6 +63,7 @@ def compute(
                     if checkpoints:
                         checkpoints.add(block)
                     tally.add_block(block)
+                    meanwhile()
                     new_share = 1 - shares.get((block.settings[0], block.seeds[0]), 0)
                     steps += round(new_share * int(block.steps.sum(dtype=np.uint64)))
                 move(work.runs_done)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxtd import engine
-from jaxtd.checks import InputError
+from jaxtd.checks import InputError, checking_keywords
 from jaxtd.core.figure_formats import check_formats
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR
 from jaxtd.metrics import Metric
@@ -43,6 +43,7 @@ class Study:
     rewards and starting values could explain. Bad input is refused here, before any work.
     """
 
+    @checking_keywords
     def __init__(
         self,
         env: Any,
@@ -152,6 +153,7 @@ class Study:
         return Result(lambda: dataset, throughput, lambda: self if study is self.definition else as_run)
 
 
+@checking_keywords
 def sweep(
     env: Any,
     learner: Any,

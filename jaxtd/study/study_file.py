@@ -15,15 +15,17 @@ from typing import Any
 
 import numpy as np
 
+from jaxtd.advice import suggest_key
 from jaxtd.checks import InputError, check_integer, check_number, suggest
 from jaxtd.core.naming import IMPORT_PATH
+from jaxtd.learners import LEARNERS
 from jaxtd.study.design import blaming, heading
+from jaxtd.study.expand import RUN_KEYS
 from jaxtd.study.grids import FileBeside, Grid, fixed, grid, log_uniform, uniform
 from jaxtd.study.limits import MAX_FILE_CHARACTERS, MAX_SETTINGS
 from jaxtd.study.study import Study
 
 _SECTIONS = ("env", "learner", "run")
-_RUN_KEYS = [name for name in inspect.signature(Study).parameters if name not in _SECTIONS]
 _RANGES: dict[str, Any] = {"linspace": np.linspace, "geomspace": np.geomspace}
 _DISTRIBUTIONS = {"uniform": uniform, "log_uniform": log_uniform}
 
@@ -91,7 +93,10 @@ def _parse(text: str) -> dict[str, Any]:
     with blaming("[run]"):
         if not isinstance(run, dict):
             raise InputError("must be one table, with single brackets")
-        _check_keys(run, _RUN_KEYS, "key")
+        for key in (key for key in run if key not in RUN_KEYS):
+            learners = {name for cls in LEARNERS.values() for name in inspect.signature(cls).parameters}
+            advice = suggest_key(key, "run", RUN_KEYS, places={"[learner]": sorted(learners)})
+            raise InputError(f"unknown key {key!r}; {advice}")
         if "seeds" not in run:
             raise InputError("seeds is missing; add a line such as seeds = 100")
     return document

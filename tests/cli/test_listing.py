@@ -1,9 +1,8 @@
 """`jaxtd list NAME` and `jaxtd --version`."""
 
-from importlib.metadata import version
-
 import pytest
 
+from jaxtd import __version__
 from jaxtd.cli import main
 from jaxtd.learners import LEARNERS
 
@@ -28,4 +27,4 @@ def test_list_suggests_the_nearest_name(capsys):
 def test_version_is_the_installed_one(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
-    assert capsys.readouterr().out == f"jaxtd {version('jaxtd')}\n"
+    assert capsys.readouterr().out == f"jaxtd {__version__}\n"

@@ -187,3 +187,12 @@ for kept in 0.5, 0, 1:
     whole, *replaced = map(int, done.stdout.split())
     assert min(replaced) > 0.9 * whole
     assert "Warning" not in done.stderr
+
+
+def test_no_slow_library_is_loaded_until_the_runs_are_under_way(start, tmp_path):
+    slow = "chex", "gymnasium", "h5py", "matplotlib", "optax", "pandas", "scipy", "xarray"
+    file = tmp_path / "control.toml"
+    text = STUDY.replace("random_walk", "cliff_walking").replace("td0", "sarsa_lambda")
+    file.write_text(text.replace("256", "2"))
+    report = f"print(sorted(sys.modules.keys() & {slow}), flush=True); os._exit(0)"
+    assert outcome(start(tmp_path / "out", fault=report, study=file))[1] == "[]\n"
