@@ -9,8 +9,10 @@ import jax.numpy as jnp
 from jaxtd.checks import InputError
 from jaxtd.core.rng import Rng
 from jaxtd.envs.base import Env, hides_its_policy
+from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import asked_of
 from jaxtd.envs.variants import Variant
+from jaxtd.exact.average import check_ends_are_meant
 from jaxtd.learners.transition import Transition, blank_transition
 
 _OF_THE_POLICY = {"target_probability", "ratio", "next_policy"}
@@ -18,7 +20,7 @@ _CAPACITY = 16  # steps, for learners that store their episodes
 
 
 def check_reading(env: Env, learner: Any) -> None:
-    """Raise `InputError` if the learner ignores the task's question, or needs a policy that it lacks."""
+    """Raise `InputError` if the learner ignores the task's question, or needs what the task leaves open."""
     for name in asked_of(env):
         # Interest is no part of what is predicted, and it also weighs the errors.
         if name != "interest" and name not in _fields_read(env, learner):
@@ -26,6 +28,8 @@ def check_reading(env: Env, learner: Any) -> None:
                 f"it never reads the transition's `{name}`, so it would not learn this task's question; "
                 "sum `t.cumulant` in place of `t.reward`, and multiply gamma by `t.discount`"
             )
+    if learner.differential and isinstance(env, FiniteMDP):
+        check_ends_are_meant(env)
     task = env.task if isinstance(env, Variant) and env.target is None else env
     if hides_its_policy(task) and not learner.controls and _OF_THE_POLICY & _fields_read(env, learner):
         raise InputError(

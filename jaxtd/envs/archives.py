@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import warnings
 import zipfile
 import zlib
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxtd.checks import InputError, suggest
-from jaxtd.envs.arrays import LayoutWarning, finite_mdp
+from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
 
 MAX_BYTES = 2**31
@@ -43,10 +42,8 @@ def npz(file: str | os.PathLike[str], **options: Any) -> FiniteMDP:
             f"{file} must hold probabilities and rewards; save it with np.savez(file, P=..., R=...)"
         )
     try:
-        # A file may come from any toolbox, so no layout is presumed for it.
-        with warnings.catch_warnings(action="error", category=LayoutWarning):
-            return finite_mdp(**arguments)
-    except (InputError, LayoutWarning) as error:
+        return finite_mdp(**arguments)
+    except InputError as error:
         raise InputError(f"{file}: {error}") from None
 
 

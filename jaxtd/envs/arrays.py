@@ -8,14 +8,10 @@ import numpy as np
 from jaxtd.checks import InputError, check_choice, check_integer, check_number
 from jaxtd.core.spaces import Space
 from jaxtd.envs import tables
-from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.finite import FiniteMDP, TerminalRewards
 from jaxtd.envs.matrices import Matrices
 
 _RESIDUE = 2**-52  # what rounding leaves of a probability such as 1 - 0.7 - 0.3
-
-
-class LayoutWarning(UserWarning):
-    """Arrays were read with the state first, and would be another task with the action first."""
 
 
 def finite_mdp(
@@ -64,8 +60,8 @@ def finite_mdp(
         initial_weights: [F], for `features`.
         coordinates: [S, D] in [0, 1], for tiles and bases.
         afterstates: [S, A], a number from 0 for the position that each move makes.
-        action_first: Whether arrays of three axes are [A, S, ...]. By default their shape decides. With
-            `successor` the state comes first, and so it does where A = S, with a warning if that matters.
+        action_first: Whether arrays of three axes are [A, S, ...]. By default their shape decides, which
+            it cannot where A = S. With `successor` the state comes first.
         s_indices: [L], the state of each row, where `probability` is [L, S] and `reward` is [L].
         a_indices: [L], the action of each such row. Pairs without a row are illegal.
 
@@ -82,7 +78,7 @@ def finite_mdp(
         noise = given.read("reward_noise", reward_noise, (states,), (states, actions))
     if terminal is not None:
         flagged = tables.flags("terminal", given.read("terminal", terminal), shape)
-    is_by_state, is_doubtful = reward.ndim == 1, given.reads_two_ways(reward, noise, flagged)
+    is_by_state, as_given = reward.ndim == 1, (reward, noise, flagged)
     reward, noise = _per_outcome(reward, shape), None if noise is None else _per_outcome(noise, shape)
 
     possible, forbidden = given.probability > 0, np.isneginf(reward)
@@ -91,7 +87,8 @@ def finite_mdp(
         legal &= tables.flags("legal_actions", legal_actions, legal.shape)
     reward = np.where(forbidden, 0.0, reward) if forbidden.any() else reward
 
-    if terminal_states is None:
+    is_presuming = terminal_states is None
+    if is_presuming:
         terminal_states = "absorbing" if gamma == 1 and terminal is None else ()
     if isinstance(terminal_states, str):
         check_choice("terminal_states", terminal_states, ["absorbing"])
@@ -101,6 +98,7 @@ def finite_mdp(
     stated = legal[..., None] & (possible | (reward == reward[..., :1]).all(axis=-1, keepdims=True))
     legal = _playable(legal, ended)
     unused = ended[:, None] | ~legal
+    given.check_one_reading(unused, *as_given)
     probability = tables.numbers("probability", given.probability, shape, ignored=unused)
     probability[unused] = np.arange(slots) == 0
     probability = tables.distributions("probability", probability)
@@ -113,16 +111,19 @@ def finite_mdp(
         "successor", tables.numbers("successor", given.successor, shape, ignored=~onward), states
     )
     arrives, kept = onward & ended[successor], ~ended
+    late = np.where(arrives, reward[successor, 0, 0], 0.0) if is_by_state else np.zeros(())
     if is_by_state:
-        reward = reward + gamma * np.where(arrives, reward[successor, 0, 0], 0.0)
+        reward = reward + gamma * late
     elif ended.any():
         _check_nothing_is_dropped(reward, stated, np.where(arrives, successor, -1), ended)
-    outcomes = {
+    outcomes: dict[str, Any] = {
         "probability": probability,
         "successor": np.where(kept, np.cumsum(kept) - 1, 0).astype(np.int32)[successor],
         "reward": _finite("reward", reward, unused),
         "terminal": live & flagged | arrives,
     }
+    if late.any():
+        outcomes["terminal_rewards"] = late
     if noise is not None:
         outcomes["reward_noise"] = noise = _finite("reward_noise", noise, unused)
         tables.require("reward_noise", noise, noise >= 0, "at least 0")
@@ -132,16 +133,11 @@ def finite_mdp(
         for name, table in [("policy", policy), ("behaviour", behaviour)]
     )
     tables.check_coverage(target, watched)
-    if is_doubtful:
-        warnings.warn(
-            "with as many actions as states, these arrays are one task as [states, actions, states] and "
-            "another as pymdptoolbox's [actions, states, states]; set action_first to false for the "
-            "first, which finite_mdp takes by default, or to true for the second",
-            LayoutWarning,
-            stacklevel=2,
-        )
+    outcomes = _compact({name: table[kept] for name, table in outcomes.items()})
+    if "terminal_rewards" in outcomes:
+        outcomes["terminal_rewards"] = TerminalRewards(outcomes["terminal_rewards"], gamma)
     return FiniteMDP(
-        **_compact({name: table[kept] for name, table in outcomes.items()}),
+        **outcomes,
         start=_start(start, ended)[kept],
         target_policy=target[kept],
         behaviour_policy=watched[kept],
@@ -149,6 +145,7 @@ def finite_mdp(
         labels=np.flatnonzero(kept) if ended.any() else None,
         layout=_space(kept, actions, features, initial_weights, coordinates, afterstates),
         gamma=gamma,
+        has_presumed_ends=is_presuming and ended.any(),
         time_limit=None if time_limit is None else check_integer("time_limit", time_limit, 1),
     )
 

@@ -1,11 +1,12 @@
 """A finite MDP as tables, which feed both the simulator and the exact solvers."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxtd.checks import InputError
 from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import pick
 from jaxtd.core.rng import Rng
@@ -16,6 +17,17 @@ from jaxtd.envs.signals import Question
 from jaxtd.parts import field
 
 LONG_ROW = 16  # outcomes, from which a large task's steps wait for memory unless states share their rows
+UNKNOWN_START = (
+    "this task starts at random and does not say how, so only its values and optimal policies are known; "
+    "give the Gymnasium environment an `initial_state_distrib`"
+)
+
+
+class TerminalRewards(NamedTuple):
+    """Terminal states' own rewards. They come a step after the moves into them, so depend on the discount."""
+
+    values: np.ndarray  # [S, A, K]
+    gamma: float  # the discount at which the task's `reward` includes them
 
 
 class FiniteMDP(Env):
@@ -28,16 +40,18 @@ class FiniteMDP(Env):
     successor: Any  # [S, A, K]
     reward: Any  # [S, A, K]: the mean, where there is noise
     terminal: Any  # [S, A, K]
-    start: Any  # [S]
+    start: Any  # [S]; NaN if it is not known
     target_policy: Any  # [S, A]
     behaviour_policy: Any  # [S, A]
     legal_actions: Any = None  # [S, A]
     reward_noise: Any = None  # [S, A, K]: the standard deviation of a normal reward
+    terminal_rewards: TerminalRewards | None = None
     labels: Any = None  # [S, ...]: what each state is in the terms of the task
     layout: Space
     gamma: float = field(1.0, static=True)
     time_limit: int | None = None
     question: Question | None = None  # what is predicted, if not the return
+    has_presumed_ends: bool = False  # Absorbing states were taken for terminal ones, unasked.
     endless: bool = False  # Set from the tables.
     samplers: Any = None  # Set from the tables.
 
@@ -52,7 +66,7 @@ class FiniteMDP(Env):
             "outcome": thresholds(self.probability[0, 0] if is_alike else self.probability),
             "target": thresholds(self.target_policy),
             "behaviour": thresholds(self.behaviour_policy),
-            "start": thresholds(self.start[start_states]),
+            "start": None if np.isnan(self.start).any() else thresholds(self.start[start_states]),
             "start_states": start_states,
             "reward": self.reward.ravel(),  # Flattened in a run, each look-up would work out three indices.
             "arrival": arrival.ravel(),
@@ -78,6 +92,8 @@ class FiniteMDP(Env):
         return self.layout
 
     def reset(self, rng: Rng) -> Array:
+        if self.samplers["start"] is None:
+            raise InputError(UNKNOWN_START)
         return pick(self.samplers["start_states"], draw(self.samplers["start"], (), rng.words[0]))
 
     def step(self, state: Array, action: Array, rng: Rng) -> Outcome:
@@ -97,6 +113,19 @@ class FiniteMDP(Env):
         bounds = self.samplers["outcome"]
         row = state if self.samplers["row"] is None else pick(self.samplers["row"], state)
         return row, draw(bounds, (row, action) if bounds.ndim > 1 else (), rng.words[0])
+
+    def at_gamma(self, gamma: Any) -> Self:
+        """The task for exact answers under `gamma`, which decides what terminal states' rewards are worth."""
+        if (late := self.terminal_rewards) is None:
+            return self
+        return self.evolve(reward=self.reward + (gamma - late.gamma) * late.values, terminal_rewards=None)
+
+    def reward_at_gamma(self, gamma: Any, state: Array, action: Array, reward: Array, rng: Rng) -> Array:
+        """The `reward` of a step, as `at_gamma` would have it."""
+        if (late := self.terminal_rewards) is None:
+            return reward
+        _, outcome = self.draw_outcome(state, action, rng)
+        return reward + (gamma - late.gamma) * pick(late.values, state, action, outcome)
 
     def legal(self, state: Array) -> Array | None:
         return None if self.legal_actions is None else pick(self.legal_actions, state)

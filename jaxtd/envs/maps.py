@@ -63,6 +63,8 @@ def read_map(given: Any, legend: Any) -> Terrain:
     if not any(cell.kind == "start" for cell in known):
         advice = " (in a study file a list is an axis: write the rows as one string)" * (len(rows) == 1)
         raise InputError(f"the map has no start; mark at least one cell with 'S'{advice}")
+    if not any(cell.kind == "goal" for cell in known):
+        _check_no_goal_is_meant("".join(rows), meanings)
     which = np.searchsorted(sorted(cells), as_grid(rows))
     symbols = np.array([KINDS[cell.kind][0] for cell in known])
     return Terrain(symbols[which], np.array([cell.extra for cell in known], float)[which])
@@ -155,6 +157,19 @@ def _spaces_are_cells(lines: list[str], meanings: dict[str, _Cell]) -> bool:
             "cell and remove the other spaces"
         )
     return True
+
+
+def _check_no_goal_is_meant(text: str, meanings: dict[str, _Cell]) -> None:
+    """In a map without a goal, F may be a finish, and an X or a W that stands out may be a prize."""
+    text, explained = text.upper(), {symbol.upper() for symbol in meanings}
+    walls = {symbol for symbol in KINDS["wall"] if symbol in text}
+    standing_out = [symbol for symbol in "XW" if len(walls) > 1 or text.count(symbol) == 1]
+    for symbol in "F", *standing_out:
+        if symbol in text and symbol not in explained:
+            raise InputError(
+                f"the map has no goal, and its {symbol!r} could be one; say what it is, as in "
+                f"legend = {{{symbol!r}: 'goal'}} or {_STANDARD[symbol]!r}"
+            )
 
 
 def _indent(line: str) -> int:

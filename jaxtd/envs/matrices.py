@@ -53,12 +53,17 @@ class Matrices:
         listed[self.pairs or ...] = True
         return listed
 
-    def reads_two_ways(self, *per_outcome: np.ndarray | None) -> bool:
-        """Whether these tables, as `read` gave them, would be another valid task with the action first."""
-        if not self.is_presumed or not self.probability.any(axis=-1).all():
-            return False  # An empty row is an illegal action's or a terminal state's, which settles it.
+    def check_one_reading(self, unused: np.ndarray, *per_outcome: np.ndarray | None) -> None:
+        """Refuse tables, as `read` gave them, that would be another task with the action first."""
+        if not self.is_presumed or (~self.probability.any(axis=-1).T & ~unused).any():
+            return  # Read the other way, a pair that is in use would have no outcome.
         cubes = [t for t in (self.probability, self.successor, *per_outcome) if t is not None and t.ndim == 3]
-        return any(not np.array_equal(cube, cube.swapaxes(0, 1)) for cube in cubes)
+        if any(not np.array_equal(cube, cube.swapaxes(0, 1), equal_nan=True) for cube in cubes):
+            raise InputError(
+                "with as many actions as states, these arrays are one task as [states, actions, states] and "
+                "another as pymdptoolbox's [actions, states, states]; set action_first to false for the "
+                "first, or to true for the second"
+            )
 
     def read(self, name: str, value: Any, *other_shapes: tables.Shape) -> np.ndarray:
         """`value` as [S, A, K], or in one of `other_shapes`."""

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtd.checks import LARGEST_INT32, InputError
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.tables import uniform_over
-from jaxtd.exact.chains import Chain, expected_reward, legal_mask, policy_chain, resolve_policy
+from jaxtd.exact.chains import Chain, expected_reward, known_start, legal_mask, policy_chain, resolve_policy
 from jaxtd.exact.evaluation import backup, state_distribution
 from jaxtd.exact.iteration import shortest_ways
-from jaxtd.exact.questions import without_question
+from jaxtd.exact.questions import plain_task
 from jaxtd.exact.solvers import totals, visits
 
 _TIE = 1e-10  # a share of the largest reward or differential value
@@ -29,8 +29,9 @@ def reward_rate(mdp: FiniteMDP, policy: Any = None, time_limit: int | None = Non
     Like the values, it ignores the task's own time limit.
     """
     policy = resolve_policy(mdp, policy)
+    check_ends_are_meant(mdp)
     visited = state_distribution(mdp, policy, LARGEST_INT32 if time_limit is None else time_limit)
-    return float(visited @ expected_reward(without_question(mdp), policy))
+    return float(visited @ expected_reward(plain_task(mdp, gamma=1), policy))
 
 
 def differential_values(mdp: FiniteMDP, policy: Any = None) -> np.ndarray:
@@ -51,7 +52,7 @@ def optimal_reward_rate(mdp: FiniteMDP) -> float:
     >>> round(optimal_reward_rate(access_control()), 4)
     2.7476
     """
-    return float(_optimise(_endless(mdp)).rates @ mdp.start)
+    return float(_optimise(_endless(mdp)).rates @ known_start(mdp))
 
 
 def optimal_differential_values(mdp: FiniteMDP) -> np.ndarray:
@@ -71,8 +72,19 @@ def optimal_differential_policy(mdp: FiniteMDP) -> np.ndarray:
     return uniform_over(_best_actions(mdp, _optimise(mdp))[1])
 
 
+def check_ends_are_meant(mdp: FiniteMDP) -> None:
+    """Whether a state that pays nothing is an end or is never left changes no sum, but a rate."""
+    if mdp.has_presumed_ends:
+        raise InputError(
+            "a reward rate depends on what happens in this task's absorbing states; give finite_mdp "
+            'terminal_states = [] to stay there for good, or "absorbing" to start again'
+        )
+
+
 def _endless(mdp: FiniteMDP) -> FiniteMDP:
-    if not (plain := without_question(mdp)).continuing:
+    plain = plain_task(mdp)
+    check_ends_are_meant(mdp)
+    if not plain.continuing:
         cause = "this question has a discount" if mdp.continuing else "this one ends"
         raise InputError(f"differential values are for continuing tasks, and {cause}; use state_values")
     return plain

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxtd.checks import LARGEST_INT32, InputError, check_integer, check_number
 from jaxtd.envs.family import TaskFamily, refuse_family
-from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.finite import UNKNOWN_START, FiniteMDP
 from jaxtd.envs.graphs import steps_from
 from jaxtd.envs.tables import policy_table
 
@@ -119,6 +119,13 @@ def legal_mask(mdp: FiniteMDP) -> np.ndarray:
     """The actions [S, A] that are allowed."""
     legal = check_finite(mdp).legal_actions
     return np.ones(mdp.target_policy.shape, bool) if legal is None else legal
+
+
+def known_start(mdp: FiniteMDP) -> np.ndarray:
+    """The start distribution [S], for an answer that depends on it."""
+    if np.isnan(mdp.start).any():
+        raise InputError(UNKNOWN_START)
+    return mdp.start
 
 
 def check_finite(mdp: Any) -> FiniteMDP:

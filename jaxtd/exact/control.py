@@ -10,7 +10,7 @@ from jaxtd.envs.finite import FiniteMDP
 from jaxtd.exact.chains import legal_mask, resolve_gamma, resolve_limit
 from jaxtd.exact.evaluation import backup
 from jaxtd.exact.iteration import Model, optimise, optimise_within, shortest_ways
-from jaxtd.exact.questions import without_question
+from jaxtd.exact.questions import plain_task
 
 _TIE = 1e-9  # A smaller share of an action value's magnitude is taken for rounding.
 _FADED = 1e-5  # A value this near to that of earning the median reward forever hides distant rewards.
@@ -44,7 +44,7 @@ def optimal_action_values(
 
 def optimal_policy(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 0.0) -> np.ndarray:
     """The probabilities [S, A] that go with `optimal_values`. Equally good actions are equally likely."""
-    mdp, gamma = without_question(mdp), resolve_gamma(mdp, gamma)
+    mdp, gamma = plain_task(mdp, gamma), resolve_gamma(mdp, gamma)
     values, best = _best_actions(mdp, gamma, epsilon)
     median = np.median(mdp.reward[(mdp.probability > 0) & legal_mask(mdp)[..., None]])
     faded = np.abs((1 - gamma) * values - median) < _FADED * abs(median)
@@ -57,7 +57,7 @@ def optimal_policy(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 
 
 
 def _model(mdp: FiniteMDP, gamma: float | None, epsilon: float) -> Model:
-    return Model(without_question(mdp), resolve_gamma(mdp, gamma), check_number("epsilon", epsilon, 0, 1))
+    return Model(plain_task(mdp, gamma), resolve_gamma(mdp, gamma), check_number("epsilon", epsilon, 0, 1))
 
 
 def _best_actions(mdp: FiniteMDP, gamma: float, epsilon: float) -> tuple[np.ndarray, np.ndarray]:

@@ -9,13 +9,14 @@ from jaxtd.envs.finite import FiniteMDP
 from jaxtd.exact.chains import (
     Chain,
     expected_reward,
+    known_start,
     legal_mask,
     policy_chain,
     resolve_gamma,
     resolve_limit,
     resolve_policy,
 )
-from jaxtd.exact.questions import mean_interest, without_question
+from jaxtd.exact.questions import mean_interest, plain_task
 from jaxtd.exact.solvers import first_steps, totals, visits
 
 BALANCED = 1e-5  # A trap's rewards cancel if their sum is below this share of their absolute sum.
@@ -30,7 +31,7 @@ def state_values(
     >>> (6 * state_values(random_walk())).round(9)
     array([1., 2., 3., 4., 5.])
     """
-    mdp, gamma, policy = without_question(mdp), resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
+    mdp, gamma, policy = plain_task(mdp, gamma), resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
     chain = policy_chain(mdp, policy)
     if steps := resolve_limit(time_limit):
         return first_steps(chain.discounted(gamma), expected_reward(mdp, policy), steps)
@@ -47,8 +48,8 @@ def action_values(
 ) -> np.ndarray:
     """The value [S, A] of each action when `policy` takes over afterwards; −inf for illegal actions."""
     gamma, policy, steps = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy), resolve_limit(time_limit)
-    later = 0 * mdp.start if steps == 1 else state_values(mdp, gamma, policy, steps and steps - 1)
-    return backup(without_question(mdp), later, gamma)
+    later = np.zeros(len(policy)) if steps == 1 else state_values(mdp, gamma, policy, steps and steps - 1)
+    return backup(plain_task(mdp, gamma), later, gamma)
 
 
 def backup(mdp: FiniteMDP, values: np.ndarray, gamma: float) -> np.ndarray:
@@ -60,7 +61,7 @@ def backup(mdp: FiniteMDP, values: np.ndarray, gamma: float) -> np.ndarray:
 
 def bellman_system(mdp: FiniteMDP, gamma: float | None = None) -> tuple[np.ndarray, Any]:
     """The target policy's expected reward r [S] and sparse discounted transitions M = γP: v = r + Mv."""
-    mdp = without_question(mdp)
+    mdp = plain_task(mdp, gamma)
     chain = policy_chain(mdp, mdp.target_policy).discounted(resolve_gamma(mdp, gamma))
     return expected_reward(mdp, mdp.target_policy), chain.matrix()
 
@@ -111,12 +112,11 @@ def policy_outcome(mdp: FiniteMDP, policy: Any, gamma: float | None = None) -> t
     At γ = 1 a policy that can be trapped is worth −inf or inf, by the sign of the trap's mean reward.
     A trap without rewards adds nothing. Rewards that cancel, or traps of both signs, give NaN.
     """
-    gamma, policy = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
+    plain, gamma, policy = plain_task(mdp, gamma), resolve_gamma(mdp, gamma), resolve_policy(mdp, policy)
     if mdp.question is not None:
-        value, _ = policy_outcome(without_question(mdp), policy, gamma)
-        return value, not _from_start(mdp, policy)[0].traps().size
+        return policy_outcome(plain, policy, gamma)[0], not _from_start(mdp, policy)[0].traps().size
     chain, reachable = _from_start(mdp, policy)
-    start, reward, traps = mdp.start[reachable], expected_reward(mdp, policy)[reachable], chain.traps()
+    start, reward, traps = mdp.start[reachable], expected_reward(plain, policy)[reachable], chain.traps()
     if gamma < 1 or not traps.size:
         return float(start[start > 0] @ totals(chain.discounted(gamma), reward)[start > 0]), not traps.size
     rewards = np.column_stack([reward, np.abs(reward)])
@@ -130,5 +130,5 @@ def policy_outcome(mdp: FiniteMDP, policy: Any, gamma: float | None = None) -> t
 def _from_start(mdp: FiniteMDP, policy: np.ndarray) -> tuple[Chain, np.ndarray]:
     """The policy's chain over the states that it can reach, and their mask."""
     chain = policy_chain(mdp, policy)
-    reachable = chain.reached(mdp.start > 0)
+    reachable = chain.reached(known_start(mdp) > 0)
     return chain.within(reachable), reachable

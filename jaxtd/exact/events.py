@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd.envs.finite import FiniteMDP
-from jaxtd.exact.chains import policy_chain
+from jaxtd.exact.chains import known_start, policy_chain
 
 
 class Events(NamedTuple):
@@ -36,7 +36,7 @@ class Events(NamedTuple):
 
 def list_events(mdp: FiniteMDP, followed: np.ndarray, looks_ahead: bool) -> Events:
     """The steps within reach under the policy `followed`. One that `looks_ahead` includes the next action."""
-    reached = policy_chain(mdp, followed).reached(mdp.start > 0)
+    reached = policy_chain(mdp, followed).reached(known_start(mdp) > 0)
     taken = reached[:, None] & (followed > 0)
     state, action, slot = np.nonzero(taken[..., None] & (mdp.probability > 0))
     chance, successor, ends = (

@@ -21,7 +21,7 @@ from jaxtd.exact.chains import (
     resolve_limit,
 )
 from jaxtd.exact.evaluation import error_weights, state_distribution, state_values
-from jaxtd.exact.questions import without_question
+from jaxtd.exact.questions import plain_task
 from jaxtd.exact.solvers import NEGLIGIBLE, totals
 
 _RANK_TOLERANCE = 1e-12
@@ -44,7 +44,7 @@ def linear_system(
     A time limit also cuts the traces, which shortens the series (I − γλP)⁻¹.
     """
     gamma, lam, features = resolve_gamma(mdp, gamma), check_number("lam", lam, 0, 1), _features(mdp, features)
-    plain = without_question(mdp)
+    plain = plain_task(mdp, gamma)
     chain = policy_chain(plain, mdp.target_policy)
     step = np.column_stack(
         [features - gamma * chain.expect(features), expected_reward(plain, mdp.target_policy)]

@@ -10,7 +10,7 @@ from jaxtd.core.indexing import select
 from jaxtd.core.rng import Rng
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import mean_answers
-from jaxtd.exact.chains import check_finite
+from jaxtd.exact.chains import check_finite, resolve_gamma
 from jaxtd.exact.events import list_events
 from jaxtd.exact.questions import cumulant_noise
 from jaxtd.learners import Learner, Transition
@@ -31,6 +31,7 @@ class Probe:
         if learner.defers:
             self.refuse("stores steps and learns from them later")
         learner.check(mdp.space)
+        mdp = mdp.at_gamma(resolve_gamma(mdp, learner.gamma))
         followed = mdp.behaviour_policy if learner.off_policy else mdp.target_policy
         self.events = events = list_events(mdp, followed, learner.per_action)
         self.count, self.generator = len(events.chance), np.random.default_rng(0)

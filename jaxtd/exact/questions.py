@@ -6,15 +6,17 @@ from jaxtd.checks import InputError
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import mean_answers
 from jaxtd.envs.signals import OfNoisyReward, OnEntering
-from jaxtd.exact.chains import check_finite
+from jaxtd.exact.chains import resolve_gamma
 
 
-def without_question(mdp: FiniteMDP) -> FiniteMDP:
+def plain_task(mdp: FiniteMDP, gamma: float | None = None) -> FiniteMDP:
     """A task whose reward is the cumulant, and in which a step ends with the chance 1 − discount.
 
-    Its values are the question's. Its episodes are not the task's, so it says nothing of visits.
+    Its values under `gamma` are the question's. Its episodes are not, so it says nothing of visits.
     """
-    if check_finite(mdp).question is None:
+    gamma = resolve_gamma(mdp, gamma)
+    mdp = mdp.at_gamma(gamma)
+    if mdp.question is None:
         return mdp
     cumulant, discount, _ = (np.broadcast_to(table, mdp.reward.shape) for table in mean_answers(mdp))
     stopping = np.where(mdp.terminal, 0.0, mdp.probability * (1 - discount))

@@ -54,7 +54,7 @@ def target_moments(
     estimates = estimates.reshape(len(legal), -1)
     bootstrap = np.sum(policy * estimates, axis=1, keepdims=True) if expected else estimates
     truth = np.where(legal, action_values(mdp, gamma, policy), 0.0)
-    noise, (cumulant, factor, _) = cumulant_noise(mdp), mean_answers(mdp)
+    noise, (cumulant, factor, _) = cumulant_noise(mdp), mean_answers(mdp.at_gamma(gamma))
     discount = gamma * factor * ~mdp.terminal
 
     def before_acting(mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

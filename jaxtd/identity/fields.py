@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxtd.parts import Part
 
-DERIVED_FIELDS = {"samplers", "endless"}  # A finite task works them out from its tables.
+DERIVED_FIELDS = {"samplers", "endless", "has_presumed_ends"}  # They add no number to a finite task's tables.
 PLAIN = type(None), int, float, str, bytes, np.dtype
 ARRAYS = np.ndarray, np.generic, jax.Array
 

@@ -1,5 +1,6 @@
 """The Gymnasium and gymnax adapters against the real packages."""
 
+import collections
 import sys
 
 import gymnasium as gym
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 from jaxtd import envs, exact
 from jaxtd.checks import InputError
@@ -71,13 +73,29 @@ def test_an_old_version_is_refused_in_one_message(recwarn):
     assert not recwarn
 
 
-def test_a_wrapper_that_changes_rewards_is_noticed(monkeypatch):
-    def shaped():
-        return gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda reward: reward - 0.01)
+class Hasty(gym.Wrapper):
+    def step(self, action):
+        return *self.env.step(action)[:3], self.unwrapped.s == 14, {}
 
-    monkeypatch.setitem(gym.registry, "Shaped-v0", gym.envs.registration.EnvSpec("Shaped-v0", shaped))
-    with pytest.raises(InputError, match="unlisted outcome"):
-        envs.gymnasium("Shaped-v0")
+
+class Generous(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, 100 * reward, *rest
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: gym.wrappers.ClipReward(gym.make(TAXI), -10, 1), "ClipReward"),
+        (lambda: gym.wrappers.TransformReward(gym.make("FrozenLake8x8-v1"), lambda r: 100 * r), "Transform"),
+        (lambda: gym.wrappers.TimeLimit(Hasty(gym.make("FrozenLake-v1")), 50), "Hasty"),
+        (lambda: Generous(map_name="8x8"), "Generous"),
+    ],
+)
+def test_a_change_that_random_play_would_miss_is_refused(make, name):
+    with pytest.raises(InputError, match=f"{name}.* may change"):
+        envs.gymnasium(make())
 
 
 @pytest.mark.parametrize("package", ["gymnasium", "gymnax"])
@@ -145,6 +163,47 @@ def test_a_gymnax_wrapper_takes_effect_or_is_refused(gymnax):
             envs.from_gymnax(bypassed, params)
 
 
+def test_a_gymnax_task_truncates_by_its_own_rule_or_never(gymnax):
+    task, params = gymnax.make("MountainCar-v0")
+
+    class Brief(type(task)):
+        def is_truncated(self, state, params):
+            return state.time >= 2
+
+    env, rng = envs.from_gymnax(Brief(), params), Rng.from_seed(0)
+    step = jax.jit(lambda state: env.step(state, jnp.int32(1), rng))
+    first = step(env.reset(rng))
+    assert (first.truncated, step(first.state).truncated, env.default_time_limit) == (False, True, None)
+
+    numbers = {name: value for name, value in vars(params).items() if name != "max_steps_in_episode"}
+    endless = envs.from_gymnax(task, collections.namedtuple("Params", numbers)(**numbers))
+    assert endless.default_time_limit is None
+    assert jax.eval_shape(endless.step, first.state, 1, rng).reward.shape == ()
+
+
+def test_gymnax_options_and_images(gymnax):
+    sea = envs.gymnax("DeepSea-bsuite", size=4, max_steps_in_episode=3)
+    assert (sea.space.original(sea.space.blank_observation()).shape, sea.default_time_limit) == ((4, 4), 3)
+    assert envs.gymnax("Breakout-MinAtar", use_minimal_action_set=False).space.num_actions == 6
+    with pytest.raises(InputError, match="did you mean 'size'"):
+        envs.gymnax("DeepSea-bsuite", sise=4)
+
+
+def test_nested_gymnax_observations(gymnax):
+    from gymnax.environments import spaces
+
+    class Nested(type(gymnax.make("MountainCar-v0")[0])):
+        def observation_space(self, params):
+            return spaces.Dict({"view": spaces.Box(0, 1, (2, 2)), "key": spaces.Discrete(3)})
+
+        def get_obs(self, state, params=None, key=None):
+            return collections.OrderedDict(view=jnp.eye(2), key=2)
+
+    env = envs.from_gymnax(Nested())
+    seen = env.space.original(env.observe(env.reset(Rng.from_seed(0))))
+    assert (seen["key"], seen["view"].tolist()) == (2, [[1, 0], [0, 1]])
+
+
 def test_a_map_drawn_without_a_seed_is_refused():
     with pytest.raises(InputError, match="different task each time"):
         envs.gymnasium("FrozenLake-v1", map_name=None)
@@ -170,19 +229,25 @@ def test_gymnasium_objects_and_tables_on_wrappers():
         envs.gymnasium(lake, is_slippery=False)
 
 
-def test_a_start_in_isd():
+def test_a_start_in_isd_or_unknown():
     class Coin(gym.Env):
         observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(1)
         P, isd = ([[(1.0, 0, 0, True)]], [[(1.0, 1, 1, True)]]), (0.25, 0.75)
 
         def reset(self, *, seed=None, options=None):
-            self.side = int(np.random.default_rng(seed).choice(2, p=self.isd))
+            self.side = int(np.random.default_rng(seed).choice(2, p=[0.25, 0.75]))
             return self.side, {}
 
         def step(self, action):
             return self.side, self.side, True, False, {}
 
     assert envs.gymnasium(Coin()).start.tolist() == [0.25, 0.75]
+    del Coin.isd
+    coin = envs.gymnasium(Coin())
+    assert exact.optimal_values(coin).tolist() == exact.action_values(coin)[:, 0].tolist() == [0, 1]
+    for needs_the_start in exact.state_distribution, lambda task: task.reset(Rng.from_seed(0)):
+        with pytest.raises(InputError, match="initial_state_distrib"):
+            needs_the_start(coin)
 
 
 @pytest.mark.parametrize(("name", "optimum"), [("FrozenLake-v1", 0.7442), ("FrozenLake8x8-v1", 0.9132)])

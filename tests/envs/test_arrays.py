@@ -1,28 +1,27 @@
 """Finite MDPs from arrays."""
 
-import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import sparse
 
-from jaxtd import exact
+from jaxtd import envs, exact
 from jaxtd.checks import InputError
-from jaxtd.envs import finite_mdp, npz
-
-pytestmark = pytest.mark.filterwarnings("ignore:with as many actions as states")
+from jaxtd.envs import npz
 
 P = np.array([[[0.5, 0.5], [0.0, 1.0]], [[1.0, 0.0], [0.2, 0.8]]])
 R = np.array([[1.0, 2.0], [3.0, 4.0]])
+finite_mdp, state_first = envs.finite_mdp, partial(envs.finite_mdp, action_first=False)
 
 
 def test_every_form_gives_the_same_task():
     expected = np.linalg.solve(np.eye(2) - 0.9 * P.mean(axis=1), R.mean(axis=1))
     forms = [
-        finite_mdp(P, R),
-        finite_mdp(P.astype(np.float32), R.astype(int).tolist()),
-        finite_mdp(P, np.dstack([R, R])),
-        finite_mdp(P[..., ::-1], R, successor=np.broadcast_to([1, 0], P.shape)),
+        state_first(P, R),
+        state_first(P.astype(np.float32), R.astype(int).tolist()),
+        state_first(P, np.dstack([R, R])),
+        state_first(P[..., ::-1], R, successor=np.broadcast_to([1, 0], P.shape)),
     ]
     for mdp in forms:
         assert mdp.continuing
@@ -40,12 +39,12 @@ def test_terminal_states_are_removed():
 
 
 def test_terminal_states_may_be_a_mask():
-    assert finite_mdp(P, R * [[1], [0]], terminal_states=[False, True]).labels.tolist() == [0]
+    assert state_first(P, R * [[1], [0]], terminal_states=[False, True]).labels.tolist() == [0]
 
 
 def test_illegal_actions_need_no_outcomes():
     legal = np.array([[True, False], [True, True]])
-    mdp = finite_mdp(P * legal[..., None], np.where(legal, R, -np.inf), legal_actions=legal, gamma=0.5)
+    mdp = state_first(P * legal[..., None], np.where(legal, R, -np.inf), legal_actions=legal, gamma=0.5)
     assert mdp.continuing
     assert mdp.target_policy.tolist() == [[1, 0], [0.5, 0.5]]
     np.testing.assert_array_equal(np.isfinite(exact.optimal_action_values(mdp)), legal)
@@ -53,7 +52,7 @@ def test_illegal_actions_need_no_outcomes():
 
 def test_the_callers_arrays_are_copied():
     features = np.eye(2)
-    mdp = finite_mdp(P, R, features=features)
+    mdp = state_first(P, R, features=features)
     features[:] = 7
     np.testing.assert_array_equal(mdp.space.features, np.eye(2))
 
@@ -70,7 +69,7 @@ def test_the_callers_arrays_are_copied():
         ({"probability": [sparse.csr_array([[0, 1], [2, -1]])]}, "action 0 from state 1 to 1"),
         ({"probability": sparse.csr_array(P.reshape(4, 2))}, "stacked action_first"),
         ({"probability": sparse.coo_array(np.ones((4, 3, 6)))}, r"not \(4, 3, 6\)"),
-        ({"probability": P[0], "s_indices": [0, 0], "a_indices": [1, 1]}, "a pair twice"),
+        ({"probability": P[0].tolist(), "s_indices": [0, 0], "a_indices": [1, 1]}, "a pair twice"),
         ({"probability": [[1, 0], [1]], "s_indices": [0, 1], "a_indices": [0, 0]}, "rows of equal length"),
         ({"probability": P * np.nan}, "finite"),
         ({"reward": [1, 2, 3]}, r"reward must have shape \(2,\) or \(2, 2\) or \(2, 2, 2\)"),
@@ -96,7 +95,11 @@ def test_the_callers_arrays_are_copied():
 )
 def test_bad_arrays_are_refused(changes, message):
     with pytest.raises(InputError, match=message):
-        finite_mdp(**{"probability": P, "reward": R, **changes})
+        (
+            finite_mdp
+            if "probability" in changes and not isinstance(changes["probability"], np.ndarray)
+            else state_first
+        )(**{"probability": P, "reward": R, **changes})
 
 
 def assert_same_values(task, expected):
@@ -131,7 +134,7 @@ def test_every_layout_gives_the_same_task(actions):
         (sparse.csr_array(chances[state, action]), rewards[state, action], pairs),
     ]:
         assert_same_values(
-            finite_mdp(probability, reward, gamma=0.9, **options), finite_mdp(chances, means, gamma=0.9)
+            finite_mdp(probability, reward, gamma=0.9, **options), state_first(chances, means, gamma=0.9)
         )
 
 
@@ -141,21 +144,19 @@ def test_the_forest_as_pymdptoolbox_writes_it():
     np.testing.assert_allclose(exact.optimal_values(forest), [26.244, 29.484, 33.484])
 
 
-def test_a_layout_that_the_shape_leaves_open_is_never_taken_in_silence(tmp_path):
-    small = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]], [[5, 10], [-1, 2]]  # pymdptoolbox's
-    with pytest.warns(UserWarning, match="action_first"):
-        presumed = finite_mdp(*small, gamma=0.9)
-    with pytest.warns(UserWarning, match="action_first"):
-        finite_mdp(np.full((2, 2, 2), 0.5), P, gamma=0.9)
-    np.savez(file := tmp_path / "small.npz", P=small[0], R=small[1], discount=0.9)
-    with pytest.raises(InputError, match=r"small\.npz: .*action_first"):
+def test_a_layout_that_the_shape_leaves_open_is_refused(tmp_path):
+    forest = [[[0.1, 0.9], [0.1, 0.9]], [[1, 0], [1, 0]]], [[0, 0], [4, 2]]  # pymdptoolbox's
+    one_illegal = P * [[[1], [1]], [[1], [0]]], [[1, 2], [3, -np.inf]]
+    for arrays in forest, one_illegal, (np.full((2, 2, 2), 0.5), P):
+        with pytest.raises(InputError, match="action_first"):
+            finite_mdp(*arrays, gamma=0.9)
+    np.savez(file := tmp_path / "forest.npz", P=forest[0], R=forest[1], discount=0.9)
+    with pytest.raises(InputError, match=r"forest\.npz: .*action_first"):
         npz(file)
-    with warnings.catch_warnings(action="error"):
-        assert_same_values(npz(file, action_first=False), presumed)
-        values = exact.optimal_values(npz(file, action_first=True))
-        finite_mdp(np.full((2, 2, 2), 0.5), R)
-        finite_mdp(P * [[[1]], [[0]]], R * [[1], [0]], terminal_states=[1])
-    np.testing.assert_allclose(values, [42.44186, 36.04651])
+    np.testing.assert_allclose(exact.optimal_values(npz(file, action_first=True)), [32.4, 36.4])
+    # These have one reading.
+    finite_mdp(np.full((2, 2, 2), 0.5), R)
+    finite_mdp(P * [[[1]], [[0]]], R * [[1], [0]], terminal_states=[1])
 
 
 @pytest.mark.parametrize("reward", [[5, -1], [[5, 5], [-1, 0]], [[5, 5], [5, 5], [-1, -1]]])
@@ -166,7 +167,7 @@ def test_a_pair_without_a_row_is_illegal_however_rewards_are_given(reward):
 
 
 def test_illegal_actions_as_quantecon_writes_them():
-    full = finite_mdp([[[0.5, 0.5], [0, 1]], [[0, 1], [0.5, 0.5]]], [[5, 10], [-1, -np.inf]], gamma=0.95)
+    full = state_first([[[0.5, 0.5], [0, 1]], [[0, 1], [0.5, 0.5]]], [[5, 10], [-1, -np.inf]], gamma=0.95)
     pairs = finite_mdp(
         [[0.5, 0.5], [0, 1], [0, 1]], [5, 10, -1], s_indices=[0, 0, 1], a_indices=[0, 1, 0], gamma=0.95
     )
@@ -188,6 +189,27 @@ def test_a_terminal_states_own_reward_is_paid(gamma, value):
     np.testing.assert_allclose(exact.state_values(task), [value])
 
 
+@pytest.mark.parametrize("own_gamma", [0, 0.9, 1])
+def test_a_terminal_states_reward_is_discounted_by_the_gamma_in_use(own_gamma):
+    chain = finite_mdp(np.eye(3)[[[1], [2], [2]]], [0, 0, 1], terminal_states=[2], gamma=own_gamma)
+    for values in (
+        exact.optimal_values(chain, gamma=0.5),
+        exact.state_values(chain.replace(gamma=0.5)),
+        exact.action_values(chain, gamma=0.5)[:, 0],
+        exact.target_moments(chain, [0, 0], gamma=0.5).mean,
+        exact.td_fixed_point(chain, np.eye(2), gamma=0.5),
+    ):
+        np.testing.assert_allclose(values, [0.25, 0.5])
+
+
+def test_a_reward_rate_never_rests_on_presumed_ends():
+    machine = partial(finite_mdp, [[[0.9, 0.1]], [[0, 1]]], [[10], [0]])
+    with pytest.raises(InputError, match=r"terminal_states = \[\]"):
+        exact.reward_rate(exact.with_policy(machine(), "uniform"))
+    assert exact.reward_rate(machine(terminal_states=[])) == 0
+    assert exact.reward_rate(machine(terminal_states="absorbing")) == 10
+
+
 def test_ends_that_could_be_misread_are_refused():
     with pytest.raises(InputError, match="state 1 has the reward 1"):
         finite_mdp([[[0, 1]], [[0, 1]]], [-0.1, 1], terminal=[[[0, 1]], [[0, 1]]])
@@ -206,7 +228,7 @@ def test_no_reward_is_dropped(last_row):
 
 def test_rewards_for_moves_after_the_end_are_pointed_out():
     with pytest.warns(UserWarning, match="terminal state 1 has the reward 3"):
-        finite_mdp(P, R, terminal_states=[1])
+        state_first(P, R, terminal_states=[1])
 
 
 def test_rounding_below_zero_is_zero():
@@ -231,8 +253,8 @@ def test_absorbing_states_that_pay_nothing_are_ends():
 
 def test_an_archive_of_arrays(tmp_path):
     np.savez(file := tmp_path / "task.npz", P=P.swapaxes(0, 1), R=R, discount=0.9, action_first=True)
-    assert_same_values(npz(file), finite_mdp(P, R, gamma=0.9))
-    assert_same_values(npz(str(file), gamma=0.5), finite_mdp(P, R, gamma=0.5))
+    assert_same_values(npz(file), state_first(P, R, gamma=0.9))
+    assert_same_values(npz(str(file), gamma=0.5), state_first(P, R, gamma=0.5))
     with pytest.raises(InputError, match="did you mean 'gamma'"):
         npz(file, gama=0.5)
     for arrays, message in [
@@ -240,7 +262,7 @@ def test_an_archive_of_arrays(tmp_path):
         ({"P": P, "R": R, "terminals": [1]}, "unknown use, 'terminals'"),
         ({"P": P, "Q": P, "R": R}, "two arrays"),
         ({"P": np.array([None]), "R": R}, "plain arrays"),
-        ({"P": 2 * P, "R": R}, "task.npz: the sum"),
+        ({"P": 2 * P, "R": R, "action_first": False}, "task.npz: the sum"),
     ]:
         np.savez(file, **arrays)
         with pytest.raises(InputError, match=message):

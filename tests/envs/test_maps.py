@@ -7,6 +7,8 @@ import pytest
 from jaxtd import envs, exact
 from jaxtd.checks import InputError
 
+TRACK = "######\n#S..F#\n#S..F#\n######"
+
 
 def best(grid):
     return grid.start @ exact.optimal_values(grid)
@@ -95,6 +97,10 @@ def test_a_legend_names_cells_and_their_rewards():
     assert envs.gridworld(np.array([[2.0, 0, 1], [0, 0, 3]]), legend=numbers).map == "S.#\n..G"
 
 
+def test_a_racetracks_finish():
+    assert best(envs.gridworld(TRACK, legend="F=goal", gamma=0.9)) == pytest.approx(-2.71)
+
+
 def test_only_cells_without_a_value_are_sealed_off():
     assert len(envs.gridworld("S.G.\n####\n#..#").cells) == 3
     assert len(envs.gridworld("S.G.\n####\n#..#", gamma=0.9).cells) == 5
@@ -104,6 +110,9 @@ def test_only_cells_without_a_value_are_sealed_off():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"map": TRACK}, "its 'F' could be one"),
+        ({"map": "s  f\n####"}, "its 'F' could be one"),
+        ({"map": "S.X\n#.X"}, "its 'X' could be one"),
         ({"map": "S C G"}, "spaces could be open cells"),
         ({"map": "# # # # #\n# S   G #\n# # # # #"}, "spaces could be open cells"),
         ({"map": [["S", -1], [".", "G"]]}, "'-1' is not one character"),
