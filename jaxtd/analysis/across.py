@@ -10,7 +10,7 @@ from scipy import special
 from jaxtd.analysis.comparison import Comparison
 from jaxtd.analysis.finalists import Studies, Task, choose_finalists, read_tasks
 from jaxtd.analysis.normalising import Normalise
-from jaxtd.analysis.samples import AGGREGATES, Interval, Sample, check_share
+from jaxtd.analysis.samples import AGGREGATES, Interval, Sample, check_share, method_name
 from jaxtd.analysis.settings import UNFINISHED, Where, setting_name
 from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import InputError, check_choice
@@ -28,6 +28,7 @@ def task_table(
     tuning: str = "each",
     aggregate: str = "mean",
     confidence: float = 0.95,
+    interval: str = "adjusted",
 ) -> pd.DataFrame:
     """Each learner's normalised held-out score on each task, and on `"all tasks"` together.
 
@@ -35,8 +36,8 @@ def task_table(
     `top` marks the best learner on a task, and those that cannot be told from it.
     `results` may also be a list of studies with the same seeds, or a dictionary that names them.
     """
-    tasks, frames = read_tasks(results, metric, statistic), []
-    learners, how = _learners(tasks), AGGREGATES[check_choice("aggregate", aggregate, AGGREGATES)]
+    tasks, frames = read_tasks(results, metric, statistic, interval), []
+    learners, method = _learners(tasks), method_name(interval, aggregate)
     check_choice("tuning", tuning, ["each", "shared", "both"])
     for way in ["each", "shared"] if tuning == "both" else [tuning]:
         found = choose_finalists(tasks, [{"learner": name} for name in learners], normalise, way, aggregate)
@@ -54,12 +55,12 @@ def task_table(
     table = pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
     better = "lower" if found.sign > 0 else "higher"
     caption = (
-        f"{found.label} ({better} is better): the {how} of {sample.seeds:,} held-out seeds, with its "
-        f"{100 * confidence:g}% confidence interval."
+        f"{found.label} ({better} is better): the {AGGREGATES[aggregate]} of {sample.seeds:,} held-out "
+        f"seeds, with its {100 * confidence:g}% confidence interval ({method})."
     )
     if any(task.unfinished for task in tasks):
         table["unfinished"], caption = True, f"{caption} {UNFINISHED}"
-    table.attrs = {"label": found.label, "better": better, "caption": caption}
+    table.attrs = {"label": found.label, "better": better, "caption": caption, "method": method}
     return table
 
 
@@ -74,10 +75,10 @@ def compare_across_tasks(
     tuning: str = "each",
     aggregate: str = "mean",
     confidence: float = 0.95,
+    interval: str = "adjusted",
 ) -> Comparison:
     """`compare` for normalised scores, pooled over all tasks. The other arguments are `task_table`'s."""
-    check_choice("aggregate", aggregate, AGGREGATES)
-    tasks = read_tasks(results, metric, statistic)
+    method, tasks = method_name(interval, aggregate), read_tasks(results, metric, statistic, interval)
     found = choose_finalists(tasks, [first, second], normalise, tuning, aggregate)
     sides = []
     for where, chosen in zip((first, second), zip(*found.settings, strict=True), strict=True):
@@ -90,11 +91,13 @@ def compare_across_tasks(
             {key: value for key, value in chosen[0].items() if all(c.get(key) == value for c in chosen)}
         )
     pooled = Sample.pooled(found.samples)
-    interval, p_value = pooled.difference(0, 1, confidence)
+    bounds, p_value = pooled.difference(0, 1, confidence)
     label = found.label[0].lower() + found.label[1:]
     score = f"the {AGGREGATES[aggregate]} over {len(tasks):,} tasks of the {label}"
     unfinished = any(task.unfinished for task in tasks)
-    return Comparison(sides[0], sides[1], *interval, p_value, pooled.seeds, confidence, score, unfinished)
+    return Comparison(
+        sides[0], sides[1], *bounds, p_value, pooled.seeds, confidence, score, unfinished, method
+    )
 
 
 def performance_profile(
@@ -123,7 +126,11 @@ def performance_profile(
         raise InputError(f"thresholds must be a list of numbers, not {thresholds!r:.60}")
     shares = np.stack([(found.sign * runs <= found.sign * level).mean(axis=1) for level in levels], axis=1)
     coords = {"learner": learners, "threshold": ("threshold", levels, {"long_name": found.label})}
-    attrs = {"better": "lower" if found.sign > 0 else "higher", "seeds": runs.shape[2]}
+    attrs = {
+        "better": "lower" if found.sign > 0 else "higher",
+        "seeds": runs.shape[2],
+        "method": "Clopper-Pearson",
+    }
     attrs |= {"unfinished": "true"} if any(task.unfinished for task in tasks) else {}
     bounds = _share_interval(shares, len(tasks), confidence)
     return Interval(*(xr.DataArray(bound, coords, ("learner", "threshold"), attrs=attrs) for bound in bounds))

@@ -30,6 +30,7 @@ NATURAL_ENDS = {
     **dict.fromkeys(["epsilon", "gamma", "lam"], (0, 1)),
     **dict.fromkeys(["depth", "groups", "n", "tiles", "tilings"], (1,)),
 }
+ALL_ALIKE = "all score alike"
 RANDOM_EDGE = 0.05  # the share of a random search's draws, at each end, that counts as its edge
 
 
@@ -74,31 +75,34 @@ def best_settings(
     aggregate: str = "mean",
     by: Sequence[str] = (),
     confidence: float = 0.95,
+    interval: str = "adjusted",
 ) -> list[Best]:
     """The best setting of each learner in each environment, and for each value of the parameters `by`.
 
     Scores that are measured against different references, as `rmse` is under two γ, are tuned apart.
     """
-    return [best for best, _ in tune_all(as_dataset(dataset), metric, statistic, aggregate, by, confidence)]
+    found = find_all(as_dataset(dataset), metric, statistic, aggregate, by, confidence, interval)
+    return [best for best, _ in found]
 
 
-def tune_all(
+def find_all(
     dataset: xr.Dataset,
     metric: str | None,
     statistic: Statistic | None,
     aggregate: str,
     by: Sequence[str],
     confidence: float,
+    interval: str,
 ) -> list[tuple[Best, Scores]]:
     """Every group's outcome and the scores behind it. Without a `metric`, each task is ranked by its own."""
     found = []
     for ranking in rankings(dataset, metric):
-        scores = ranked_scores(dataset, ranking, statistic, aggregate)
-        found += [(best, scores) for best in tune(dataset, scores, ranking.settings, by, confidence)]
+        scores = ranked_scores(dataset, ranking, statistic, aggregate, interval)
+        found += [(best, scores) for best in find_bests(dataset, scores, ranking.settings, by, confidence)]
     return sorted(found, key=lambda pair: pair[0].settings[0])
 
 
-def tune(
+def find_bests(
     dataset: xr.Dataset, scores: Scores, wanted: np.ndarray, by: Sequence[str] = (), confidence: float = 0.95
 ) -> list[Best]:
     """The outcome in each group of the tasks whose settings are `wanted`."""

@@ -1,22 +1,20 @@
 """The table that ends a sweep: each learner's best setting, and how far to trust it."""
 
-import json
-import math
-import textwrap
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxtd.analysis.best import Best, all_alike, tune
-from jaxtd.analysis.samples import Interval
+from jaxtd.analysis.best import ALL_ALIKE, Best, all_alike, find_bests
+from jaxtd.analysis.samples import method_name
 from jaxtd.analysis.scores import (
+    Ranking,
     Scores,
-    choose_metric,
-    direction,
     diverged_runs,
+    names_its_metrics,
     ranked_scores,
     rankings,
     scalar_metrics,
@@ -27,32 +25,28 @@ from jaxtd.analysis.settings import (
     Results,
     as_dataset,
     basis_table,
-    contest_columns,
     describe,
     format_value,
     is_unfinished,
+    listed,
     setting_name,
     settings_table,
+    shortened,
+    task_name,
     values_of,
 )
 from jaxtd.analysis.statistics import Statistic, statistic_name
+from jaxtd.analysis.text import Text, aligned, with_interval, wrap
 
 MAX_ROWS = 40
-WIDTH = 110
-FLOAT32_DIGITS = 8
-ALL_ALIKE = "all score alike"
-EXPLANATION = (
-    '"all seeds" picked the winner, so it is optimistic. "held out" chooses on half of the seeds and scores '
-    'on the rest, with a 95% confidence interval. "tied" counts the settings that cannot be told from the '
-    "best."
-)
+SCREEN_LINES = 24
+EDGE_WARNING = "Warning: (edge) marks a best value at the end of the range tried. Try a wider range."
+_MARKS = {"*": "*: best on its task, or tied.", "†": "†: for another setting."}
 
 
-class Text(str):
-    """A string that a notebook shows as it would be printed."""
-
-    def __repr__(self) -> str:
-        return str(self)
+class _Block(NamedTuple):
+    lines: list[str]
+    marks: set[str]
 
 
 def closing_table(
@@ -61,132 +55,143 @@ def closing_table(
     *,
     statistic: Statistic | None = None,
     max_rows: int | None = MAX_ROWS,
+    interval: str = "adjusted",
 ) -> str:
-    """For each metric, the best setting of each learner in each environment, with notes and warnings."""
-    dataset, tables, remarks = as_dataset(dataset), [], []
+    """The best setting of each learner on each task, with its held-out score.
+
+    Any further metrics that the study names get tables too, if those fit a screen or `max_rows` is None.
+    """
+    dataset, method = as_dataset(dataset), method_name(interval)
     statistic_name(statistic or "average")
-    metrics = scalar_metrics(dataset) if metric is None else [choose_metric(dataset, metric)]
-    found = rankings(dataset, metric) if metrics else []
-    named = not json.loads(dataset.attrs.get("rankings", "[]"))
-    for name in metrics:
-        tied = tied_settings(dataset, name)
-        if tied.any() and direction(dataset, name) != "none" and name != "episode_length":
-            where = "Every" if tied.all() else "On some tasks every"
-            remarks.append(f"{where} setting has the same {name}, which therefore ranks nothing.")
-        for ranking in rankings(dataset, name):
-            wanted = np.any([own.settings & (own.metric == name) for own in found], axis=0)
-            # Shorter episodes can be worse, as in falling sooner.
-            if named and not (name == "episode_length" and "episode_return" in metrics):
-                wanted |= ~tied
-            if (wanted := wanted & ranking.settings).any() and ranking.better != "none":
-                scores = ranked_scores(dataset, ranking, statistic)
-                tables.append(_block(dataset, scores, wanted, statistic, max_rows))
-    remarks.append(EXPLANATION if tables else "No recorded metric ranks the settings.")
-    diverged, cut = diverged_runs(dataset), dataset["cut_episodes"].values
-    totals = f"Diverged runs: {diverged.sum():,} of {diverged.size:,}. Cut episodes: {cut.sum():,}."
+
+    def block(ranking: Ranking) -> _Block:
+        scores = ranked_scores(dataset, ranking, statistic, interval=interval)
+        return _block(dataset, scores, ranking.settings, statistic, max_rows)
+
+    found = rankings(dataset, metric) if metric or scalar_metrics(dataset) else []
+    blocks = [block(ranking) for ranking in _merged(found) if ranking.better != "none"]
+    notes = list(_ranks_nothing(dataset, found))
+    further = _further(dataset, found) if metric is None and names_its_metrics(dataset) else []
+    if max_rows is None or (len(further) + 1) * sum(len(each.lines) + 1 for each in blocks) <= SCREEN_LINES:
+        blocks += map(block, further)
+    elif further:
+        names = " or ".join(dict.fromkeys(ranking.metric for ranking in further))
+        notes.append(f"`jaxtd table` also ranks by {names}.")
+
+    marks = [text for mark, text in _MARKS.items() if any(mark in each.marks for each in blocks)]
+    if blocks:
+        notes.append(f"held out: chosen on half of the seeds, scored on the rest (95% {method} interval).")
+        notes.append(" ".join(["tied: cannot be told from the best setting.", *marks]))
+        if any("(edge)" in each.marks for each in blocks):
+            notes.append(EDGE_WARNING)
+    else:
+        notes.append("No recorded metric ranks the settings.")
     opening = [UNFINISHED] if is_unfinished(dataset) else []
-    return Text("\n\n".join([*opening, *tables, "\n".join(map(wrap, remarks)), totals]))
+    tables = "\n\n".join([*opening, *("\n".join(each.lines) for each in blocks)])
+    return Text("\n".join([tables, *map(wrap, notes), totals(dataset)]).lstrip("\n"))
+
+
+def totals(dataset: xr.Dataset) -> str:
+    """A line that counts the diverged runs and the cut episodes."""
+    diverged, cut = diverged_runs(dataset), dataset["cut_episodes"].values
+    return f"Diverged runs: {diverged.sum():,} of {diverged.size:,}. Cut episodes: {cut.sum():,}."
+
+
+def _merged(found: list[Ranking]) -> list[Ranking]:
+    """One ranking for each metric, so that tasks with the same metric share a table."""
+    merged: dict[tuple[str, str], Ranking] = {}
+    for ranking in found:
+        first = merged.setdefault((ranking.metric, ranking.better), ranking)
+        settings, tiebreak = first.settings | ranking.settings, first.tiebreak or ranking.tiebreak
+        merged[ranking.metric, ranking.better] = first._replace(settings=settings, tiebreak=tiebreak)
+    return list(merged.values())
+
+
+def _further(dataset: xr.Dataset, found: list[Ranking]) -> list[Ranking]:
+    """The other metrics, on the tasks where they tell settings apart."""
+    names, further = scalar_metrics(dataset), []
+    if "episode_return" in names:  # The return is the aim. Shorter episodes can be worse: a sooner fall.
+        names = [name for name in names if name != "episode_length"]
+    for name in names:
+        (ranking,) = rankings(dataset, name)
+        shown = np.any([each.settings & (each.metric == name) for each in found], axis=0)
+        settings = ~shown & ~tied_settings(dataset, name)
+        if settings.any() and ranking.better != "none":
+            further.append(ranking._replace(settings=settings))
+    return further
+
+
+def _ranks_nothing(dataset: xr.Dataset, found: list[Ranking]) -> Iterator[str]:
+    """Why a metric that would have ranked the settings does not."""
+    for name in dict.fromkeys(ranking.first_choice for ranking in found):
+        wanted = np.any([each.settings & (each.first_choice == name) for each in found], axis=0)
+        if (tied := tied_settings(dataset, name) & wanted).any():
+            where = "Every" if tied.all() else "On some tasks every"
+            yield f"{where} setting has the same {name}, which therefore ranks nothing."
 
 
 def _block(
     dataset: xr.Dataset, scores: Scores, wanted: np.ndarray, statistic: Statistic | None, max_rows: int | None
-) -> str:
-    bests = tune(dataset, scores, wanted)
-    shown, bases = bests[:max_rows], basis_table(dataset, scores.metric)
-    tuned = settings_table(dataset, scores.metric).drop(columns=contest_columns(dataset, scores.metric))
-    diverged, cut = scores.diverged.sum(axis=1), dataset["cut_episodes"].values.sum(axis=1)
-    rows = [["learner", "best setting", "all seeds", "held out", "tied", "diverged runs", "cut episodes"]]
-    notes = []
-    for best in shown:
-        counts = (f"{count[best.settings].sum():,}" for count in (diverged, cut))
+) -> _Block:
+    bests, envs = find_bests(dataset, scores, wanted), listed(dataset, "env_parameters")
+    table, bases = shortened(settings_table(dataset, scores.metric)), basis_table(dataset, scores.metric)
+    contests = [frozenset((k, v) for k, v in best.group.items() if k != "learner") for best in bests]
+    rivals, cut = Counter(contests), dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
+    diverged, rows, marks = scores.diverged.sum(axis=1), [], set()
+    for best, contest in zip(bests[:max_rows], contests, strict=False):
+        values = values_of(table, best.settings[0])
+        basis = describe({name: values[name] for name in bases if name in values})
         alike = all_alike(best, scores)
-        rows.append([_name(best), *_outcome(best, tuned, alike), *counts])
-        notes += [f"{_name(best)}: {note}" for note in _notes(best, tuned, alike)]
-    tasks_shown = set(map(_task, shown))
-    notes += _tied_learners([best for best in bests if _task(best) in tasks_shown])
-    if bases:
-        notes.append(
-            f"Rows that differ in {' or '.join(bases)} measure different things; do not compare them."
+        another = best.held_out_setting not in (None, best.setting) and not alike
+        flags = {"*": best.top and rivals[contest] > 1, "†": another}
+        own = [mark for mark, flag in flags.items() if flag]
+        marks |= {*own, "(edge)"} if best.edges else set(own)
+        rows.append(
+            {
+                "task": task_name({name: values[name] for name in envs if name in values}),
+                "learner": format_value(values["learner"]) + (f" ({basis})" if basis else ""),
+                "best setting": ALL_ALIKE if alike else marked_setting(best, table),
+                "all seeds": "-" if best.setting is None else f"{best.mean:.4g}",
+                "held out": " ".join([with_interval(best.held_out), *own]) if best.held_out else "-",
+                "tied": "-" if best.setting is None else f"{len(best.ties):,}",
+                "diverged runs": f"{diverged[best.settings].sum():,}",
+                "cut episodes": f"{cut[best.settings].sum():,}",
+            }
         )
-    if len(bests) > len(shown):
+    notes = _notes(bests, scores, wanted, statistic)
+    if bases:
+        notes.append(f"Rows that differ in {' or '.join(bases)} measure different things.")
+    if len(bests) > len(rows):
+        notes.append(f"{len(bests) - len(rows):,} more rows: see `jaxtd table` or jaxtd.analysis.best_table.")
+    title = f"Best {scores.title} ({scores.better} is better)"
+    return _Block([title, *table_lines(rows), *map(wrap, notes)], marks)
+
+
+def marked_setting(best: Best, table: pd.DataFrame) -> str:
+    """The tuned values of the best setting in `table`, with a mark on those that end their range."""
+    if best.setting is None:
+        return "none"
+    tuned = {name: value for name, value in values_of(table, best.setting).items() if name not in best.group}
+    parts = [describe({name: tuned[name]}) + (" (edge)" if name in best.edges else "") for name in tuned]
+    return ", ".join(parts) or setting_name({})
+
+
+def table_lines(rows: list[dict[str, str]]) -> list[str]:
+    """`rows` under their keys, without a task that has no name, or counts that are all 0."""
+    blank = {"task": "", "diverged runs": "0", "cut episodes": "0"}
+    heads = [head for head in rows[0] if any(row[head] != blank.get(head) for row in rows)] if rows else []
+    return aligned([heads, *([row[head] for head in heads] for row in rows)])
+
+
+def _notes(bests: list[Best], scores: Scores, wanted: np.ndarray, statistic: Statistic | None) -> list[str]:
+    notes = []
+    if barred := sum(len(best.settings) - len(best.candidates) for best in bests):
         notes.append(
-            f"{len(bests) - len(shown):,} more rows: see `jaxtd table` or jaxtd.analysis.best_table."
+            f"{barred:,} of {wanted.sum():,} settings cannot be best, having a diverged, missing or "
+            "infinite run."
         )
     if scores.statistic == "final" and statistic is None:
         notes.append("Ranked by the last record, because early records are missing or infinite.")
     if missing := np.count_nonzero((np.isnan(scores.runs) & ~scores.diverged)[wanted]):
         notes.append(f"{missing:,} runs have no record. If no episode ended in them, raise steps.")
-    return "\n".join([f"Best {scores.title} ({scores.better} is better)", *aligned(rows), *map(wrap, notes)])
-
-
-def _tied_learners(bests: list[Best]) -> Iterator[str]:
-    leaders = defaultdict(list)
-    for best in (best for best in bests if best.top):
-        leaders[_task(best)].append(format_value(best.group["learner"]))
-    for task, names in leaders.items():
-        if len(names) > 1:
-            yield f"Tied for first place on held-out seeds{task}: {'; '.join(names)}."
-
-
-def _task(best: Best) -> str:
-    env = {name: value for name, value in best.group.items() if name != "learner"}
-    return f" ({describe(env)})" if env else ""
-
-
-def _name(best: Best) -> str:
-    return format_value(best.group["learner"]) + _task(best)
-
-
-def _outcome(best: Best, tuned: pd.DataFrame, alike: bool) -> list[str]:
-    if best.setting is None:
-        return ["none", "-", "-", "-"]
-    setting = ALL_ALIKE if alike else setting_name(values_of(tuned, best.setting))
-    return [setting, f"{best.mean:.4g}", _with_margin(best.held_out), f"{len(best.ties):,}"]
-
-
-def _with_margin(interval: Interval | None) -> str:
-    if interval is None:
-        return "-"
-    margin = interval.high - interval.mean
-    digits = 4
-    if margin > 0 and interval.mean:  # Rounding must not move the mean out of its own interval.
-        needed = math.floor(math.log10(abs(interval.mean))) - math.floor(math.log10(margin)) + 1
-        digits = min(max(digits, needed), FLOAT32_DIGITS)
-    return f"{interval.mean:.{digits}g}" + ("" if math.isnan(margin) else f" +/- {float(f'{margin:.2g}'):g}")
-
-
-def _notes(best: Best, tuned: pd.DataFrame, alike: bool) -> Iterator[str]:
-    if left_out := len(best.settings) - len(best.candidates):
-        yield (
-            f"{left_out:,} of {len(best.settings):,} settings cannot be best, having a diverged, missing or "
-            "infinite run."
-        )
-    if best.held_out is not None and math.isnan(best.held_out.low):
-        yield "too few seeds for a 95% interval: the held-out runs do not show how much scores vary."
-    if best.held_out_setting is not None and best.held_out_setting != best.setting:
-        chosen = describe(values_of(tuned, best.held_out_setting))
-        yield f"the held-out score is for {chosen}, the best on the first half of the seeds."
-    if best.ties and not alike:
-        yield f"cannot be told from the best: {_first_few(tuned, best.ties)}."
-    for name, end in best.edges.items():
-        yield (
-            f"warning: {describe({name: best.parameters[name]})} is at the edge of the range tried; "
-            f"try {'lower' if end == 'lowest' else 'higher'} values."
-        )
-
-
-def _first_few(tuned: pd.DataFrame, settings: list[int]) -> str:
-    """The first few of `settings` by name, and how many more there are."""
-    named = "; ".join(describe(values_of(tuned, setting)) or "a repeat of it" for setting in settings[:3])
-    return named + (f"; and {len(settings) - 3:,} more" if len(settings) > 3 else "")
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    """The lines of a table in plain text."""
-    widths = np.char.str_len(rows).max(axis=0)
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def wrap(text: str) -> str:
-    """A paragraph of plain text."""
-    return textwrap.fill(text, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    return notes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxtd.analysis.scores import Scores, choose_metric, read_scores
+from jaxtd.analysis.scores import Scores, ranked_scores, rankings
 from jaxtd.analysis.settings import (
     UNFINISHED,
     Results,
@@ -31,7 +31,8 @@ from jaxtd.checks import InputError
 class Comparison:
     """The mean of `first` minus `second` over `seeds` pairs of runs, its interval and two-sided p-value.
 
-    `score` says what was compared. The interval and p-value are NaN if the seeds are too few to give them.
+    `score` says what was compared, and `method` how. The interval and p-value are NaN if the seeds are too
+    few to give them.
     """
 
     first: dict[str, Any]
@@ -44,6 +45,7 @@ class Comparison:
     confidence: float
     score: str = ""
     unfinished: bool = False
+    method: str = ""
 
     def __str__(self) -> str:
         interval = f"{100 * self.confidence:g}% confidence interval"
@@ -53,7 +55,8 @@ class Comparison:
             verdict = f"{interval} {self.low:.4g} to {self.high:.4g}, p = {self.p_value:.2g}"
         return (
             f"({describe(self.first)}) minus ({describe(self.second)}): {self.difference:.4g}, {verdict}, "
-            f"{self.seeds:,} paired seeds, by {self.score}" + (f". {UNFINISHED}" if self.unfinished else "")
+            f"{self.seeds:,} paired seeds, {self.method}, by {self.score}"
+            + (f". {UNFINISHED}" if self.unfinished else "")
         )
 
     __repr__ = __str__
@@ -68,6 +71,7 @@ def compare(
     statistic: Statistic | None = None,
     aggregate: str = "mean",
     confidence: float = 0.95,
+    interval: str = "adjusted",
 ) -> Comparison:
     """A paired t-test between two selections, such as `{"learner": "sarsa"}` or `{"lam": 0, "alpha": 0.1}`.
 
@@ -77,7 +81,9 @@ def compare(
     dataset = as_dataset(dataset)
     envs = listed(dataset, "env_parameters")
     task = {name: value for name, value in first.items() if name in envs} if isinstance(first, dict) else {}
-    scores = read_scores(dataset, choose_metric(select(dataset, task), metric), statistic, aggregate)
+    on_task = np.isin(dataset["setting"], select(dataset, task)["setting"])
+    ranking = next(each for each in rankings(dataset, metric) if (each.settings & on_task).any())
+    scores = ranked_scores(dataset, ranking, statistic, aggregate, interval)
     table = settings_table(dataset, scores.metric)
     selected = [matching(table, where) for where in (first, second)]
     involved = table.iloc[np.concatenate(selected)]
@@ -94,9 +100,10 @@ def compare(
     if (seeds := tested.runs.shape[1]) < 2:
         raise InputError(f"this comparison needs at least {3 if tuned else 2} seeds; raise seeds")
     pair = [side[np.argmin(choosing.take(side).losses())] for side in sides]
-    interval, p_value = tested.take(pair).sample().difference(0, 1, confidence)
+    bounds, p_value = tested.take(pair).sample().difference(0, 1, confidence)
     one, other = (values_of(table, setting) for setting in pair)
-    return Comparison(one, other, *interval, p_value, seeds, confidence, scores.title, is_unfinished(dataset))
+    about = scores.title, is_unfinished(dataset), scores.method
+    return Comparison(one, other, *bounds, p_value, seeds, confidence, *about)
 
 
 def check_one_basis(bases: pd.DataFrame, metric: str) -> None:

@@ -16,12 +16,12 @@ from jaxtd.analysis.settings import (
     Where,
     as_dataset,
     basis_table,
-    describe,
-    format_value,
     is_unfinished,
     listed,
     matching,
     settings_table,
+    shortened,
+    task_name,
     task_rows,
     values_of,
 )
@@ -58,29 +58,35 @@ def named_datasets(studies: Studies) -> list[tuple[str, xr.Dataset]]:
     return [("", as_dataset(study)) for study in every]
 
 
-def read_tasks(studies: Studies, metric: str | None, statistic: Statistic | None) -> list[Task]:
+def read_tasks(
+    studies: Studies, metric: str | None, statistic: Statistic | None, interval: str = "adjusted"
+) -> list[Task]:
     """The tasks of one study or several. Without a `metric`, each has the first that ranks its settings."""
     datasets = named_datasets(studies)
     if not datasets or any(not np.array_equal(d["seed"], datasets[0][1]["seed"]) for _, d in datasets):
         raise InputError("to pool tasks, give one or more studies that all have the same seeds")
-    tasks = [task for name, dataset in datasets for task in _tasks(name, dataset, metric, statistic)]
+    tasks = [
+        task for name, dataset in datasets for task in _tasks(name, dataset, metric, statistic, interval)
+    ]
     if len({task.name for task in tasks} - {""}) < len(tasks):
         tasks = [task._replace(name=f"task {n} {task.name}".strip()) for n, task in enumerate(tasks, 1)]
     return tasks
 
 
-def _tasks(name: str, dataset: xr.Dataset, metric: str | None, statistic: Statistic | None) -> Iterator[Task]:
+def _tasks(
+    name: str, dataset: xr.Dataset, metric: str | None, statistic: Statistic | None, interval: str
+) -> Iterator[Task]:
     found = rankings(dataset, metric)
-    scores = [ranked_scores(dataset, ranking, statistic) for ranking in found]
+    scores = [ranked_scores(dataset, ranking, statistic, interval=interval) for ranking in found]
     table, envs = settings_table(dataset), listed(dataset, "env_parameters")
     bases = {each.metric: pd.DataFrame(basis_table(dataset, each.metric), table.index) for each in found}
+    shown = shortened(table[envs])
     for rows in task_rows(dataset):
         own = next(each for each, ranking in zip(scores, found, strict=True) if ranking.settings[rows[0]])
         values = values_of(table[envs], rows[0])
         own.check_ranked()
         check_one_basis(bases[own.metric].iloc[rows], own.metric)
-        parts = [format_value(v) if key == "env" else describe({key: v}) for key, v in values.items()]
-        title = ", ".join(filter(None, [name, *parts]))
+        title = ", ".join(filter(None, [name, task_name(values_of(shown, rows[0]))]))
         learners = table.drop(columns=envs).iloc[rows]
         yield Task(title, values, learners, own.take(rows), is_unfinished(dataset))
 
@@ -118,11 +124,17 @@ def choose_finalists(
     for task, scale, (_, held_out), row in zip(tasks, scales, halves, chosen, strict=True):
         scores = scale.of(held_out.take([setting or 0 for setting in row]))
         runs = np.where([[setting is not None] for setting in row], scores.runs, np.nan)
-        if scale.reference is not None and aggregate == "mean":
-            runs = _relative(runs, scale.of(held_out.take([scale.reference])).runs[0])
         sample = scores._replace(runs=runs, aggregate=aggregate or "mean").sample()
-        varies = [setting != scale.reference for setting in row]  # The reference scores 1 by definition.
-        samples.append(sample._replace(unknown_spread=sample.unknown_spread & varies))
+        if scale.reference is not None and aggregate == "mean":
+            sample = _relative(sample, scale.of(held_out.take([scale.reference])).sample())
+        varies = np.array(
+            [setting != scale.reference for setting in row]
+        )  # The reference scores 1 by definition.
+        samples.append(
+            sample._replace(
+                shift_variance=sample.shift_variance * varies, unknown_spread=sample.unknown_spread & varies
+            )
+        )
         settings.append([None if setting is None else values_of(task.table, setting) for setting in row])
     titles = " or ".join(dict.fromkeys(_title(task.scores) for task in tasks))
     label = scales[0].label.replace("{}", titles, 1)
@@ -163,7 +175,13 @@ def _best_for_all(tasks: list[Task], entries: Sequence[np.ndarray], losses: list
     )
 
 
-def _relative(runs: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def _relative(sample: Sample, reference: Sample) -> Sample:
     """Runs whose mean is the ratio of the held-out means, and whose spread is that ratio's (delta method)."""
-    ratio = runs.mean(axis=1, keepdims=True) / reference.mean()
-    return ratio + (runs - ratio * reference) / reference.mean()
+    unit = reference.runs.mean()
+    ratio = sample.runs.mean(axis=(1, 2)) / unit
+    each = ratio[:, None, None]
+    return sample._replace(
+        runs=each + (sample.runs - each * reference.runs) / unit,
+        shift=(sample.shift - ratio * reference.shift) / unit,
+        shift_variance=(sample.shift_variance + ratio**2 * reference.shift_variance) / unit**2,
+    )

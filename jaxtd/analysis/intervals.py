@@ -4,12 +4,12 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from jaxtd.analysis.samples import Interval, check_share, t_interval
-from jaxtd.analysis.scores import choose_metric, read_scores, runs_differ
+from jaxtd.analysis.samples import MANY_SEEDS, Interval, blocks, check_share, method_name, t_interval
+from jaxtd.analysis.scores import choose_metric, direction, ranked_scores, rankings, runs_differ
 from jaxtd.analysis.settings import Results, as_dataset
 from jaxtd.analysis.slices import curve_moments, kept_curves, time_name
 from jaxtd.analysis.statistics import Statistic
-from jaxtd.analysis.tails import MANY_SEEDS, least_variance, neighbourhoods
+from jaxtd.analysis.tails import steady_stretches
 from jaxtd.checks import InputError
 
 
@@ -20,34 +20,65 @@ def confidence_interval(
     statistic: Statistic | None = None,
     aggregate: str = "mean",
     confidence: float = 0.95,
+    interval: str = "adjusted",
 ) -> Interval:
     """Each setting's mean score with its confidence interval, as arrays over `setting`.
 
-    `aggregate` may instead be `"median"` or `"iqm"`, the interquartile mean.
+    `aggregate` may instead be `"median"` or `"iqm"`, the interquartile mean. `interval="student"` gives
+    plain Student's t. The arrays' attribute `method` names the interval.
     """
     dataset = as_dataset(dataset)
-    bounds = read_scores(dataset, metric, statistic, aggregate).interval(confidence)
-    return Interval(*(xr.DataArray(bound, dataset["setting"].coords, "setting") for bound in bounds))
-
-
-def confidence_band(dataset: Results, metric: str | None = None, *, confidence: float = 0.95) -> Interval:
-    """Each setting's mean curve with a confidence interval at each record, over `setting` and time."""
-    dataset = as_dataset(dataset)
-    time, seeds = time_name(dataset), dataset.sizes["seed"]
-    mean, sem = curve_moments(dataset, choose_metric(dataset, metric))
-    means, errors = (
-        curve.transpose(..., time).values.reshape(-1, curve.sizes[time]) for curve in (mean, sem)
-    )
-    records, variances = dataset.sizes[time], seeds * errors**2
-    known = least_variance(variances, seeds, *neighbourhoods(records, np.arange(records)))
-    unseen, differ = np.fmax(known - variances, 0), runs_differ(means, errors)
-    if seeds < MANY_SEEDS:  # Runs that have differed and now agree may do so by luck.
-        unseen[np.maximum.accumulate(differ, axis=1) & ~differ & (known == 0)] = np.nan
-    layout = mean.transpose(..., time)
-    bounds = t_interval(means, errors, seeds, confidence, unseen)
+    bounds, about = np.empty((3, dataset.sizes["setting"])), {"method": method_name(interval, aggregate)}
+    for ranking in rankings(dataset, metric):
+        scores = ranked_scores(dataset, ranking, statistic, aggregate, interval)
+        own = scores if ranking.settings.all() else scores.take(ranking.settings)
+        bounds[:, ranking.settings] = own.interval(confidence)
     return Interval(
-        *(layout.copy(data=bound.reshape(layout.shape)).transpose(*mean.dims) for bound in bounds)
+        *(xr.DataArray(each, dataset["setting"].coords, "setting", attrs=about) for each in bounds)
     )
+
+
+def confidence_band(
+    dataset: Results, metric: str | None = None, *, confidence: float = 0.95, interval: str = "adjusted"
+) -> Interval:
+    """Each setting's mean curve with a confidence interval at each record, over `setting` and time."""
+    dataset, method = as_dataset(dataset), method_name(interval)
+    metric, time, seeds = choose_metric(dataset, metric), time_name(dataset), dataset.sizes["seed"]
+    mean, sem = curve_moments(dataset, metric)
+    layout = mean.transpose(..., time).assign_attrs(method=method)
+    means, errors = (curve.transpose(..., time).values.reshape(-1, mean.sizes[time]) for curve in (mean, sem))
+    bounds = np.array(t_interval(means, errors, seeds, confidence))
+    if interval == "adjusted":
+        better = direction(dataset, metric)
+        for rows in blocks(*means.shape):
+            bounds[:, rows] = _adjusted_band(means[rows], errors[rows], seeds, confidence, better)
+    return Interval(*(layout.copy(data=each.reshape(layout.shape)).transpose(*mean.dims) for each in bounds))
+
+
+def _adjusted_band(
+    means: np.ndarray, errors: np.ndarray, seeds: int, confidence: float, better: str
+) -> Interval:
+    variances, differ = seeds * errors**2, runs_differ(means, errors)
+    shift, variance = steady_stretches(means, variances, seeds).shift(means, variances, seeds)
+    if seeds < MANY_SEEDS:  # Runs that have differed and now agree may do so by luck.
+        variance[np.maximum.accumulate(differ, axis=1) & ~runs_differ(means, errors + variance**0.5)] = np.nan
+    _, low, high = t_interval(means, errors, seeds, confidence, shift, variance)
+    if better == "higher":
+        high = np.minimum(high, _ceiling(means, errors, high))
+    elif better == "lower":
+        low = np.maximum(low, -_ceiling(-means, errors, -low))
+    return Interval(means, low, high)
+
+
+def _ceiling(means: np.ndarray, errors: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """A bound [curve, 1] on all of a curve's means, so that a disaster cannot lift its band past any run.
+
+    It is the upper bound at the curve's peak, or mean + sem where that is more: some run reached that.
+    """
+    peak = np.argmax(np.where(np.isfinite(means), means, -np.inf), axis=1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        reached = np.fmax.reduce(means + errors, axis=1, keepdims=True)
+    return np.fmax(np.take_along_axis(high, peak, axis=1), reached)
 
 
 def tolerance_band(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxtd.analysis.scores import Scores
 from jaxtd.analysis.settings import Where, describe, matching
+from jaxtd.analysis.tails import Stretch
 from jaxtd.checks import InputError, check_choice
 
 Normalise = str | Where | Callable[[np.ndarray, dict[str, Any]], np.ndarray]
@@ -26,8 +27,11 @@ class Normaliser(NamedTuple):
     def of(self, scores: Scores) -> Scores:
         """The same runs, normalised."""
         runs = self.apply(scores.runs.astype(float))
-        known = scores.known_variance * self.slope**2
-        return scores._replace(runs=runs, better=self.better, known_variance=known)
+        stretch, square = None, self.slope**2
+        if scores.stretch is not None and square:  # Only a straight line carries means over.
+            mean, variance, error_variance = scores.stretch
+            stretch = Stretch(self.apply(mean), square * variance, square * error_variance)
+        return scores._replace(runs=runs, better=self.better, stretch=stretch)
 
 
 def fit_scale(normalise: Normalise, scores: Scores, table: pd.DataFrame, task: dict[str, Any]) -> Normaliser:

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxtd.analysis.tails import MANY_SEEDS, nearly_unanimous
-from jaxtd.checks import InputError, check_number
+from jaxtd.checks import InputError, check_choice, check_number
 
 AGGREGATES = {"mean": "mean", "median": "median", "iqm": "interquartile mean"}
+INTERVALS = {"adjusted": "skew-adjusted t", "student": "Student's t"}
+MANY_SEEDS = 100  # With this many, runs that all agree are believed.
+FEWEST_TO_BOUND = 8  # So many runs hardly ever all lie on the short side of their mean.
 BLOCK_VALUES = 2**17
 DEFICIT_CAP = 5  # in median absolute differences
 RESAMPLES = 2000
@@ -33,6 +35,16 @@ def check_share(name: str, value: Any) -> float:
     if not 0 < check_number(name, value) < 1:
         raise InputError(f"{name} must lie strictly between 0 and 1, such as 0.95, not {value}")
     return float(value)
+
+
+def method_name(interval: str = "adjusted", aggregate: str = "mean") -> str:
+    """What tables and figures call the method behind an interval."""
+    name = INTERVALS[check_choice("interval", interval, INTERVALS)]
+    if check_choice("aggregate", aggregate, AGGREGATES) == "mean":
+        return name
+    if interval == "student":
+        raise InputError(f"Student's t is for a mean, not the {AGGREGATES[aggregate]}; leave out interval")
+    return "expanded percentile bootstrap"
 
 
 def blocks(rows: int, row_values: int) -> Iterator[slice]:
@@ -60,11 +72,16 @@ def mean_and_sem(
     return mean, sem
 
 
-def t_interval(mean: Any, sem: Any, seeds: int, confidence: float, unseen: Any = 0.0) -> Interval:
-    """Student's two-sided interval, widened if runs have `unseen` variance. One seed sets no bounds."""
-    margin = _margin(sem, unseen, seeds, (1 - check_share("confidence", confidence)) / 2)
-    with np.errstate(invalid="ignore"):
-        return Interval(mean, mean - margin, mean + margin)
+def t_interval(
+    mean: Any, sem: Any, seeds: int, confidence: float, shift: Any = 0.0, shift_variance: Any = 0.0
+) -> Interval:
+    """Student's interval, extended to hold the one around `mean + shift`. One seed sets no bounds."""
+    quantile = _quantile(seeds, confidence)
+    with np.errstate(invalid="ignore", over="ignore"):
+        margin, shifted = quantile * sem, quantile * np.sqrt(sem**2 + shift_variance)
+        return Interval(
+            mean, mean + np.minimum(-margin, shift - shifted), mean + np.maximum(margin, shift + shifted)
+        )
 
 
 def centres(runs: np.ndarray, aggregate: str) -> np.ndarray:
@@ -79,14 +96,20 @@ class Sample(NamedTuple):
 
     runs: np.ndarray  # [row, task, seed]
     aggregate: str
-    unseen: np.ndarray  # [row]: variance that the seeds' scores are known to have, and do not show
+    interval_kind: str  # one of INTERVALS
+    shift: np.ndarray  # [row]: how far outcomes that these seeds have missed would move the mean
+    shift_variance: np.ndarray  # [row]
     unknown_spread: np.ndarray  # [row]: whether the runs can differ, and only these scores show by how much
 
     @classmethod
     def pooled(cls, samples: Sequence["Sample"]) -> "Sample":
         """One sample from those of several tasks, each with the same weight."""
-        runs, aggregates, unseen, unknown = zip(*samples, strict=True)
-        return cls(np.hstack(runs), aggregates[0], np.sum(unseen, 0) / len(runs) ** 2, np.any(unknown, 0))
+        return samples[0]._replace(
+            runs=np.hstack([sample.runs for sample in samples]),
+            shift=np.mean([sample.shift for sample in samples], axis=0),
+            shift_variance=np.mean([sample.shift_variance for sample in samples], axis=0) / len(samples),
+            unknown_spread=np.any([sample.unknown_spread for sample in samples], axis=0),
+        )
 
     @property
     def seeds(self) -> int:
@@ -104,8 +127,8 @@ class Sample(NamedTuple):
     def interval(self, confidence: float) -> Interval:
         """Each row's aggregate with its confidence interval."""
         if self.aggregate == "mean":
-            unseen = np.where(self._agree_by_luck(), np.nan, self.unseen)
-            return t_interval(*mean_and_sem(self.by_seed), self.seeds, confidence, unseen)
+            variance = np.where(self._agree_by_luck(), np.nan, self.shift_variance)
+            return self._mean_interval(self.by_seed, confidence, self.shift, variance)
         bounds = [self._bootstrap(row, None, confidence)[0] for row in range(len(self.runs))]
         return Interval(self.centres(), *np.transpose(bounds))
 
@@ -120,15 +143,18 @@ class Sample(NamedTuple):
         gaps = self.by_seed[[one]].astype(float) - self.by_seed[other]
         (gap,), (sem,) = mean_and_sem(gaps)
         (undecided,) = self._gaps_agree_by_luck(one, np.array([other]))
-        # Runs that agree on every seed also share whatever these seeds have missed.
-        unseen = np.nan if undecided else self.unseen[[one, other]].sum() * gaps.any()
+        shift = self.shift[one] - self.shift[other]
+        # Runs that agree on every seed, and before, also share whatever these seeds have missed.
+        variance = self.shift_variance[[one, other]].sum() if gaps.any() or shift else 0.0
+        variance = np.nan if undecided else variance
+        _, low, high = t_interval(gap, sem, self.seeds, confidence, shift, variance)
+        # Equal settings give symmetric differences, so skewness moves only the bound further from 0.
+        _, (skewed_low,), (skewed_high,) = self._mean_interval(gaps, confidence, shift, variance)
+        low, high = (low, skewed_high) if gap > 0 else (skewed_low, high)
         with np.errstate(divide="ignore", invalid="ignore"):
-            tail = np.maximum(
-                special.stdtr(self.seeds - 1, -abs(gap) / sem),
-                special.ndtr(-abs(gap) / np.sqrt(sem**2 + unseen / self.seeds)),
-            )
-        interval = Interval(*map(float, t_interval(gap, sem, self.seeds, confidence, unseen)))
-        return interval, float(2 * tail) if gap or undecided else 1.0
+            least = np.minimum(abs(gap) / sem, np.sign(gap) * (gap + shift) / np.sqrt(sem**2 + variance))
+        p_value = 2 * special.stdtr(self.seeds - 1, -np.maximum(least, 0)) if gap or undecided else 1.0
+        return Interval(float(gap), float(low), float(high)), float(p_value)
 
     def ties(self, sign: int, best: int, others: np.ndarray, confidence: float) -> list[int]:
         """The rows that one-sided paired tests, with Bonferroni's correction, cannot show to be worse."""
@@ -137,12 +163,14 @@ class Sample(NamedTuple):
         runs, level = self.by_seed, (1 - confidence) / len(others)
         if self.aggregate == "mean":
             gap, sem = mean_and_sem(runs[others], lambda block: _deficits(sign * block, sign * runs[best]))
+            shift = sign * (self.shift[others] - self.shift[best])
             # As with the cap, a rival's own wildness must not earn it a tie.
-            unseen = self.unseen[best] + np.minimum(self.unseen[others], runs[best].var(dtype=float))
+            variance = self.shift_variance[best] + np.minimum(self.shift_variance[others], sem**2)
         else:
-            gap, unseen = sign * (self.centres()[others] - self.centres()[best]), np.zeros(len(others))
+            gap = sign * (self.centres()[others] - self.centres()[best])
             sem = np.array([np.std(self._bootstrap(row, best, confidence)[1]) for row in others])
-        worse = gap > _margin(sem, unseen, self.seeds, level)
+            shift = variance = np.zeros(len(others))
+        worse = t_interval(gap, sem, self.seeds, max(1 - 2 * level, _THINNEST_TAIL), shift, variance).low > 0
         # Three equal differences have no variance, and yet prove little. A sign test must then agree.
         lucky = self._gaps_agree_by_luck(best, others)
         behind = sign * (runs[others[lucky]] - runs[best])
@@ -158,16 +186,26 @@ class Sample(NamedTuple):
             leading[[ranked[0], *self.ties(sign, ranked[0], ranked[1:], confidence)]] = True
         return leading
 
+    def _mean_interval(self, runs: np.ndarray, confidence: float, shift: Any, variance: Any) -> Interval:
+        mean, sem = mean_and_sem(runs)
+        if self.interval_kind == "student":
+            return t_interval(mean, sem, self.seeds, confidence)
+        low, high = np.hstack([_skewed_bounds(runs[part], confidence) for part in blocks(*runs.shape)])
+        _, shifted_low, shifted_high = t_interval(mean, sem, self.seeds, confidence, shift, variance)
+        plain = np.equal(variance, 0)
+        low = np.where(plain, low, np.minimum(low, shifted_low))
+        return Interval(mean, low, np.where(plain, high, np.maximum(high, shifted_high)))
+
     def _agree_by_luck(self, rows: Any = slice(None)) -> np.ndarray:
-        """Whether each row's runs nearly all agree, with nothing to say how far other runs would lie."""
-        return nearly_unanimous(self.by_seed[rows]) & self.unknown_spread[rows]
+        """Whether each row's runs all agree, with nothing to say how far other runs would lie."""
+        return _unanimous(self.by_seed[rows]) & self.unknown_spread[rows]
 
     def _gaps_agree_by_luck(self, one: int, others: np.ndarray) -> np.ndarray:
         """The same for the seed-by-seed differences between row `one` and each of the `others`."""
         if self.seeds >= MANY_SEEDS:
             return np.zeros(len(others), bool)
         either = self._agree_by_luck([one]) | self._agree_by_luck(others)
-        return either & nearly_unanimous(self.by_seed[others].astype(float) - self.by_seed[one])
+        return either & _unanimous(self.by_seed[others].astype(float) - self.by_seed[one])
 
     def _bootstrap(self, row: int, less: int | None, confidence: float) -> tuple[tuple[float, float], Any]:
         """Bounds on a row's aggregate, or on its lead over another row, and the resampled values."""
@@ -175,8 +213,7 @@ class Sample(NamedTuple):
 
         runs, seeds = self.runs[[row] if less is None else [row, less]], self.seeds
         # Plain percentiles are too close for few seeds. This moves them out as far as Student's t would.
-        quantile = special.stdtrit(seeds - 1, (1 - check_share("confidence", confidence)) / 2)
-        tail = special.ndtr(quantile * np.sqrt(seeds / max(seeds - 1, 1)))
+        tail = special.ndtr(-_quantile(seeds, confidence) * np.sqrt(seeds / max(seeds - 1, 1)))
         if seeds < FEWEST_TO_RESAMPLE or tail < _THINNEST_TAIL or not np.isfinite(runs).all():
             return (np.nan, np.nan), np.array([np.nan])
 
@@ -200,10 +237,34 @@ class Sample(NamedTuple):
         return (low, high), found.bootstrap_distribution
 
 
-def _margin(sem: Any, unseen: Any, seeds: int, tail: float) -> Any:
-    # Unseen variance is estimated from many records, so it needs no allowance for few seeds.
-    widened = special.ndtri(1 - tail) * np.hypot(sem, np.sqrt(unseen / seeds))
-    return np.maximum(special.stdtrit(seeds - 1, 1 - tail) * sem, widened)
+def _quantile(seeds: int, confidence: float) -> float:
+    return -special.stdtrit(seeds - 1, (1 - check_share("confidence", confidence)) / 2)
+
+
+def _skewed_bounds(runs: np.ndarray, confidence: float) -> np.ndarray:
+    """Each row's bounds [2, row]: a score interval on the side of its long tail, and Student's on the other.
+
+    If the true mean lies d further along the tail, the runs' variance is about d · m₃ / m₂ larger than it
+    looks. Solving the t-test for d with that variance generalises Wilson's interval for a share.
+    """
+    runs, seeds = runs.astype(np.float64, order="C"), runs.shape[1]
+    (mean, sem), quantile = mean_and_sem(runs), _quantile(seeds, confidence)
+    with np.errstate(all="ignore"):
+        deviations = runs - mean[:, None]
+        squares = deviations**2
+        slope = np.nan_to_num((squares * deviations).sum(axis=1) / squares.sum(axis=1), posinf=0, neginf=0)
+        lean, margin = quantile**2 * slope / (2 * seeds), quantile * sem
+        far = lean + np.copysign(np.hypot(lean, margin), lean)
+        near = -np.copysign(margin, lean)
+        if seeds >= FEWEST_TO_BOUND:  # One disaster must not push the other bound past every run.
+            near = np.clip(near, deviations.min(axis=1), deviations.max(axis=1))
+        return mean + np.stack([np.minimum(near, far), np.maximum(near, far)])
+
+
+def _unanimous(runs: np.ndarray) -> np.ndarray:
+    if runs.shape[1] >= MANY_SEEDS:
+        return np.zeros(len(runs), bool)
+    return (runs == runs[:, :1]).all(axis=1)
 
 
 def _deficits(losses: np.ndarray, best: np.ndarray) -> np.ndarray:

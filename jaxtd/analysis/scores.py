@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxtd.analysis.samples import AGGREGATES, Interval, Sample, centres, mean_and_sem
+from jaxtd.analysis.samples import AGGREGATES, Interval, Sample, centres, mean_and_sem, method_name
 from jaxtd.analysis.settings import (
     Results,
     as_dataset,
@@ -19,7 +19,8 @@ from jaxtd.analysis.settings import (
     task_rows,
 )
 from jaxtd.analysis.slices import is_whole
-from jaxtd.analysis.statistics import Statistic, known_variance, run_scores, statistic_name
+from jaxtd.analysis.statistics import Statistic, closing_stretch, run_scores, statistic_name
+from jaxtd.analysis.tails import Stretch
 from jaxtd.checks import InputError, check_choice
 
 _ROUNDING = 1e-6  # Means this close, as a share of their size, are equal.
@@ -35,7 +36,8 @@ class Scores(NamedTuple):
     better: str
     runs: np.ndarray
     diverged: np.ndarray
-    known_variance: np.ndarray  # [setting]: a lower bound on the runs' variance, from other records
+    interval_kind: str
+    stretch: Stretch | None  # [setting]: what the records before the score show of rare outcomes
     stochastic: np.ndarray  # [setting]: whether its runs differ at all, at any time
     tiebreak: tuple[int, np.ndarray] | None  # the next metric's sign and runs
 
@@ -49,6 +51,11 @@ class Scores(NamedTuple):
         """Such as `"last 10% rmse"`, or `"median final rmse"`."""
         aggregate = "" if self.aggregate == "mean" else f"{AGGREGATES[self.aggregate]} "
         return f"{aggregate}{self.statistic} {self.metric}"
+
+    @property
+    def method(self) -> str:
+        """The name of the method behind its intervals."""
+        return method_name(self.interval_kind, self.aggregate)
 
     def has_diverged(self) -> np.ndarray:
         """Which settings have a diverged run."""
@@ -65,12 +72,13 @@ class Scores(NamedTuple):
 
     def take(self, settings: Any = slice(None), seeds: slice = slice(None)) -> "Scores":
         """Those of some settings, or of some seeds."""
+        stretch, tiebreak = self.stretch, self.tiebreak
         return self._replace(
             runs=self.runs[settings, seeds],
             diverged=self.diverged[settings, seeds],
-            known_variance=self.known_variance[settings],
+            stretch=None if stretch is None else Stretch(*(field[settings] for field in stretch)),
             stochastic=self.stochastic[settings],
-            tiebreak=self.tiebreak and (self.tiebreak[0], self.tiebreak[1][settings, seeds]),
+            tiebreak=None if tiebreak is None else (tiebreak[0], tiebreak[1][settings, seeds]),
         )
 
     def halves(self) -> tuple["Scores", "Scores"]:
@@ -94,10 +102,13 @@ class Scores(NamedTuple):
 
     def sample(self) -> Sample:
         """The runs, ready for intervals and tests."""
-        shown = self.runs.shape[1] * mean_and_sem(self.runs)[1] ** 2
-        unseen = np.fmax(self.known_variance - shown, 0)
-        unknown_spread = self.stochastic & ((self.known_variance == 0) | (self.aggregate != "mean"))
-        return Sample(self.runs[:, None], self.aggregate, unseen, unknown_spread)
+        seeds, shift = self.runs.shape[1], np.zeros(len(self.runs))
+        variance, unknown = shift, self.stochastic & (self.interval_kind != "student")
+        if self.stretch is not None and self.aggregate == "mean":
+            mean, sem = mean_and_sem(self.runs)
+            shift, variance = self.stretch.shift(mean, seeds * sem**2, seeds)
+            unknown &= ~runs_differ(self.stretch.mean, np.sqrt(variance))
+        return Sample(self.runs[:, None], self.aggregate, self.interval_kind, shift, variance, unknown)
 
     def interval(self, confidence: float) -> Interval:
         """Each setting's aggregate with its confidence interval."""
@@ -111,6 +122,7 @@ class Ranking(NamedTuple):
     metric: str
     better: str
     tiebreak: tuple[str, str] | None  # the next metric that can part them, and which way is better
+    first_choice: str  # the metric that ranks them unless they all tie on it
 
 
 class _Preference(NamedTuple):
@@ -137,6 +149,11 @@ def direction(dataset: xr.Dataset, metric: str) -> str:
     """Whether `"lower"`, `"higher"` or `"none"` is better on all of these tasks."""
     directions = {own.directions[metric] for own in _preferences(dataset)}
     return directions.pop() if len(directions) == 1 else "none"
+
+
+def names_its_metrics(dataset: xr.Dataset) -> bool:
+    """Whether one order of metrics holds for all tasks, as when the study names them."""
+    return dataset.attrs.get("rankings", "[]") == "[]"
 
 
 def all_equal(means: np.ndarray) -> bool:
@@ -174,7 +191,7 @@ def rankings(dataset: xr.Dataset, metric: str | None = None) -> list[Ranking]:
             later = names[names.index(name) + 1 :] if name in names and is_whole(dataset) else []
             parting = (n for n in later if not basis_table(dataset, n) and not tied[n][settings].all())
             tiebreak = next(((other, own.directions[other]) for other in parting), None)
-            found.append(Ranking(settings, name, own.directions[name], tiebreak))
+            found.append(Ranking(settings, name, own.directions[name], tiebreak, metric or names[0]))
     return found
 
 
@@ -186,7 +203,11 @@ def choose_metric(dataset: xr.Dataset, metric: str | None) -> str:
 
 
 def read_scores(
-    dataset: Results, metric: str | None = None, statistic: Statistic | None = None, aggregate: str = "mean"
+    dataset: Results,
+    metric: str | None = None,
+    statistic: Statistic | None = None,
+    aggregate: str = "mean",
+    interval: str = "adjusted",
 ) -> Scores:
     """Each run's score on one metric for all tasks."""
     dataset = as_dataset(dataset)
@@ -194,14 +215,19 @@ def read_scores(
     everywhere = first._replace(
         settings=np.ones_like(first.settings), better=direction(dataset, first.metric)
     )
-    return ranked_scores(dataset, everywhere, statistic, aggregate)
+    return ranked_scores(dataset, everywhere, statistic, aggregate, interval)
 
 
 def ranked_scores(
-    dataset: xr.Dataset, ranking: Ranking, statistic: Statistic | None = None, aggregate: str = "mean"
+    dataset: xr.Dataset,
+    ranking: Ranking,
+    statistic: Statistic | None = None,
+    aggregate: str = "mean",
+    interval: str = "adjusted",
 ) -> Scores:
     """Each run's score. The default is its average, unless early records spoil that for most settings."""
-    metric, aggregate = ranking.metric, check_choice("aggregate", aggregate, AGGREGATES)
+    metric = ranking.metric
+    method_name(interval, aggregate)  # It refuses what has none.
     if statistic is None:
 
         def finite(statistic: str) -> np.ndarray:
@@ -223,7 +249,8 @@ def ranked_scores(
         better=ranking.better,
         runs=runs,
         diverged=diverged_runs(dataset),
-        known_variance=known_variance(dataset, metric, statistic, runs),
+        interval_kind=interval,
+        stretch=closing_stretch(dataset, metric, statistic) if interval == "adjusted" else None,
         stochastic=runs_differ(mean, sem).any(axis=1),
         tiebreak=tiebreak,
     )
@@ -273,9 +300,9 @@ def _preferences(dataset: xr.Dataset) -> list[_Preference]:
     """Each kind of task's own metrics. A study that names its metrics has one order for all."""
     recorded = scalar_metrics(dataset)
     directions = {name: dataset[f"{name}_average"].attrs["better"] for name in listed(dataset, "metrics")}
-    saved = json.loads(dataset.attrs.get("rankings", "[]"))
-    if not saved:
+    if names_its_metrics(dataset):
         return [_Preference(np.ones(dataset.sizes["setting"], bool), recorded, directions)]
+    saved = json.loads(dataset.attrs["rankings"])
     entries = np.searchsorted([entry["first"] for entry in saved], dataset["setting"].values, "right") - 1
     kinds = [(tuple(entry["metrics"]), entry["episode_length"]) for entry in saved]
     codes, distinct = pd.factorize(pd.Series(kinds).iloc[entries])

@@ -1,7 +1,10 @@
 """The settings of a result: their table, their names, and subsets of them."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +18,7 @@ Where = Mapping[str, Any]
 # Wide enough that a value copied from a table, which prints six digits, finds its setting.
 PRINTED_PRECISION = 1e-5
 UNFINISHED = "This study is unfinished: only the runs saved so far are counted."
+_DIGEST = re.compile("#[0-9a-f]{6,8}$")
 
 
 class _HasDataset(Protocol):
@@ -86,6 +90,12 @@ def task_rows(dataset: xr.Dataset) -> list[np.ndarray]:
     return groups(settings_table(dataset), listed(dataset, "env_parameters"))
 
 
+def shortened(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of settings with the `short_names` of its parameters' values."""
+    named = [name for name in table if name != "learner" and not is_numeric(table[name])]
+    return table.assign(**{name: table[name].map(short_names(table[name])) for name in named})
+
+
 def is_numeric(column: pd.Series) -> bool:
     """Whether a parameter's values are numbers, as opposed to names."""
     return pd.api.types.is_numeric_dtype(column)
@@ -130,9 +140,30 @@ def format_value(value: Any, digits: int = 6) -> str:
     return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
+def short_names(values: Iterable[Any]) -> dict[Any, Any]:
+    """What to show for each of a parameter's values. Digests and maps give way to numbers, where needed.
+
+    >>> list(short_names(["Gridworld#96877e23", "cliff", "Gridworld#0a1b2c3d", "MLP#4e5f60"]).values())
+    ['Gridworld 1', 'cliff', 'Gridworld 2', 'MLP']
+    """
+    names, alike = {value: value for value in values}, defaultdict(list)
+    for value in names:
+        if isinstance(value, str) and ("\n" in value or _DIGEST.search(value)):
+            alike["map" if "\n" in value else _DIGEST.sub("", value)].append(value)
+    for stem, group in alike.items():
+        numbered = (name for number in count(1) if (name := f"{stem} {number}") not in names)
+        names |= dict(zip(group, numbered if group[1:] or stem in names else [stem], strict=False))
+    return names
+
+
 def describe(values: Where) -> str:
     """A setting as `name=value` pairs."""
     return ", ".join(f"{name}={format_value(value)}" for name, value in values.items())
+
+
+def task_name(values: Where) -> str:
+    """What a table calls the task whose parameters have these values."""
+    return ", ".join(format_value(v) if key == "env" else describe({key: v}) for key, v in values.items())
 
 
 def setting_name(values: Where) -> str:

@@ -9,13 +9,12 @@ import xarray as xr
 
 from jaxtd.analysis.samples import blocks, mean_and_sem
 from jaxtd.analysis.slices import curve_seeds, is_whole, kept_curves, record_spans, time_name
-from jaxtd.analysis.tails import burst_factor, least_variance, neighbourhoods
+from jaxtd.analysis.tails import LONGEST_STRETCH, SHORTEST_STRETCH, Stretch, steady_stretches
 from jaxtd.checks import InputError, suggest
 
 Statistic = str | Callable[[np.ndarray], float]
 _SHARE = re.compile(r"(first|last) ?([1-9]|10)0 ?%")
-_LONGEST_TAIL = 3  # The score of more tenths than this has too few neighbours to learn from.
-_ENOUGH_FOR_BURSTS = 1000  # seeds
+_FEWEST_TENTHS = 4  # in a steady stretch
 
 
 def statistic_name(statistic: Statistic) -> str:
@@ -61,29 +60,34 @@ def run_scores(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.nda
     return _weighted_mean(kept_curves(dataset, metric, purpose, advice).values, weights, skips)
 
 
-def known_variance(dataset: xr.Dataset, metric: str, statistic: Statistic, runs: np.ndarray) -> np.ndarray:
-    """For each setting, the variance that its other records show the scores `runs` to have at least, or 0."""
-    seeds, known = dataset.sizes["seed"], np.zeros(dataset.sizes["setting"])
+def closing_stretch(dataset: xr.Dataset, metric: str, statistic: Statistic) -> Stretch | None:
+    """The steady stretch that ends in each setting's score, if the score is of the end of the run."""
+    seeds = dataset.sizes["seed"]
     if statistic == "final":
-        records = dataset.sizes[time_name(dataset)]
-        start, stop = neighbourhoods(records, np.array([records - 1]))
-        if f"{metric}_curve" in dataset:
-            variances = _variances(dataset[f"{metric}_curve"].values[..., start[0] :])
+        if f"{metric}_curve" in dataset and seeds != curve_seeds(dataset):
+            means, variances = _moments(dataset[f"{metric}_curve"].values[..., -LONGEST_STRETCH:])
         else:
             seeds = curve_seeds(dataset)
-            variances = seeds * dataset[f"{metric}_curve_sem"].values[:, start[0] :] ** 2
-        return least_variance(variances, seeds, start - start, stop - start)[:, 0]
-    if callable(statistic) or f"{metric}_tenths" not in dataset or seeds < 2:
-        return known
-    tenths, (first, last) = dataset[f"{metric}_tenths"].values, _span(dataset, statistic)
-    if last > _LONGEST_TAIL and seeds < _ENOUGH_FOR_BURSTS:
-        factors = [burst_factor(tenths[rows].astype(float)) for rows in blocks(len(tenths), 10 * seeds)]
-        known = np.nan_to_num(np.concatenate(factors) * seeds * mean_and_sem(runs)[1] ** 2)
-    if last == 10 and last - first <= _LONGEST_TAIL:
-        start, stop = neighbourhoods(10, np.array([9]))
-        of_a_tenth = least_variance(_variances(tenths[..., start[0] :]), seeds, start - start, stop - start)
-        known = np.fmax(known, of_a_tenth[:, 0] / max(last - first, 1))
-    return known
+            means = dataset[f"{metric}_curve_mean"].values[:, -LONGEST_STRETCH:]
+            variances = seeds * dataset[f"{metric}_curve_sem"].values[:, -LONGEST_STRETCH:] ** 2
+        return _last_stretch(means, variances, seeds, SHORTEST_STRETCH)
+    if callable(statistic) or f"{metric}_tenths" not in dataset:
+        return None
+    first, last = _span(dataset, statistic)
+    if first % 1 or last % 1 or first < last / 2:
+        return None
+    # Tenths stand in for records. The score takes the place of its own, with the variance of one.
+    tenths, count = dataset[f"{metric}_tenths"].values[..., : int(last)], int(last - first)
+    means, variances = _moments(tenths)
+    mean, variance = _moments(tenths[..., -count:].mean(axis=2, keepdims=True))
+    means[:, -count:], variances[:, -count:] = mean, count * variance
+    stretch = _last_stretch(means, variances, seeds, _FEWEST_TENTHS)
+    return stretch._replace(variance=stretch.variance / count)
+
+
+def _last_stretch(means: np.ndarray, variances: np.ndarray, seeds: int, shortest: int) -> Stretch:
+    parts = (steady_stretches(means[rows], variances[rows], seeds, shortest) for rows in blocks(*means.shape))
+    return Stretch(*np.hstack([np.array(part)[..., -1] for part in parts]))
 
 
 def _span(dataset: xr.Dataset, statistic: str) -> np.ndarray:
@@ -109,10 +113,10 @@ def _weighted_mean(records: np.ndarray, weights: np.ndarray, skips: np.ndarray) 
     return means
 
 
-def _variances(records: np.ndarray) -> np.ndarray:
-    """[setting, record] from [setting, seed, record]."""
-    errors = [mean_and_sem(records[..., record])[1] for record in range(records.shape[2])]
-    return records.shape[1] * np.column_stack(errors) ** 2
+def _moments(records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means and variances [setting, record] of `records` [setting, seed, record]."""
+    means, errors = np.stack([mean_and_sem(records[..., at]) for at in range(records.shape[2])], axis=-1)
+    return means, records.shape[1] * errors**2
 
 
 def _number(score: Any) -> float:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxtd.analysis.best import Best, all_alike, tune_all
-from jaxtd.analysis.closing import ALL_ALIKE, Text, aligned, wrap
+from jaxtd.analysis.best import ALL_ALIKE, Best, all_alike, find_all
 from jaxtd.analysis.samples import Interval
 from jaxtd.analysis.scores import Scores, integers_if_whole
 from jaxtd.analysis.settings import (
@@ -21,14 +20,16 @@ from jaxtd.analysis.settings import (
     is_unfinished,
     setting_name,
     settings_table,
+    shortened,
     values_of,
 )
 from jaxtd.analysis.statistics import Statistic
+from jaxtd.analysis.text import Text, aligned, with_interval, wrap
 from jaxtd.checks import InputError, check_choice
 from jaxtd.core.csv_text import write_csv
 
 _OWN_COLUMNS = {"metric", "statistic", "mean", "held_out", "low", "high", "held_out_setting", "ties", "top"}
-_OWN_COLUMNS |= {"edges", "unfinished", "tuning"}
+_OWN_COLUMNS |= {"edges", "unfinished", "tuning", "interval"}
 _TOP = "marks the best score on a task, and those that cannot be told from it."
 
 
@@ -40,11 +41,12 @@ def best_table(
     aggregate: str = "mean",
     by: Sequence[str] = (),
     confidence: float = 0.95,
+    interval: str = "adjusted",
 ) -> pd.DataFrame:
     """`best_settings` as a table: a row for each learner in each environment, with the best's parameters."""
     dataset = as_dataset(dataset)
-    found = tune_all(dataset, metric, statistic, aggregate, by, confidence)
-    tables = {scores.metric: settings_table(dataset, scores.metric) for scores in _distinct(found)}
+    found = find_all(dataset, metric, statistic, aggregate, by, confidence, interval)
+    tables = {scores.metric: shortened(settings_table(dataset, scores.metric)) for scores in _distinct(found)}
     cut = dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
     groups = pd.DataFrame([best.group for best, _ in found])
     tuned = pd.DataFrame([best.parameters for best, _ in found]).drop(columns=groups.columns, errors="ignore")
@@ -54,8 +56,8 @@ def best_table(
     titles = " or ".join(f"{scores.title} ({scores.better} is better)" for scores in _distinct(found))
     caption = (
         f'Best {titles}. "held out" chooses on half of the seeds and scores on the rest, with a '
-        f'{100 * confidence:g}% confidence interval. "tied" counts the settings that cannot be told from the '
-        "best."
+        f'{100 * confidence:g}% confidence interval ({found[0][1].method}). "tied" counts the settings that '
+        "cannot be told from the best."
     )
     if is_unfinished(dataset):
         table["unfinished"], caption = True, f"{caption} {UNFINISHED}"
@@ -89,6 +91,7 @@ def _outcome(best: Best, scores: Scores, table: pd.DataFrame, cut: np.ndarray) -
         "held_out": held_out.mean,
         "low": held_out.low,
         "high": held_out.high,
+        "interval": scores.method,
         "held_out_setting": name(best.held_out_setting),
         "top": best.top,
         "ties": len(best.ties),
@@ -127,46 +130,36 @@ def format_table(table: pd.DataFrame, format: str = "text") -> str:
 
 def _best_rows(table: pd.DataFrame, style: _Style) -> list[list[str]]:
     heads = list(table.columns[: list(table.columns).index("setting")])
-    heads += ["metric"] * (table["metric"].nunique() > 1)
+    if table["metric"].nunique() > 1:
+        heads.append("metric")
+    table = table.assign(**shortened(table[heads]))
     rows = [[*map(style.escape, heads), "best setting", "held out", "tied", "diverged runs"]]
     for row in table.to_dict("records"):
         score = _score(row["held_out"], row, style)
         if row["held_out_setting"] not in (row["setting"], "none"):
             score += style.escape(f" (for {row['held_out_setting']})")
         labels = ["" if pd.isna(row[head]) else format_value(row[head]) for head in heads]
-        labels.append(row["setting"] + " (edge)" * bool(row["edges"]))
+        labels.append(f"{row['setting']} (edge)" if row["edges"] else row["setting"])
         rows.append([*map(style.escape, labels), score, f"{row['ties']:,}", f"{row['diverged']:,}"])
     return rows
 
 
 def _task_rows(table: pd.DataFrame, style: _Style) -> list[list[str]]:
     tasks, shared = list(table["task"].unique()), "shared" in set(table["tuning"])
-    rows = [[style.escape(format_value(head)) for head in ["learner", *["setting"] * shared, *tasks]]]
+    heads = ["learner", "setting"] if shared else ["learner"]
+    rows = [[style.escape(format_value(head)) for head in [*heads, *tasks]]]
     for (learner, tuning), part in table.groupby(["learner", "tuning"], sort=False):
         cells = {row["task"]: _score(row["score"], row, style) for row in part.to_dict("records")}
         setting = part["setting"].iloc[-1] if tuning == "shared" else "each task's best"
-        labels = [format_value(learner), *[setting] * shared]
+        labels = [format_value(learner), setting][: len(heads)]
         rows.append([*map(style.escape, labels), *(cells.get(task, "") for task in tasks)])
     return rows
 
 
 def _score(score: float, row: dict[Any, Any], style: _Style) -> str:
-    """A score and its interval, rounded to two digits of the interval's half-width."""
     if math.isnan(score):
         return "none"
-    low, high = row["low"], row["high"]
-    margin = (high - low) / 2
-    spec = ".4g"
-    if 1e-9 * abs(score) < margin < 1e6 and abs(score) < 1e9:
-        spec = f"z.{max(0, 1 - math.floor(math.log10(margin)))}f"
-    if math.isnan(margin):
-        text = f"{score:{spec}} (too few seeds)"
-    elif margin <= 1e-9 * abs(score):
-        text = f"{score:{spec}}"
-    elif math.isclose(high - score, margin, rel_tol=1e-6):
-        text = f"{score:{spec}} {style.margin} {margin:{spec}}"
-    else:
-        text = f"{score:{spec}} [{low:{spec}}, {high:{spec}}]"
+    text = with_interval(Interval(score, row["low"], row["high"]), style.margin)
     return style.strong % text if row["top"] else text
 
 
@@ -190,7 +183,8 @@ def _escape_latex(text: str) -> str:
 
     escaped = unicode_to_latex(text, unknown_char_policy="keep", unknown_char_warning=False)
     # At the start of a row, these would be read as an argument of the line break before.
-    return "{}" * escaped.startswith(("[", "*")) + escaped.replace("|", r"\textbar{}")
+    guard = "{}" if escaped.startswith(("[", "*")) else ""
+    return guard + escaped.replace("|", r"\textbar{}")
 
 
 def _escape_markdown(text: str) -> str:

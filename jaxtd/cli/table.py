@@ -10,6 +10,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--statistic", metavar="S", help='average, final, or a share such as "last 10%%"')
     parser.add_argument("--format", choices=["text", "csv", "markdown", "latex"], default="text")
     parser.add_argument("--metric", metavar="NAME", help="the metric to rank the settings by")
+    add_interval_option(parser)
+
+
+def add_interval_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--interval",
+        choices=["adjusted", "student"],
+        default="adjusted",
+        help="confidence intervals by the skew-adjusted t (the default), or by plain Student's t",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -17,11 +27,12 @@ def execute(arguments: argparse.Namespace) -> int:
     from jaxtd.analysis.settings import UNFINISHED, is_unfinished
     from jaxtd.study import load_result
 
-    dataset, metric, statistic = load_result(arguments.folder).dataset, arguments.metric, arguments.statistic
+    dataset = load_result(arguments.folder).dataset
+    options = {name: getattr(arguments, name) for name in ("metric", "statistic", "interval")}
     if arguments.format == "text":
-        print(closing_table(dataset, metric, statistic=statistic, max_rows=None))
+        print(closing_table(dataset, **options, max_rows=None))
         return 0
-    print(format_table(best_table(dataset, metric, statistic=statistic), arguments.format))
+    print(format_table(best_table(dataset, **options), arguments.format))
     if is_unfinished(dataset):
         print(UNFINISHED, file=sys.stderr)
     return 0

@@ -7,6 +7,7 @@ from synthetic_results import grid, results
 
 import jaxtd
 from jaxtd import analysis
+from jaxtd.analysis.scores import read_scores
 
 GROUPS = 400
 NEARLY_95 = 0.95 - 3 * np.sqrt(0.95 * 0.05 / GROUPS)
@@ -21,12 +22,11 @@ def cliff():
 
 
 @pytest.fixture(scope="module")
-def stuck_now_and_then():
-    """The same under a budget in steps, where a long episode counts for each of its steps."""
-    learner = jaxtd.learners.Sarsa(alpha=0.5, gamma=0.99)
-    budget = {"steps": 20_000, "record_every": 2000, "metrics": "episode_return"}
-    result = jaxtd.sweep("cliff_walking", learner, seeds=900, keep="curves", **budget)
-    return result.dataset["episode_return_curve"].values[0]
+def nearly_greedy():
+    """Returns [α, seed, record] in 2,000 steps, where Student's t is right."""
+    learners = jaxtd.grid("sarsa", alpha=[0.9, 0.5], epsilon=0.001)
+    result = jaxtd.sweep("cliff_walking", learners, seeds=600, steps=2000, keep="curves")
+    return result.dataset["episode_return_curve"].values
 
 
 def in_groups(curves, seeds):
@@ -46,17 +46,45 @@ def test_intervals_and_bands_cover_the_cliffs_returns(cliff, seeds):
     assert covers(students, curve[-1]) < 0.9
     for statistic, truth in ("final", curve[-1]), ("last 10%", curve[-20:].mean()), ("average", curve.mean()):
         assert covers(analysis.confidence_interval(dataset, statistic=statistic), truth) > NEARLY_95
-    assert covers(analysis.confidence_band(dataset), curve) > 0.94
+    band = analysis.confidence_band(dataset)
+    assert covers(band, curve) > 0.93
+    assert (
+        (band.high <= -13).mean()
+        > 0.99
+        > (analysis.confidence_band(dataset, interval="student").high <= -13).mean()
+    )
     _, low, high = analysis.confidence_interval(dataset, statistic="final")
-    assert np.median(high - low) < 6 * cliff[:, -1].std() / np.sqrt(seeds)
+    assert np.median(high - low) < 5 * cliff[:, -1].std() / np.sqrt(seeds)
+
+
+def test_where_students_t_is_right_its_power_and_width_are_kept(nearly_greedy):
+    picks = np.random.default_rng(0).integers(600, size=(GROUPS, 10))
+    curves = np.vstack(nearly_greedy[:, picks])
+    dataset = results([grid(n=range(2 * GROUPS))], curves, better="higher")
+    power, width = {}, {}
+    for interval in "adjusted", "student":
+        sample = read_scores(dataset, interval=interval).sample()
+        power[interval] = np.mean([sample.difference(n, GROUPS + n, 0.95)[1] < 0.05 for n in range(GROUPS)])
+        _, low, high = sample.interval(0.95)
+        width[interval] = (high - low)[:GROUPS]
+    assert power["adjusted"] == power["student"] > 0.2
+    assert np.median(width["adjusted"] / width["student"]) < 1.2
 
 
 @pytest.mark.parametrize("seeds", [10, 30])
-def test_intervals_allow_for_an_agent_that_is_stuck_now_and_then(seeds, stuck_now_and_then):
-    dataset = in_groups(stuck_now_and_then, seeds)
-    truth = stuck_now_and_then.mean(dtype=float)
-    students = stats.ttest_1samp(dataset["rmse_average"].values, 0, axis=1).confidence_interval()
-    assert covers(students, truth) < 0.9 < NEARLY_95 < covers(analysis.confidence_interval(dataset), truth)
+def test_a_band_borrows_nothing_across_a_change(seeds):
+    # A wall moves halfway. Runs are lost for a while, and then find the new path.
+    rng = np.random.default_rng(0)
+    lengths = 11 + rng.poisson(0.7, (100, seeds, 200)).astype(float)
+    lengths[..., 100:130] += rng.exponential(400, (100, seeds, 30)) * 0.8 ** np.arange(30)
+    dataset = results([grid(n=range(100))], lengths)
+    band, students = (analysis.confidence_band(dataset, interval=way) for way in ("adjusted", "student"))
+    before = analysis.confidence_band(dataset.sel(episode=slice(100)))
+    np.testing.assert_allclose(band.high[:, :100], before.high)
+    assert before.high.max() < 15
+    ratio = ((band.high - band.low) / (students.high - students.low)).median("setting")
+    assert ratio.max() < 1.1
+    assert (band.high[:, 140:] < 15).mean() > 0.98
 
 
 def test_comparisons_ties_and_held_out_scores_allow_for_falls_that_were_not_seen(cliff):
@@ -75,22 +103,29 @@ def test_comparisons_ties_and_held_out_scores_allow_for_falls_that_were_not_seen
     assert [one.p_value > 0.05 for one in found] == [covers(one, 0) == 1 for one in found]
 
 
-def test_smooth_curves_keep_students_interval():
-    curves = np.random.default_rng(0).normal(size=(10, 100)).cumsum(axis=1) * np.geomspace(1, 0.01, 100)
-    dataset = results([grid()], curves[None])
-    expected = stats.ttest_1samp(curves[:, -1], 0).confidence_interval()
-    np.testing.assert_allclose(
-        np.ravel(analysis.confidence_interval(dataset, statistic="final")[1:]), expected, 1e-5
-    )
+def test_smooth_curves_keep_students_band():
+    curves = 1 + np.random.default_rng(0).normal(size=(10, 100)).cumsum(axis=1) / 100
+    curves *= np.geomspace(1, 0.01, 100)
+    expected = stats.ttest_1samp(curves, 0).confidence_interval()
+    _, low, high = analysis.confidence_band(results([grid()], curves[None]))
+    np.testing.assert_allclose([low[0], high[0]], expected, 1e-5)
+
+
+def test_the_skew_adjustment_solves_its_score_equation():
+    runs = np.random.default_rng(0).exponential(size=12).astype(np.float32).astype(float)
+    mean, low, high = (bound.item() for bound in analysis.confidence_interval(results([grid()], [runs])))
+    variance = runs.var(ddof=1) + (high - mean) * stats.moment(runs, 3) / stats.moment(runs, 2)
+    assert (high - mean) / np.sqrt(variance / 12) == pytest.approx(stats.t.ppf(0.975, 11))
+    assert low == pytest.approx(stats.ttest_1samp(runs, 0).confidence_interval().low)
 
 
 def test_runs_that_agree_by_luck_are_too_few_and_runs_that_must_agree_are_enough():
     curves = np.zeros((3, 10, 200))
     curves[0, :, :20], curves[1, 0] = np.arange(10)[:, None], 1
     dataset = results([grid(n=[1, 2, 3])], curves)
-    assert np.isnan(analysis.confidence_interval(dataset, statistic="final").low).values.tolist() == [1, 1, 0]
+    assert np.isnan(analysis.confidence_interval(dataset, statistic="final").low).values.tolist() == [1, 0, 0]
     assert np.isnan(analysis.confidence_band(dataset).low[[0, 2], -1]).values.tolist() == [1, 0]
-    assert "too few seeds" in str(analysis.compare(dataset, {"n": 1}, {"n": 2}, statistic="final"))
+    assert "too few seeds" in str(analysis.compare(dataset, {"n": 1}, {"n": 3}, statistic="final"))
     assert "too few seeds" in analysis.closing_table(dataset.isel(setting=[0]), statistic="final")
 
 

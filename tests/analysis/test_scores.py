@@ -103,7 +103,7 @@ def test_a_metric_on_which_all_settings_tie_gives_way_to_the_next():
     text = analysis.closing_table(dataset)
     assert text.startswith("Best average episode_length")
     assert "the same episode_return" in text
-    assert "warning" not in text + analysis.closing_table(dataset, "episode_return")
+    assert "(edge)" not in text + analysis.closing_table(dataset, "episode_return")
 
 
 def test_the_next_metric_parts_settings_that_share_first_place():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from scipy import stats
-from synthetic_results import grid, results
+from synthetic_results import grid, results, together
 
 from jaxtd import analysis
 from jaxtd.checks import InputError
@@ -32,18 +32,38 @@ def assert_share(events, expected):
 def test_confidence_intervals_cover_the_true_mean_even_with_four_seeds(confidence):
     dataset = results([grid(n=range(4000))], 3 + normal(4000, 4, 2))
     for bounds in (analysis.confidence_interval, analysis.confidence_band):
-        _, low, high = bounds(dataset, confidence=confidence)
+        _, low, high = bounds(dataset, confidence=confidence, interval="student")
         assert_share((low < 3) & (high > 3), confidence)
+        _, low, high = bounds(dataset, confidence=confidence)
+        assert np.mean((low < 3) & (high > 3)) == pytest.approx(confidence, abs=0.03)
 
 
-def test_confidence_interval_is_students_and_keeps_its_labels():
+def test_students_interval_can_be_asked_for_and_keeps_its_labels():
     dataset = results([grid(alpha=[0.1, 0.2])], normal(2, 7))
-    interval = analysis.confidence_interval(dataset)
+    interval = analysis.confidence_interval(dataset, interval="student")
     expected = stats.ttest_1samp(
         dataset["rmse_average"].values.astype(float), 0, axis=1
     ).confidence_interval()
     np.testing.assert_allclose(interval[1:], expected)
     assert interval.low["alpha"].values.tolist() == [0.1, 0.2]
+
+
+@pytest.mark.parametrize(("interval", "name"), [("adjusted", "skew-adjusted t"), ("student", "Student's t")])
+def test_every_output_names_its_interval(interval, name):
+    dataset, sides = results([grid("a"), grid("b")], normal(2, 12)), ({"learner": "a"}, {"learner": "b"})
+    tables = [make(dataset, interval=interval) for make in (analysis.best_table, analysis.task_table)]
+    texts = [analysis.closing_table(dataset, interval=interval), *map(analysis.format_table, tables)]
+    texts += [
+        f(dataset, *sides, interval=interval) for f in (analysis.compare, analysis.compare_across_tasks)
+    ]
+    texts += [
+        f(dataset, interval=interval).low.method
+        for f in (analysis.confidence_interval, analysis.confidence_band)
+    ]
+    assert all(name in " ".join(str(text).split()) for text in texts)
+    assert "bootstrap" in analysis.best_table(dataset, aggregate="median")["interval"][0]
+    with pytest.raises(InputError, match="for a mean"):
+        analysis.best_table(dataset, aggregate="median", interval="student")
 
 
 def test_tolerance_bands_hold_their_share_of_a_skewed_distribution_and_no_more():
@@ -69,11 +89,13 @@ def test_tolerance_bands_need_curves_and_enough_seeds():
 def test_compare_is_a_paired_t_test():
     runs = normal(2, 20) + 100 * np.arange(20) + [[2], [0]]
     dataset = results([grid("a"), grid("b")], runs)
-    found = analysis.compare(dataset, {"learner": "a"}, {"learner": "b"}, confidence=0.9)
+    found = analysis.compare(dataset, {"learner": "a"}, {"learner": "b"}, confidence=0.9, interval="student")
     expected = stats.ttest_rel(*dataset["rmse_average"].values.astype(float))
     np.testing.assert_allclose([found.low, found.high], expected.confidence_interval(0.9))
     assert found.p_value == pytest.approx(expected.pvalue)
     assert found.low > 0
+    adjusted = analysis.compare(dataset, {"learner": "a"}, {"learner": "b"}, confidence=0.9)
+    assert (adjusted.p_value, adjusted.low) == (found.p_value, found.low)
     assert "(learner=a) minus (learner=b)" in str(found)
 
 
@@ -174,7 +196,7 @@ def test_a_diverged_or_missing_run_bars_a_setting_from_being_best(better, sign):
 def test_a_best_value_at_the_grids_edge_is_flagged_unless_the_grid_cannot_grow(tables, winner, edges):
     dataset = results(tables, exact(*(np.arange(sum(map(len, tables))) != winner)))
     assert analysis.best_settings(dataset)[0].edges == edges
-    assert analysis.closing_table(dataset).count("warning") == len(edges)
+    assert analysis.closing_table(dataset).count(" (edge)") == len(edges) + bool(edges)
 
 
 @pytest.mark.parametrize(("scheduled", "edges"), [("epsilon", {}), ("alpha", {"start": "highest"})])
@@ -196,22 +218,35 @@ def test_the_closing_table_has_a_row_for_each_learner_in_each_environment():
     runs = exact(2, 1, 2, 3, 4, 5, 7, 6, 7, *[np.nan] * 3)
     text = analysis.closing_table(results(tables, runs, diverged=np.isnan(runs), env=["states"]))
     assert [" ".join(line.split()) for line in text.splitlines()[2:6]] == [
-        "a (states=5) n=2 1 1 +/- 0 0 0 0",
-        "a (states=19) n=1 3 3 +/- 0 0 0 0",
-        "two lines (states=5) n=2 6 6 +/- 0 0 0 0",
-        "two lines (states=19) none - - - 12 0",
+        "states=5 a n=2 1 1 * 0 0",
+        "states=19 a n=1 3 3 * 0 0",
+        "states=5 two lines n=2 6 6 0 0",
+        "states=19 two lines none - - - 12",
     ]
     assert text.endswith("Diverged runs: 12 of 48. Cut episodes: 0.")
 
 
 def test_the_closing_table_says_when_half_the_seeds_choose_another_setting():
     text = analysis.closing_table(results([grid(kind=["a", "b"])], [[1, 1, 1, 1], [0, 0, 4, 6]]))
-    assert "kind=a        1          5 +/- 13" in text
-    assert "the held-out score is for kind=b" in text
+    assert "kind=a        1          5 +/- 13 †" in text
+    assert "†: for another setting" in text
+
+
+def test_a_closing_table_of_18_rows_fits_a_screen():
+    tasks = ["Gridworld#96877e23", "Gridworld#0a1b2c3d", "cliff_walking"]
+    tables = [grid(f"learner_{n}", env=tasks, alpha=np.linspace(0.1, 0.9, 9)) for n in range(6)]
+    both = [results(tables, normal(162, 30), env=["env"], metric=name) for name in ("rmse", "other")]
+    text = analysis.closing_table(both[0])
+    assert len(text.splitlines()) <= 24
+    assert max(map(len, text.splitlines())) <= 100
+    assert "#" not in text + analysis.format_table(analysis.best_table(both[0]))
+    assert "Gridworld 2" in text
+    assert "also ranks by other" in analysis.closing_table(together(*both))
+    assert "Best average other" in analysis.closing_table(together(*both), max_rows=None)
 
 
 def test_a_held_out_score_has_as_many_digits_as_its_interval_needs():
-    assert "-14.9765 +/- 0.0002" in analysis.closing_table(results([grid()], [[-14.9755, -14.9775] * 50]))
+    assert "-14.97650 +/- 0.00020" in analysis.closing_table(results([grid()], [[-14.9755, -14.9775] * 50]))
 
 
 @pytest.mark.parametrize("seeds", [1, 2, 3])
@@ -232,11 +267,6 @@ def test_no_setting_is_named_best_where_all_score_alike():
     assert "alpha=" not in text
     assert "Every setting has the same rmse" in text
     assert analysis.best_table(dataset)["setting"].item() == "all score alike"
-
-
-def test_a_tie_for_first_place_names_learners_past_the_last_row_shown():
-    dataset = results([grid(name) for name in "abc"], np.tile(normal(1, 8), (3, 1)))
-    assert "held-out seeds: a; b; c." in analysis.closing_table(dataset, max_rows=2)
 
 
 def test_a_metric_without_a_direction_ranks_nothing():

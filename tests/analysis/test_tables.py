@@ -27,7 +27,8 @@ def test_the_best_table_holds_what_best_settings_finds(dataset):
     np.testing.assert_array_equal(table[["held_out", "low", "high"]], [best.held_out for best in bests])
     assert table["top"].tolist() == [True, True, False]
     assert table["edges"].tolist() == ["", "", "low"]
-    assert "Tied for first place on held-out seeds: =[TD" in repr(analysis.closing_table(dataset))
+    rows = repr(analysis.closing_table(dataset)).splitlines()[2:5]
+    assert ["*" in row for row in rows] == [True, True, False]
 
 
 @pytest.mark.parametrize("make", [analysis.best_table, analysis.task_table])
@@ -62,4 +63,6 @@ def test_the_command_has_a_row_for_each_learner_in_each_environment(tmp_path, ca
     np.testing.assert_allclose(table["mean"], scores.reshape(4, 2).min(axis=1), rtol=1e-6)
     assert main(["table", str(tmp_path)]) == 0
     assert capsys.readouterr().out == f"{analysis.closing_table(result)}\n"
+    assert main(["table", str(tmp_path), "--interval", "student"]) == 0
+    assert "Student's t" in capsys.readouterr().out
     assert main(["table", str(tmp_path), "--statistic", "last 15%"]) == 2

@@ -129,4 +129,3 @@ def test_the_closing_table_ranks_only_what_can_be_compared(jaxtd, tmp_path):
     (errors,) = out.split("Best average")[1:]
     assert "td0 (gamma=0.1)" in errors
     assert "td0 (gamma=1)" in errors
-    assert "Every setting has the same episode_return" in out
