@@ -195,7 +195,8 @@ def _check_nothing_is_dropped(
     np.maximum.at(most, arrival[arrives], reward[arrives])
     differs = (reward > least[:, None, None]) | (reward < most[:, None, None])
     dropped = ended[:, None, None] & stated & (reward != 0) & differs
-    for state in np.flatnonzero(dropped.any(axis=(1, 2)))[:1]:
+    if dropped.any():
+        state = np.argmax(dropped.any(axis=(1, 2)))
         problem = (
             f"terminal state {state} has the reward {reward[state][dropped[state]][0]:g}, which no step "
             "would pay; if reaching it pays that, give rewards by state, [S], or move it to the steps that "
@@ -210,7 +211,8 @@ def _check_flags_drop_nothing(reward: np.ndarray, successor: np.ndarray, flagged
     """An outcome that is flagged terminal enters no state, so it collects no state's reward."""
     states = np.arange(len(reward))
     named = np.isin(states, successor[flagged & (successor != states[:, None, None])])
-    for state in np.flatnonzero(named & (reward != 0))[:1]:
+    if (dropped := named & (reward != 0)).any():
+        state = np.argmax(dropped)
         raise InputError(
             f"state {state} has the reward {reward[state]:g}, which the moves into it that are flagged "
             "`terminal` would not pay; list the ends in `terminal_states` instead, or give rewards as [S, A]"

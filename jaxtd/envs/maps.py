@@ -61,7 +61,9 @@ def read_map(given: Any, legend: Any) -> Terrain:
             )
     known = [cell for _, cell in sorted(cells.items()) if cell]
     if not any(cell.kind == "start" for cell in known):
-        advice = " (in a study file a list is an axis: write the rows as one string)" * (len(rows) == 1)
+        advice = (
+            " (in a study file a list is an axis: write the rows as one string)" if len(rows) == 1 else ""
+        )
         raise InputError(f"the map has no start; mark at least one cell with 'S'{advice}")
     if not any(cell.kind == "goal" for cell in known):
         _check_no_goal_is_meant("".join(rows), meanings)

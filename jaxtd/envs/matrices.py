@@ -162,7 +162,8 @@ def _gathered(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     states, actions, _ = matrix.shape
     tables.check_size(states, actions, 1)
     row, column, chance = _entries(matrix)
-    for bad in np.flatnonzero(~(chance >= -tables.ROUNDING))[:1]:
+    if not (fine := chance >= -tables.ROUNDING).all():
+        bad = np.argmin(fine)
         where = f"action {row[bad] % actions} from state {row[bad] // actions} to {column[bad]}"
         raise InputError(f"the probability of {where} must be at least 0, not {chance[bad]:g}")
     slot = np.arange(len(row)) - np.searchsorted(row, row)

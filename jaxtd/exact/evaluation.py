@@ -48,7 +48,8 @@ def action_values(
 ) -> np.ndarray:
     """The value [S, A] of each action when `policy` takes over afterwards; −inf for illegal actions."""
     gamma, policy, steps = resolve_gamma(mdp, gamma), resolve_policy(mdp, policy), resolve_limit(time_limit)
-    later = np.zeros(len(policy)) if steps == 1 else state_values(mdp, gamma, policy, steps and steps - 1)
+    left = None if steps is None else steps - 1
+    later = np.zeros(len(policy)) if left == 0 else state_values(mdp, gamma, policy, left)
     return backup(plain_task(mdp, gamma), later, gamma)
 
 
