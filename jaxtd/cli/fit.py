@@ -18,6 +18,8 @@ _OPTIONS = (
     "policy",
     "visits",
     "max_episode_steps",
+    "layout",
+    "truncated",
 )
 
 
@@ -36,16 +38,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="ROLE=NAME",
-        help="the column for episode, state, action, reward, next_state, terminated, truncated or done, "
+        help="the column for env, episode, state, action, reward, next_state, terminated, truncated or done, "
         "if its name is unusual; state=x,y joins two",
     )
     add("--policy", action="store_true", help="with action values: write each state's greedy action alone")
     add("--visits", action="store_true", help="add a column that counts the rows from each state or pair")
     add("--max-episode-steps", type=int, metavar="N", help="episodes of N rows were cut off by a time limit")
+    add("--layout", help="plain, same_step, next_step or arrival, where the rows do not show it")
     add("--alpha", type=float, help="td_lambda: the step size (default 0.1)")
     add("--lam", type=float, help="td_lambda and lstd: λ (default 0)")
     add("--trace", help="td_lambda: accumulating (default) or replacing")
     add("--visit", help="batch_mc: every (default) or first")
+    add("--truncated", metavar="WHAT", help="batch_mc: refuse (default) or drop episodes that were cut off")
     add("--ratios", metavar="COLUMN", help="lstd: the column of importance ratios, for an off-policy log")
     add("--decimal", metavar="MARK", help="the decimal mark, . or , (default: the one that fits the column)")
     add("--encoding", help="the file's encoding, such as cp1252 or utf-16 (default utf-8)")

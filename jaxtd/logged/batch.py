@@ -6,14 +6,13 @@ increments of the whole log before it applies them. Its limit is solved for, not
 
 import numpy as np
 
-from jaxtd.checks import check_choice, check_number
-from jaxtd.logged.model import estimate_model, solvable_rows
-from jaxtd.logged.settling import backward_sums, solve
-from jaxtd.logged.transitions import Transitions
+from jaxtd.checks import InputError, check_choice, check_number
+from jaxtd.logged.model import backward_sums, model_values
+from jaxtd.logged.transitions import Log, Transitions
 
 
-def batch_td(log: Transitions, gamma: float) -> np.ndarray:
-    """Where summed TD(0) increments settle. Rows that lead to a state without an estimate are left out.
+def batch_td(log: Log, gamma: float = 1.0) -> np.ndarray:
+    """Where summed TD(0) increments settle.
 
     >>> log = Transitions(state=[0, 1, 1], reward=[0, 0, 1], next_state=[1, 0, 0], terminated=[0, 1, 1])
     >>> batch_td(log, gamma=1).tolist(), batch_mc(log, gamma=1).tolist()
@@ -23,16 +22,29 @@ def batch_td(log: Transitions, gamma: float) -> np.ndarray:
     return certainty_equivalence(log, gamma)
 
 
-def certainty_equivalence(log: Transitions, gamma: float) -> np.ndarray:
+def certainty_equivalence(log: Log, gamma: float = 1.0) -> np.ndarray:
     """The exact values of the maximum-likelihood model of the log. They are batch TD's limit."""
-    gamma = check_number("gamma", gamma, 0, 1)
-    used = solvable_rows(log, gamma)
-    return np.where(log.total(used) > 0, solve(*estimate_model(log, gamma, used)), np.nan)
+    return model_values(Transitions.of(log), check_number("gamma", gamma, 0, 1))
 
 
-def batch_mc(log: Transitions, gamma: float, *, visit: str = "every") -> np.ndarray:
-    """Where summed Monte Carlo increments settle, over complete episodes; `visit` is "every" or "first"."""
+def batch_mc(log: Log, gamma: float = 1.0, *, visit: str = "every", truncated: str = "refuse") -> np.ndarray:
+    """Where summed Monte Carlo increments settle, over complete episodes; `visit` is "every" or "first".
+
+    Leaving out the episodes that were cut off favours short ones, so that needs `truncated="drop"`.
+    """
+    log = Transitions.of(log)
     returns = backward_sums(check_number("gamma", gamma, 0, 1) * ~log.last)(log.reward)
+    is_cut = log.truncated[log.last]
+    lengths, shared = (
+        np.bincount(log.episode) + is_cut,
+        log.total(is_cut[log.episode]) * log.total(log.complete),
+    )
+    may_favour_short = shared.any() and lengths.max() > lengths[log.terminated[log.last]].min()
+    if check_choice("truncated", truncated, ["refuse", "drop"]) == "refuse" and may_favour_short:
+        raise InputError(
+            f"{is_cut.sum():,} of {len(is_cut):,} episodes were cut off, and the others are too short to "
+            "stand for them; use batch_td, or add --truncated drop to average the complete ones alone"
+        )
     used = log.complete
     if check_choice("visit", visit, ["every", "first"]) == "first":
         _, firsts = np.unique(log.episode * log.states + log.state, return_index=True)

@@ -36,9 +36,8 @@ def column_at(table: pd.DataFrame, positions: list[int]) -> pd.Series:
     if len(positions) == 1:
         return table.iloc[:, positions[0]].rename(name)
     parts = (cells[codes] for codes, cells in (_distinct(table.iloc[:, i]) for i in positions))
-    return pd.Series(
-        [None if None in cell else cell for cell in zip(*parts, strict=True)], table.index, object, name
-    )
+    joined = [None if None in cell else cell for cell in zip(*parts, strict=True)]
+    return pd.Series(joined, table.index, object, name)
 
 
 def labels(first: pd.Series, second: pd.Series | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

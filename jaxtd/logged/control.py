@@ -3,16 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from jaxtd.checks import InputError, check_number
-from jaxtd.logged.batch import batch_td
-from jaxtd.logged.model import can_reach, estimate_model, steps_to, usable_rows
-from jaxtd.logged.settling import solve
-from jaxtd.logged.transitions import Transitions
+from jaxtd.envs.tables import uniform_over
+from jaxtd.exact.chains import Chain
+from jaxtd.exact.iteration import Backups, optimise
+from jaxtd.logged.model import estimate_model, model_values, on_one_thread, steps_to, usable_rows
+from jaxtd.logged.transitions import Log, Transitions
 
+MOST_ENTRIES = 30_000_000  # in a table of the states by the most actions tried in one
 _TIE = 1e-10
-_SWEEPS_AHEAD = 50
-_LAST_SWEEPS = 1000
 
 
 class ActionValues(NamedTuple):
@@ -32,12 +33,12 @@ class ActionValues(NamedTuple):
     usable: np.ndarray
 
 
-def batch_sarsa(log: Transitions, gamma: float) -> ActionValues:
+def batch_sarsa(log: Log, gamma: float = 1.0) -> ActionValues:
     """Where summed SARSA increments settle: the action values of the policy that made the log.
 
     Where the next action is not known, the target averages over those that the log takes in the next state.
     """
-    pairs = _Pairs(log, gamma)
+    pairs = _Pairs(log := Transitions.of(log), gamma)
     taken = np.where(log.last, -1, np.roll(pairs.of_row, -1))
     if log.next_action is not None:
         taken = np.where(log.next_action < 0, -1, pairs.find(log.next_state, log.next_action))
@@ -49,10 +50,11 @@ def batch_sarsa(log: Transitions, gamma: float) -> ActionValues:
     rows = np.append(np.arange(len(log)), np.flatnonzero(needed))
     source = np.append(pairs.of_row, offset + log.state[needed])
     chain = Transitions(source, log.reward[rows], successor[rows], log.terminated[rows], np.arange(len(rows)))
-    return pairs.result(batch_td(chain, gamma)[: len(pairs.state)], usable_rows(chain, gamma)[: len(log)])
+    return pairs.result(model_values(chain, gamma)[: offset - 1], usable_rows(chain, gamma)[: len(log)])
 
 
-def batch_q_learning(log: Transitions, gamma: float) -> ActionValues:
+@on_one_thread
+def batch_q_learning(log: Log, gamma: float = 1.0) -> ActionValues:
     """Where summed Q-learning increments settle, with each maximum over the actions tried in that state.
 
     These are the optimal values of the log's model; at γ = 1, among the policies that are sure to end.
@@ -61,32 +63,16 @@ def batch_q_learning(log: Transitions, gamma: float) -> ActionValues:
     >>> batch_q_learning(log, gamma=0.5).value.tolist()
     [1.5, 1.0, 3.0]
     """
-    pairs = _Pairs(log, gamma)
+    pairs = _Pairs(log := Transitions.of(log), gamma)
     used = usable = usable_rows(log, gamma)
-    while gamma == 1:  # Leave out the actions that may lead to where no policy ends.
-        safe = can_reach(log, used & ~log.terminated, log.total(used & log.terminated) > 0)
-        if not (risky := pairs.any(used & ~safe[log.next_state])).any():
-            break
-        used = used & ~risky[pairs.of_row]
-    rewards, discounted = estimate_model(log, gamma, used, pairs.of_row)
-    rewards[~pairs.any(used)] = np.nan
-
-    def swept(values: np.ndarray, sweeps: int) -> np.ndarray:
-        for _ in range(sweeps):
-            before, values = values, pairs.best(q := rewards + discounted @ values)
-            if np.allclose(values, before, rtol=_TIE / 100, atol=0):
-                break
-        return q
-
-    # Policy iteration from the log's own policy. Sweeps between two policies spread distant rewards.
-    values, total = solve(*estimate_model(log, gamma, used)), -np.inf
-    while (pairs.best(swept(values, 1)) - values).max() > _TIE * abs(values).max() and values.sum() > total:
-        greedy, ends = pairs.greedy(swept(values, _SWEEPS_AHEAD), used)
-        if gamma == 1 and not ends:
-            raise InputError("a loop in the log pays for ever, so its value is infinite; use a gamma below 1")
-        values, total = solve(*estimate_model(log, gamma, used & greedy[pairs.of_row])), values.sum()
-    # Far from any reward, values are below the solver's tolerance. Sweeps still tell the actions apart.
-    return pairs.result(swept(values, _LAST_SWEEPS), usable)
+    while gamma == 1 and (risky := used & np.isinf(steps_to(log, used, log.terminated))).any():
+        used = used & ~np.isin(pairs.of_row, pairs.of_row[risky])  # They may lead to where no policy ends.
+    model = _PairModel(pairs, used)
+    try:
+        q = model.reward + model.later(optimise(model).values)
+    except InputError:
+        raise InputError("a loop in the log pays for ever, so it has no value; use a gamma below 1") from None
+    return pairs.result(np.where(np.bincount(pairs.of_row, used), q.flat[model.entry], np.nan), usable)
 
 
 class _Pairs:
@@ -104,28 +90,49 @@ class _Pairs:
         keys = np.where(action < self._actions, state * self._actions + action, -1)
         return np.where(np.isin(keys, self._keys), np.searchsorted(self._keys, keys), len(self._keys))
 
-    def any(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each pair has one of the `rows`."""
-        return np.bincount(self.of_row, rows) > 0
-
-    def best(self, q: np.ndarray) -> np.ndarray:
-        """Each state's largest value, and 0 if it has none, which no target then reads."""
-        best = np.full(self.log.states, -np.inf)
-        np.maximum.at(best, self.state, np.where(np.isnan(q), -np.inf, q))
-        return np.where(np.isfinite(best), best, 0)
-
-    def greedy(self, q: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, bool]:
-        """One best pair for each state, and whether they lead to an end from everywhere."""
-        log, best = self.log, self.best(q)[self.state]
-        # At γ = 1 a loop that pays nothing ties with the way out, and rounding must not favour it.
-        tied = q >= best - _TIE * (abs(best).max() if self.gamma == 1 else abs(best) / 100)
-        rows = np.flatnonzero(is_tied := used & tied[self.of_row])
-        steps = steps_to(log, is_tied & ~log.terminated, log.total(is_tied & log.terminated) > 0)
-        after = np.where(log.terminated, -1, steps[log.next_state])
-        rows = rows[np.argsort(after[rows], kind="stable")]
-        chosen = rows[np.unique(log.state[rows], return_index=True)[1]]
-        return np.bincount(self.of_row[chosen], minlength=len(q)) > 0, bool(np.isfinite(after[chosen]).all())
+    def soonest(self, used: np.ndarray) -> np.ndarray:
+        """For each state, the pair whose `used` rows can end the episode soonest."""
+        steps = steps_to(self.log, used, self.log.terminated)
+        rows = np.flatnonzero(used)[np.argsort(steps[used], kind="stable")]
+        return self.of_row[rows[np.unique(self.log.state[rows], return_index=True)[1]]]
 
     def result(self, q: np.ndarray, usable: np.ndarray) -> ActionValues:
-        greedy, _ = self.greedy(q, np.ones(len(self.log), bool))
+        np.fmax.at(best := np.full(self.log.states, np.nan), self.state, q)
+        best = np.nan_to_num(best[self.state])
+        # At γ = 1 a loop that pays nothing ties with the way out, and rounding must not favour it.
+        tied = q >= best - _TIE * (abs(best).max() if self.gamma == 1 else abs(best) / 100)
+        greedy = np.bincount(self.soonest(tied[self.of_row]), minlength=len(q)) > 0
         return ActionValues(self.state, self.action, q, np.bincount(self.of_row), greedy, self.of_row, usable)
+
+
+class _PairModel(Backups):
+    """The backups of the `used` rows. Each state's pairs fill its row of a table from the left."""
+
+    def __init__(self, pairs: _Pairs, used: np.ndarray) -> None:
+        column = np.arange(len(pairs.state)) - np.searchsorted(pairs.state, pairs.state)
+        states, width = shape = pairs.log.states, column.max() + 1
+        if states * width > MOST_ENTRIES:
+            raise InputError(f"{states:,} states by {width:,} actions are over the limit of {MOST_ENTRIES:,}")
+        self.entry, self.entries = pairs.state * width + column, np.arange(states * width).reshape(shape)
+        rewards, moves = estimate_model(pairs.log, used, 1.0, self.entry[pairs.of_row], states * width)
+        self.moves, self.onward = moves, sparse.csr_array((moves.weight, moves[:2]), (moves.size, states))
+        self.reward, self.absolute_reward = rewards.reshape(shape), abs(rewards).reshape(shape)
+        self.start = np.zeros(states, int)  # A state without a pair ends at once, and no target reads it.
+        soonest = pairs.soonest(used)
+        self.start[pairs.state[soonest]] = column[soonest]
+        self.legal = np.isin(self.entries, self.entry[pairs.of_row[used]])
+        self.legal[np.arange(states), self.start] = True
+        self.gamma, self.epsilon, self.uniform = pairs.gamma, 0.0, uniform_over(self.legal)
+
+    def later(self, values: np.ndarray, states: np.ndarray | slice = np.s_[:]) -> np.ndarray:
+        entries = self.entries[states]
+        return self.gamma * (self.onward[entries.ravel()] @ values).reshape(entries.shape)
+
+    def chain(self, policy: np.ndarray) -> Chain:
+        entry, target, weight, ending = self.moves
+        taken = (chance := weight * policy.flat[entry]) > 0
+        ending = (policy * ending.reshape(policy.shape)).sum(axis=1)
+        return Chain(entry[taken] // policy.shape[1], target[taken], chance[taken], ending)
+
+    def first_actions(self) -> np.ndarray:
+        return self.start

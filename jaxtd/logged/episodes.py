@@ -14,95 +14,99 @@ from jaxtd.logged.cells import A_FLAG, place, require, shown
 
 Columns = dict[str, pd.Series]
 
-_SHORTEST_LIKELY_LIMIT = 10
+_MOST_ENVS, _FEWEST_TURNS = 4096, 4  # of environments that take turns without a column to name them
+_LINKS_TRIED, _UNLIKELY = 2000, 0.02
 
 
-def by_episode(rows: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-    """The transitions with each episode's together, a `next_state`, and `terminated` and `truncated` flags.
-
-    `last` marks each episode's last row, which has one of those flags unless the log just stops there.
-    """
-    # A row with a state and no outcome, as Minari has, is where the row before it arrived.
-    rows = rows.assign(bare=rows[["reward", "terminated", "done"]].isna().all(axis=1))
-    for role, expected in ("episode", "a label"), ("state", "a label"), ("episode_start", A_FLAG):
-        if role in columns:
-            require(columns[role], rows[role].notna(), expected)
+def in_time_order(rows: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """The rows by environment and episode, with the flags `terminated`, `truncated` and `last`."""
+    rows = rows.assign(position=rows.index, bare=rows[["reward", "terminated", "done"]].isna().all(axis=1))
+    for role in sorted({"env", "episode", "state", "episode_start"} & columns.keys()):
+        require(columns[role], rows[role].notna(), A_FLAG if role == "episode_start" else "a label")
     for role in sorted({"terminated", "done"} & columns.keys()):
         require(columns[role], rows[role].notna() | rows["bare"], A_FLAG)
-    rows = rows.fillna({"episode": 0}).sort_values("episode", kind="stable")
-
     done, timed_out = rows["done"] == 1, (rows["truncated"] == 1) | (rows["info"] == 1)
     rows["terminated"] = rows["terminated"] == 1 if "terminated" in columns else done & ~timed_out
     rows["truncated"] = timed_out | (done & ~rows["terminated"])
-    rows["last"] = (rows["episode"].diff(-1) != 0) | (rows["episode_start"].shift(-1) == 1)
-    if "next_state" not in columns:
-        return _with_next_rows(rows, columns)
-    return rows.assign(last=rows["last"] | rows["terminated"] | rows["truncated"])
+
+    rows = rows.fillna({"episode": 0})
+    if "env" not in columns:
+        rows["env"] = np.arange(len(rows)) % _environments(rows, "next_state" in columns)
+    rows["episode"] = rows.groupby(["env", "episode"], sort=False).ngroup()
+    rows = rows.sort_values(["env", "episode"], kind="stable")
+    restarts = (rows["episode"].diff() != 0) | (rows["episode_start"] == 1)
+    if "episode" not in columns:
+        restarts |= (rows["step"] == rows["step"].min()) & (rows["step"].diff() < 0)
+    return rows.assign(last=np.roll(restarts, -1) | rows["terminated"] | rows["truncated"])
 
 
-def _with_next_rows(rows: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-    """The transitions of a log in which each row's next state is that of the row after it."""
-    ended, last, step = rows["terminated"] | rows["truncated"], rows["last"], rows["step"]
-    arrival = rows["bare"] & np.roll(~last & ~rows["bare"], 1) & (last | np.roll(ended, 1))
-    last = last | arrival | (ended & ~np.roll(arrival, -1))
-    if "step" in columns:
-        if "episode" not in columns:
-            last |= (step.shift(-1) == step.min()) & (step > step.min())
-        expected = "a later step than the row before (without next_state, each episode must be in time order)"
-        require(columns["step"], (step.diff() > 0) | np.roll(last, 1), expected)
-    if not {"episode", "episode_start"} & columns.keys():
-        rows.loc[rows.index[-1], "truncated"] |= not ended.iloc[-1]
-    following = rows["state"].shift(-1).mask(last)
-    return rows.assign(next_state=following, last=last | np.roll(arrival, -1))[~arrival].copy()
+def _environments(rows: pd.DataFrame, has_next_state: bool) -> int:
+    """The least n for which each row leads to the n-th after it, as in a vector environment's log; else 1."""
+    states = rows[["state", "next_state"]].to_numpy() if has_next_state else np.zeros((len(rows), 2))
+    left, reached = states.T + 2 * len(rows) * rows["episode"].to_numpy()
+    links = np.flatnonzero(~(rows["terminated"] | rows["truncated"]))
+    counts = np.arange(1, min(len(rows) // _FEWEST_TURNS, _MOST_ENVS) + 1)
+    for row in links[:: len(links) // _LINKS_TRIED + 1]:
+        counts = counts[(row + counts >= len(rows)) | (left[(row + counts) % len(rows)] == reached[row])]
+    return counts[0] if counts.size else 1
 
 
 def end_where_never_left(rows: pd.DataFrame, columns: Columns) -> Iterator[str]:
     """Terminate the rows that reach a state which no row leaves, and say so."""
     rows["terminated"] = ~rows["next_state"].isin(rows["state"]) & ~rows["truncated"]
+    if {"episode", "episode_start", "next_state"}.isdisjoint(columns):
+        rows["terminated"] &= ~is_final(rows)
     rows["last"] |= rows["terminated"]
     for row, reached in rows["next_state"][rows["terminated"]].head(1).items():
         where = "at its last row" if np.isnan(reached) else "in a state that is never left"
         yield f"no column marks the ends, so an episode terminates {where}, as in row {_number(columns, row)}"
 
 
-def cut_at(rows: pd.DataFrame, limit: int) -> None:
-    """Truncate the episodes of `limit` rows, unless they reach a state that only ever ends an episode."""
+def cut_at(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
+    """Truncate the episodes of `limit` rows, unless the log shows that they ended.
+
+    A last row that may have done either is left out: to count it as a cut would make ends seem rarer.
+    """
     if (lengths := _lengths(rows)).max() > limit:
         raise InputError(f"max_episode_steps is {limit:,}, but an episode has {lengths.max():,} rows")
-    reached, early = rows["next_state"], lengths < limit
-    is_end = reached.isin(reached[rows["terminated"] & early].dropna()) & ~reached.isin(rows["state"])
-    rows["truncated"] |= ~early
-    rows["terminated"] &= early | is_end
+    reached, full = rows["next_state"], lengths == limit
+    if not rows["terminated"][full].all():  # Then the flag tells the two apart.
+        return rows.assign(truncated=rows["truncated"] | full)
+    ends = rows["terminated"] & ~full
+    is_terminal = reached.isin(reached[ends].dropna()) & ~reached.isin(rows["state"])
+    unsure = full & ~is_terminal & rows["state"].isin(rows["state"][ends & ~is_terminal])
+    cut = (full & ~is_terminal) | (np.roll(unsure, -1) & ~rows["last"])
+    rows = rows.assign(terminated=rows["terminated"] & ~cut, truncated=rows["truncated"] | cut)
+    return rows.assign(last=rows["last"] | cut)[~unsure].copy()
 
 
-def forget_resets(rows: pd.DataFrame) -> Iterator[str]:
-    """Empty the time-outs' next states if the log shows the reset there, as vector environments do."""
-    restart = rows["state"].shift(-1)
-    ends = (rows["terminated"] | rows["truncated"]) & restart.notna()
-    has_both_kinds = rows["terminated"][ends].nunique() == 2
-    if ends.sum() > 2 and has_both_kinds and (rows["next_state"] == restart)[ends].all():
-        rows["next_state"] = rows["next_state"].mask(rows["truncated"])
-        yield "every end's next_state is the next episode's start, so it is not used at time-outs"
-
-
-def signs_of_a_limit(rows: pd.DataFrame) -> Iterator[str]:
-    """A note if the longest episodes may have been cut off, which `done` alone does not tell."""
+def refuse_hidden_limit(rows: pd.DataFrame) -> None:
+    """Ask for the time limit if more episodes end at the greatest length than their states can explain."""
     lengths = _lengths(rows)
-    longest = np.count_nonzero(rows["terminated"] & (lengths == lengths.max()))
-    # A limit piles episodes up at one length, whereas a task's own lengths thin out towards the longest.
-    just_shorter = np.count_nonzero(np.isin(lengths.max() - lengths, (1, 2)))
-    if (
-        longest > max(2, min(just_shorter, rows["last"].sum() / 100))
-        and lengths.max() >= _SHORTEST_LIKELY_LIMIT
-    ):
-        yield (
-            f"{longest:,} episodes terminate after exactly {lengths.max():,} steps, and none is longer; "
-            f"if that is a time limit and not the task's own end, add --max-episode-steps {lengths.max()}"
+    longest = rows["terminated"] & (lengths == lengths.max())
+    chances = np.sort(rows.groupby("state")["terminated"].transform("mean")[longest])
+    if chances[1:].prod() < _UNLIKELY:  # One episode is the longest in any case.
+        raise InputError(
+            f"{longest.sum():,} episodes end after exactly {lengths.max():,} steps, and none is longer; add "
+            f"--max-episode-steps {lengths.max()} if that is a time limit, or any larger number if it is not"
         )
 
 
-def disorder(rows: pd.DataFrame, gaps: pd.Series, columns: Columns) -> str | None:
-    """What is wrong with the first row that comes after its episode's end, or after one of the `gaps`."""
+def is_final(rows: pd.DataFrame) -> pd.Series:
+    """Whether a row is its environment's last."""
+    return rows["env"].diff(-1) != 0
+
+
+def gaps(rows: pd.DataFrame) -> pd.Series:
+    """Whether the episode goes on from another state than the one that a row reached."""
+    return ~rows["last"] & (rows["next_state"] != rows["state"].shift(-1))
+
+
+def disorder(rows: pd.DataFrame, columns: Columns) -> str | None:
+    """What is wrong with the first row that comes after its episode's end, or after a gap."""
+    if "step" in columns:
+        expected = "a later step than the row before (without next_state, each episode must be in time order)"
+        require(columns["step"], (rows["step"].diff() > 0) | np.roll(rows["last"], 1), expected)
     if "episode" in columns and (late := rows["terminated"] & (rows["episode"].diff(-1) == 0)).any():
         row, after = rows.index[late.argmax() :][:2]
         return (
@@ -110,8 +114,8 @@ def disorder(rows: pd.DataFrame, gaps: pd.Series, columns: Columns) -> str | Non
             f"terminated in row {_number(columns, row)}; keep each episode's rows in time order, under a "
             "name of its own (--column episode=run,episode joins two columns)"
         )
-    if gaps.any():
-        row, after = rows.index[gaps.argmax() :][:2]
+    if gaps(rows).any():
+        row, after = rows.index[gaps(rows).argmax() :][:2]
         return (
             f"{place(columns['state'], after)}: the episode reached {shown(columns['next_state'], row)} in "
             f"row {_number(columns, row)} but goes on from {shown(columns['state'], after)}; keep its rows "

@@ -12,6 +12,7 @@ from jaxtd.logged.names import Named, likeness_to_header
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 100
 _LONGEST_HEADER = 100_000
+_AS_TEXT = {"dtype": object, "keep_default_na": False, "na_values": [""], "skip_blank_lines": False}
 
 
 def read_table(path: Path, encoding: str, named: Named) -> tuple[pd.DataFrame, str]:
@@ -20,47 +21,30 @@ def read_table(path: Path, encoding: str, named: Named) -> tuple[pd.DataFrame, s
         text = path.read_text(encoding).removeprefix("\ufeff")
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from error
-    except LookupError as error:
-        raise InputError(f"unknown encoding {encoding!r}; use a name such as utf-16 or cp1252") from error
-    except UnicodeError as error:
-        raise InputError(
-            f"it is not {encoding} text; save it as CSV UTF-8, "
-            "or name its encoding (--encoding cp1252, --encoding utf-16)"
-        ) from error
-    if not text or text.isspace():
-        raise InputError("it is empty, with no header and no transitions")
+    except (LookupError, UnicodeError) as error:
+        advice = "save it as CSV UTF-8, or name its encoding (--encoding cp1252, --encoding utf-16)"
+        raise InputError(f"cannot read it as {encoding} text; {advice}") from error
     if "\0" in text:
         raise InputError(f"it is not {encoding} text, as it holds NUL bytes; save it as CSV UTF-8")
+    if not text.strip():
+        raise InputError("it is empty, with no header and no transitions")
 
     above, separator, header = _find_header(text, named)
     # Blank lines stand in for a title, so that the parser's line numbers are the file's.
     body = io.StringIO("\n" * above + text.split("\n", above)[-1])
-    spare = len(header)  # One column more than the header has shows the rows that are too long.
+    names = range(len(header) + 1)  # One column more than the header has shows the rows that are too long.
+    advice = f"look for an unclosed quote, or for a cell that holds {separator!r} and has no quotes"
     try:
         table = pd.read_csv(
-            body,
-            sep=separator,
-            names=range(spare + 1),
-            skiprows=above,
-            dtype=object,
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-            skipinitialspace=True,
+            body, sep=separator, names=names, skiprows=above, skipinitialspace=True, **_AS_TEXT
         )
     except pd.errors.ParserError as error:
         detail = str(error).rpartition("error: ")[2].strip()
-        raise InputError(
-            f"the rows do not fit the header ({detail}); look for a stray {separator!r} or an unclosed quote"
-        ) from error
+        raise InputError(f"the rows do not fit the header ({detail}); {advice}") from error
     table = table.set_axis(table.index + above + 1).iloc[1:]
-    overflow = table.iloc[:, spare].notna()
-    if overflow.any():
-        raise InputError(
-            f"row {overflow.idxmax()} has more cells than the header; "
-            f"put quotes around a cell that holds {separator!r}"
-        )
-    return table.iloc[:, :spare].set_axis(header, axis="columns"), separator
+    if (overflow := table.iloc[:, -1].notna()).any():
+        raise InputError(f"row {overflow.idxmax()} has more cells than the header; {advice}")
+    return table.iloc[:, :-1].set_axis(header, axis="columns"), separator
 
 
 def _find_header(text: str, named: Named) -> tuple[int, str, list[str]]:

@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from jaxtd.checks import InputError, check_choice, check_flag, check_integer, check_number, suggest
 from jaxtd.logged.batch import batch_mc, batch_td, certainty_equivalence
 from jaxtd.logged.control import ActionValues, batch_q_learning, batch_sarsa
 from jaxtd.logged.files import read_table
-from jaxtd.logged.least_squares import lstd
-from jaxtd.logged.model import usable_rows
+from jaxtd.logged.layout import LAYOUTS
+from jaxtd.logged.least_squares import feature_matrix, lstd
 from jaxtd.logged.names import Named, check_named
 from jaxtd.logged.online import td_lambda
 from jaxtd.logged.tables import LabelledLog, Reading, parse_table
+from jaxtd.logged.transitions import Transitions
 
 METHODS: dict[str, Callable[..., Any]] = {
     method.__name__: method
@@ -41,6 +43,7 @@ def fit(
     policy: bool = False,
     visits: bool = False,
     max_episode_steps: int | None = None,
+    layout: str | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
     **options: Any,
@@ -50,8 +53,9 @@ def fit(
     Columns are found by their usual names, and `columns` gives others, as in `{"state": ["x", "y"]}`. The
     result is a Series by state, or by state and action; NaN means no estimate, and a `LogWarning` says why.
     `policy` keeps each state's greedy action alone. `visits` makes it a DataFrame with `value` and `visits`.
-    Episodes of `max_episode_steps` rows count as cut off by a time limit. `options` go to the method:
-    `visit` for batch_mc; `alpha`, `lam` and `trace` for td_lambda; and for lstd, `lam`, `ratios` (a
+    Episodes of `max_episode_steps` rows count as cut off by a time limit. `layout` is "plain", "same_step",
+    "next_step" or "arrival", for rows that do not show it. `options` go to the method: `visit` and
+    `truncated` for batch_mc; `alpha`, `lam` and `trace` for td_lambda; and for lstd, `lam`, `ratios` (a
     column's name) and `features` (a mapping or DataFrame by label, or a matrix whose rows the labels number).
 
     >>> log = pd.DataFrame(
@@ -64,11 +68,11 @@ def fit(
     estimate = METHODS[check_choice("method", method, METHODS)]
     gamma = check_number("gamma", gamma, 0, 1)
     accepted = list(inspect.signature(estimate).parameters)[2:]
-    for name in options:
-        if name not in accepted:
-            raise InputError(
-                f"{method} has no option {name}; {suggest(name, accepted) if accepted else 'leave it out'}"
-            )
+    for name in sorted(options.keys() - accepted):
+        advice = suggest(name, accepted) if accepted else "leave it out"
+        raise InputError(f"{method} has no option {name}; {advice}")
+    if layout is not None:
+        check_choice("layout", layout, LAYOUTS)
     if decimal is not None:
         check_choice("decimal mark", decimal, [".", ","])
     if not isinstance(options.get("ratios"), str | None):
@@ -81,30 +85,26 @@ def fit(
 
     needs_order = method == "batch_mc" or bool(options.get("lam") or max_episode_steps)
     roles = _ACTION_ROLES.get(method, ())
-    reading = Reading(columns, roles, needs_order, options.get("ratios"), max_episode_steps, decimal)
+    reading = Reading(columns, layout, roles, needs_order, options.get("ratios"), max_episode_steps, decimal)
     read = _load(log, reading, encoding)
-    transitions, features = read.transitions, options.get("features")
-    weights = np.ones(len(transitions)) if read.ratios is None else read.ratios
-    if read.ratios is not None:
-        options["ratios"] = weights
-    if features is not None:
-        # The state that stands for an unknown one gets another's features, and the rows into it no weight.
-        vectors = _features_by_label(features, read.states)
-        options["features"] = [*vectors, vectors[0]][: transitions.states]
-        options["ratios"] = weights * (transitions.next_state < len(read.states))
+    transitions, states = read.transitions, _index(read.states, "state")
+    if reading.ratios is not None:
+        options["ratios"] = read.ratios
+    if options.get("features") is not None:
+        # The state that stands for an unknown one has a feature of its own, so nothing determines its value.
+        known = feature_matrix(_features_by_label(options["features"], read.states), len(states))
+        options["features"] = block_diag(known, np.eye(transitions.states - len(states)))
     result = estimate(transitions, gamma, **options)
 
-    states = _index(read.states, "state")
     if isinstance(result, ActionValues):
         levels = [states, _index(read.actions, "action")]
         index = pd.MultiIndex(levels, [result.state, result.action], names=["state", "action"])
         table = pd.DataFrame({"value": result.value, "visits": result.visits}, index)
-        entries, usable = result.of_row, result.usable
+        usable = result.usable
     else:
         table = pd.DataFrame({"value": result, "visits": transitions.total()})[: len(states)].set_axis(states)
-        given = features is not None and ~np.isnan(result) & (np.arange(len(result)) < len(states))
-        entries, usable = transitions.state, usable_rows(transitions, gamma, weights > 0, given)
-    notes = [*read.notes, *_shortfalls(method, gamma, read, table["value"], entries, usable)]
+        usable = ~np.isnan(result[transitions.next_state]) | (gamma == 0)
+    notes = [*read.notes, *_shortfalls(method, gamma, transitions, table["value"], usable)]
     if table["value"].isna().all():
         source = "the log" if isinstance(log, pd.DataFrame) else log
         raise InputError(f"{source} gives no values: {'; '.join(notes)}")
@@ -146,27 +146,22 @@ def _features_by_label(features: Any, labels: np.ndarray) -> list[Any]:
 
 
 def _shortfalls(
-    method: str, gamma: float, read: LabelledLog, values: pd.Series, entries: np.ndarray, usable: np.ndarray
+    method: str, gamma: float, log: Transitions, values: pd.Series, usable: np.ndarray
 ) -> Iterator[str]:
-    """Notes on the rows left out, and on why `values` are missing. Each row has its place in `entries`."""
-    log, labels, missing = read.transitions, values.index, values.isna().to_numpy()
+    """Notes on the rows left out, and on why `values` are missing."""
+    why = "the log stops there or soon after"
     if method == "batch_mc":
+        why = "not in any complete episode"
         if incomplete := np.count_nonzero(log.last & ~log.terminated):
             yield f"batch_mc could not use {incomplete:,} incomplete of {log.last.sum():,} episodes"
-        if missing.any():
-            yield f"no estimate for {_listed(labels[missing])}: not in any complete episode"
-        return
-    if lost := np.count_nonzero(~usable & (read.ratios is None or read.ratios > 0)):
+    elif lost := np.count_nonzero(
+        ~usable & ~log.terminated & (log.total(usable & ~log.terminated) == 0)[log.state]
+    ):
         yield f"{method} could not use {lost:,} of {len(log):,} rows: what follows them has no estimate"
-    endless = missing & (np.bincount(entries, usable, len(values)) > 0) & (gamma == 1)
-    if (stranded := missing & ~endless).any():
-        why = "the log stops there or soon after" + ("" if read.ratios is None else ", or the ratios are 0")
-        yield f"no estimate for {_listed(labels[stranded])}: {why}"
-    if endless.any():
-        yield (
-            f"no estimate for {_listed(labels[endless])}: the log leads from there into a loop "
-            "that never terminates, so use a gamma below 1"
-        )
+    if gamma == 1 and method != "batch_mc":
+        why += ", or leads into a loop that never terminates, which needs a gamma below 1"
+    if values.isna().any():
+        yield f"no estimate for {_listed(values.index[values.isna()])}: {why}"
 
 
 def _listed(labels: pd.Index | np.ndarray) -> str:

@@ -1,79 +1,82 @@
 """The Markov reward process that a log suggests, and the rows from which it can be estimated."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
+from scipy.linalg.lapack import dtbtrs
+from scipy.sparse.csgraph import connected_components
+from threadpoolctl import threadpool_limits
 
+from jaxtd.envs.graphs import steps_from
+from jaxtd.exact.chains import Chain
+from jaxtd.exact.solvers import totals
 from jaxtd.logged.transitions import Transitions
 
-#: Up to this many states, dense algebra is the quicker.
-FEW_STATES = 200
+Linear = Callable[[np.ndarray], np.ndarray]
+# BLAS's threads wait for each other at every small product, for long if the cores are busy.
+on_one_thread = threadpool_limits.wrap(1, "blas")
 
 
 def estimate_model(
-    log: Transitions, gamma: float, weights: np.ndarray, groups: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray | sparse.csr_array]:
-    """For each group of rows, the mean reward and γ times the share that reaches each state.
+    log: Transitions, used: np.ndarray, ratios: np.ndarray | float, groups: np.ndarray, size: int
+) -> tuple[np.ndarray, Chain]:
+    """The mean reward and the moves of each of `size` groups of rows, such as those that leave one state.
 
-    The groups are by default the rows that leave one state. A group without weight has zeros.
+    A row that is not `used` is still known not to have ended, so the group's used moves stand in for it.
     """
-    groups, size = (log.state, log.states) if groups is None else (groups, groups.max() + 1)
-    visits = np.bincount(groups, weights, size)
-    visits[visits == 0] = 1
-    rewards = np.bincount(groups, weights * log.reward, size) / visits
-    moves = (weights > 0) & ~log.terminated
-    source, target, counts = groups[moves], log.next_state[moves], weights[moves].astype(float)
-    # Counts are summed before they are divided, so that a state's shares add up to 1 within rounding.
-    if max(size, log.states) <= FEW_STATES:
-        table = np.bincount(source * log.states + target, counts, size * log.states).reshape(size, -1)
-        return rewards, gamma * table / visits[:, None]
-    matrix = sparse.csr_array((counts, (source, target)), shape=(size, log.states))
-    return rewards, sparse.diags_array(gamma / visits) @ matrix
+    moves = used & ~log.terminated
+    stand_ins = mean_by(groups, ratios * ~log.terminated, ratios * moves, size)
+    weights = ratios * np.where(moves, stand_ins[groups], used)
+    visits, ending = np.bincount(groups, weights, size), mean_by(groups, weights * ~moves, weights, size)
+    edges, edge_of_move = np.unique((groups * log.states + log.next_state)[moves], return_inverse=True)
+    source, target = np.divmod(edges, log.states)
+    chain = Chain(source, target, np.bincount(edge_of_move, weights[moves]) / visits[source], ending)
+    return mean_by(groups, weights * log.reward, weights, size), chain.ending_at(visits == 0)
+
+
+def mean_by(groups: np.ndarray, terms: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """Each group's sum of `terms` over its sum of `weights`, or 0 if it has no weight."""
+    total = np.bincount(groups, weights, size)
+    return np.bincount(groups, terms, size) / np.where(total > 0, total, np.inf)
+
+
+@on_one_thread
+def model_values(log: Transitions, gamma: float, ratios: np.ndarray | float = 1.0) -> np.ndarray:
+    """The exact values of the log's model. At γ = 1, a state that can enter a closed loop has none."""
+    used = usable_rows(log, gamma, ratios)
+    if gamma == 1 and not _all_end(log, used):
+        trapped = np.isinf(steps_to(log, used, log.terminated))
+        used &= (log.total(used & np.isfinite(steps_to(log, used, trapped))) == 0)[log.state]
+    rewards, chain = estimate_model(log, used, ratios, log.state, log.states)
+    return np.where(log.total(used) > 0, totals(chain.discounted(gamma), rewards), np.nan)
 
 
 def usable_rows(
-    log: Transitions, gamma: float, used: np.ndarray | None = None, given: np.ndarray | bool = False
+    log: Transitions, gamma: float, ratios: np.ndarray | float = 1.0, given: np.ndarray | bool = False
 ) -> np.ndarray:
-    """The `used` rows whose targets need no made-up value.
-
-    A state has an estimate if the log leads from it to an end, a loop, or a state whose value is `given`.
-    """
-    used = np.ones(len(log), bool) if used is None else used
+    """The rows with a positive ratio that lead to an end, a loop, or a row whose target is `given`."""
+    used = np.full(len(log), ratios) > 0
     if gamma == 0 or _all_end(log, used):
         return used
-    moves = used & ~log.terminated
-    _, component = csgraph.connected_components(_backwards(log, moves), connection="strong")
-    grounded = used & (log.terminated | (component[log.state] == component[log.next_state]))
-    known = can_reach(log, moves, (log.total(grounded) > 0) | given)
-    return used & known[log.next_state]
+    edges = log.state[used], log.next_state[used]
+    graph = sparse.csr_matrix((np.ones(used.sum()), edges), (log.states, log.states))
+    _, component = connected_components(graph, connection="strong")
+    ends_or_loops = component[log.state] == component[log.next_state]  # An end leads to its own state.
+    return used & np.isfinite(steps_to(log, used, ends_or_loops | given))
 
 
-def solvable_rows(log: Transitions, gamma: float, used: np.ndarray | None = None) -> np.ndarray:
-    """The usable rows, less those from which the log can enter a closed loop if γ is 1."""
-    used = usable_rows(log, gamma, used)
-    if gamma < 1 or _all_end(log, used):
-        return used
-    moves = used & ~log.terminated
-    trapped = ~can_reach(log, moves, log.total(used & log.terminated) > 0)
-    return used & ~can_reach(log, moves, trapped)[log.state]
+def steps_to(log: Transitions, used: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """For each row, the fewest `used` rows that must follow it to take one of the rows `goals`."""
+    steps = steps_from(log.total(used & goals) > 0, log.next_state[used], log.state[used])
+    return np.where(goals, 0, np.where(log.terminated, np.inf, 1 + steps[log.next_state]))
 
 
-def can_reach(log: Transitions, moves: np.ndarray, goals: np.ndarray) -> np.ndarray:
-    """The states from which the rows `moves` lead to one of the `goals`."""
-    return np.isfinite(steps_to(log, moves, goals))
-
-
-def steps_to(log: Transitions, moves: np.ndarray, goals: np.ndarray) -> np.ndarray:
-    """The fewest of the rows `moves` that lead from each state to one of the `goals`."""
-    return csgraph.dijkstra(
-        _backwards(log, moves), indices=np.flatnonzero(goals), min_only=True, unweighted=True
-    )
-
-
-def _backwards(log: Transitions, moves: np.ndarray) -> sparse.csr_array:
-    # SciPy's graph routines take only 32-bit indices in its older versions.
-    edges = (log.next_state[moves].astype(np.int32), log.state[moves].astype(np.int32))
-    return sparse.csr_array((np.ones(moves.sum()), edges), shape=(log.states, log.states))
+def backward_sums(decays: np.ndarray) -> Linear:
+    """The function from the terms x to the sums yₜ = xₜ + decaysₜ yₜ₊₁, as returns are of rewards."""
+    bands = np.zeros((2, len(decays)), order="F")  # a bidiagonal system, in LAPACK's band storage
+    bands[0, 1:] = -decays[:-1]
+    return lambda terms: dtbtrs(bands, terms, diag="U")[0]
 
 
 def _all_end(log: Transitions, used: np.ndarray) -> bool:

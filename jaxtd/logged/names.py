@@ -13,6 +13,7 @@ _SUCCESSORS = ("next{}", "new{}", "{}next", "{}new", "{}prime", "{}p", "{}t1", "
 _STATES = "state states s obs observation observations"
 #: The usual names of each role's column, as `_key` spells them.
 ROLES = {
+    "env": "env envs envid envidx envindex envnum environment environmentid worker workerid",
     "episode": "episode episodes ep episodeid episodeindex episodenumber epsid epid "
     "trajectory trajectoryid trajid",
     "state": f"{_STATES} st statet obst currentstate fromstate",
@@ -31,23 +32,19 @@ ROLES = {
     "step": "step timestep stepid stepindex",
 }
 _ROLE_OF = {name: role for role, names in ROLES.items() for name in names.split()}
-_SEVERAL_COLUMNS = ("episode", "state", "action", "next_state", "next_action")
+_SEVERAL_COLUMNS = ("env", "episode", "state", "action", "next_state", "next_action")
 
 
 def find_columns(headers: Sequence[Any], named: Named, wanted: Iterable[str]) -> dict[str, list[int]]:
     """The positions of each role's columns: those that are `named`, and those `wanted` under a usual name."""
     found = {role: [position(headers, name) for name in _listed(names)] for role, names in named.items()}
-    free = {
-        i: _key(header) for i, header in enumerate(headers) if not any(i in own for own in found.values())
-    }
+    free = {i: _key(name) for i, name in enumerate(headers) if not any(i in own for own in found.values())}
     for role in (role for role in wanted if role not in named):
         matches = [i for i, key in free.items() if key == _key(role)]
         matches = matches or [i for i, key in free.items() if _ROLE_OF.get(key) == role]
         if len(matches) > 1:
-            raise InputError(
-                f"more than one column could be the {role} ({_joined(headers[i] for i in matches)}); "
-                f"say which with --column {role}=NAME"
-            )
+            names = _joined(headers[i] for i in matches)
+            raise InputError(f"more than one column could be the {role} ({names}); add --column {role}=NAME")
         found[role] = matches
     if "state" in named and "next_state" not in named:
         by_key = {key: i for i, key in free.items()}
@@ -74,9 +71,8 @@ def position(headers: Sequence[Any], name: Any) -> int:
     matches = [i for i, header in enumerate(headers) if header == name]
     matches = matches or [i for i, header in enumerate(headers) if _key(header) == _key(name)]
     if len(matches) != 1:
-        raise InputError(
-            f"{'more than one' if matches else 'no'} column is named {name} (found {_joined(headers)})"
-        )
+        count = "more than one" if matches else "no"
+        raise InputError(f"{count} column is named {name} (found {_joined(headers)})")
     return matches[0]
 
 
@@ -95,9 +91,7 @@ def likeness_to_header(cells: Iterable[str], named: Named) -> int:
 
 def no_column(role: str, headers: Sequence[Any]) -> str:
     """The message for a missing column. It guesses none, since a wrong guess would give wrong values."""
-    return (
-        f"no column is known to hold the {role} (found {_joined(headers)}); name it with --column {role}=NAME"
-    )
+    return f"no column seems to hold the {role} (found {_joined(headers)}); name it with --column {role}=NAME"
 
 
 def _key(name: Any) -> str:

@@ -1,6 +1,5 @@
 """From a table of labelled rows to numbered transitions."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 from jaxtd.checks import InputError
 from jaxtd.logged import cells, episodes
 from jaxtd.logged.episodes import Columns
+from jaxtd.logged.layout import infer_layout, options, transitions
 from jaxtd.logged.names import ROLES, Named, find_columns, no_column, position, unknown_columns
 from jaxtd.logged.transitions import Transitions
 
@@ -20,6 +20,7 @@ class Reading(NamedTuple):
     """What to read from a table, and how."""
 
     named: Named
+    layout: str | None
     action_roles: tuple[str, ...]
     needs_order: bool
     ratios: str | None
@@ -36,7 +37,7 @@ class LabelledLog(NamedTuple):
     transitions: Transitions
     states: np.ndarray
     actions: np.ndarray
-    ratios: np.ndarray | None
+    ratios: np.ndarray
     notes: list[str]
 
 
@@ -47,26 +48,30 @@ def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None
     read = {role: cells.flags(columns[role]) for role in _FLAGS if role in columns}
     read |= {r: cells.numbers(columns[r], reading.decimal, usual_decimal) for r in _NUMBERS if r in columns}
     read["state"], read["next_state"], states = cells.labels(columns["state"], columns.get("next_state"))
-    actions = np.empty(0)
-    if "action" in columns:
-        read["action"], read["next_action"], actions = cells.labels(
-            columns["action"], columns.get("next_action")
-        )
-    if "episode" in columns:
-        read["episode"] = cells.labels(columns["episode"])[0]
+    actions, taken = np.empty(0), [columns[role] for role in reading.action_roles if role in columns]
+    if taken:
+        read["action"], read["next_action"], actions = cells.labels(*taken)
+    read |= {role: cells.labels(columns[role])[0] for role in ("env", "episode") if role in columns}
     if "info" in columns:
         read["info"] = cells.says_truncated(columns["info"])
     rows = pd.DataFrame(read, columns=[*ROLES, "ratios"], dtype=float).dropna(how="all")
     if rows.empty:
         raise InputError("there are no transitions below the header")
 
-    rows = episodes.by_episode(rows, columns)
+    rows = episodes.in_time_order(rows, columns)
+    if "terminated" in reading.named and rows["terminated"][rows["truncated"]].all():
+        rows["terminated"] &= ~rows["truncated"]  # A named column that is true at every time-out is a `done`.
+    layout = reading.layout or infer_layout(rows, columns)
+    if not reading.layout and layout != "plain" and (layout != "same_step" or rows["truncated"].any()):
+        notes.append(f"read as with {options(layout)}")
+    rows = transitions(rows, columns, layout)
     for role, expected in ("reward", "a finite number"), ("action", "a label"):
         if role in columns:
             cells.require(columns[role], rows[role].notna(), expected)
     if "ratios" in columns:
         cells.require(columns["ratios"], rows["ratios"] >= 0, "a ratio of at least 0")
-    notes += _settle_ends(rows, columns, reading)
+    rows = _with_ends(rows, columns, reading, notes)
+    rows = rows.iloc[np.argsort(rows["position"].where(np.roll(rows["last"], 1)).ffill(), kind="stable")]
 
     (state, successor), states = _renumbered(rows[["state", "next_state"]], states)
     (action, next_action), actions = _renumbered(rows[["action", "next_action"]], actions)
@@ -76,13 +81,12 @@ def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None
         np.where(successor < 0, len(states), successor),
         rows["terminated"],
         rows["last"].cumsum() - rows["last"],
+        truncated=rows["truncated"],
         action=action if "action" in columns else None,
         next_action=next_action if "next_action" in columns else None,
     )
     notes += [*cells.near_twins(states), *cells.near_twins(actions)]
-    return LabelledLog(
-        log, states, actions, rows["ratios"].to_numpy() if "ratios" in columns else None, notes
-    )
+    return LabelledLog(log, states, actions, rows["ratios"].fillna(1).to_numpy(), notes)
 
 
 def _renumbered(codes: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +98,7 @@ def _renumbered(codes: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, np
 def _find_roles(table: pd.DataFrame, reading: Reading) -> tuple[dict[str, list[int]], list[str]]:
     """The positions of the columns to read, and a note if a role is missing that another column may have."""
     headers, named = list(table.columns), reading.named
-    wanted = ["state", "reward", "next_state", "episode", *_FLAGS, *reading.action_roles]
+    wanted = ["state", "reward", "next_state", "env", "episode", *_FLAGS, *reading.action_roles]
     found = find_columns(headers, named, wanted)
     wanted += [role for role, usual in [("step", "next_state"), ("info", "truncated")] if usual not in found]
     found = find_columns(headers, named, wanted)
@@ -128,30 +132,25 @@ def _find_roles(table: pd.DataFrame, reading: Reading) -> tuple[dict[str, list[i
     return found, []
 
 
-def _settle_ends(rows: pd.DataFrame, columns: Columns, reading: Reading) -> Iterator[str]:
+def _with_ends(rows: pd.DataFrame, columns: Columns, reading: Reading, notes: list[str]) -> pd.DataFrame:
     """Decide where episodes end and how, where the marks alone do not, with a note on each assumption."""
-    is_marked = "terminated" in columns or "done" in columns
-    if "terminated" in reading.named and rows["terminated"][rows["truncated"]].all():
-        rows["terminated"] &= ~rows["truncated"]  # A named column that is true at every time-out is a `done`.
-    if not is_marked:
-        yield from episodes.end_where_never_left(rows, columns)
-    if reading.max_episode_steps is not None:
-        episodes.cut_at(rows, reading.max_episode_steps)
+    if not (is_marked := "terminated" in columns or "done" in columns):
+        notes += episodes.end_where_never_left(rows, columns)
     if "next_state" in columns:
-        yield from episodes.forget_resets(rows)
         is_known = rows["terminated"] | rows["truncated"] | rows["next_state"].notna()
         cells.require(columns["next_state"], is_known, "a label, as the row is not terminated")
-    if not ({"terminated", "truncated"} & columns.keys() or rows["truncated"].any()):
-        yield from episodes.signs_of_a_limit(rows)
-
-    rows["next_state"] = rows["next_state"].mask(rows["terminated"])
-    gaps = ~rows["last"] & (rows["next_state"] != rows["state"].shift(-1))
-    if problem := episodes.disorder(rows, gaps, columns):
+    if problem := episodes.disorder(rows, columns):
         if reading.needs_order or "next_state" not in columns:
             raise InputError(problem)
         if "episode" in columns:
-            yield f"{problem.partition(';')[0]}; this method takes each row by itself"
-    rows["last"] |= gaps
+            notes.append(f"{problem.partition(';')[0]}; this method takes each row by itself")
+    if reading.max_episode_steps is not None:
+        rows = episodes.cut_at(rows, reading.max_episode_steps)
+    elif not ({"terminated", "truncated"} & columns.keys() or rows["truncated"].any()):
+        episodes.refuse_hidden_limit(rows)
+    rows["last"] |= episodes.gaps(rows)
+    rows["truncated"] |= rows["last"] & ~episodes.is_final(rows)
     if not is_marked:  # A state that only leads to itself, and pays nothing, is an end as well.
         is_idle = (rows["next_state"] == rows["state"]) & (rows["reward"] == 0)
         rows["terminated"] |= is_idle.groupby(rows["state"]).transform("all")
+    return rows.assign(next_state=rows["next_state"].mask(rows["terminated"]))

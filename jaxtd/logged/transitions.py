@@ -4,13 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_integer
+from jaxtd.learners.transition import Transition
 
 
 class Transitions:
     """N logged transitions between `states` numbered states, with each episode's rows together and in order.
 
-    An episode ends where `terminated` is true or `episode` changes; without `episode`, only the last can be
-    incomplete. `next_state` is ignored on a terminal row. A slice, such as `log[:100]`, is a log too.
+    An episode ends where `terminated` or `truncated` is true, or where `episode` changes, which by default
+    is a truncation. `next_state` is ignored on a terminal row. A slice, such as `log[:100]`, is a log too.
     Action values need `action`, numbered from 0. `next_action` is by default the action of the episode's
     next row, and -1 where it is not known.
 
@@ -28,48 +29,53 @@ class Transitions:
         episode: ArrayLike | None = None,
         states: int | None = None,
         *,
+        truncated: ArrayLike | None = None,
         action: ArrayLike | None = None,
         next_action: ArrayLike | None = None,
     ) -> None:
-        rows = np.size(state)
-        if rows == 0:
+        if not (rows := np.size(state)):
             raise InputError("the log has no transitions")
-        self.state = per_row("state", state, rows, "iu").astype(np.intp)
-        self.reward = per_row("reward", reward, rows, "biuf").astype(float)
-        self.terminated = per_row("terminated", terminated, rows, "biuf").astype(bool)
-        successor = per_row("next_state", next_state, rows, "iu").astype(np.intp)
+        self.state = per_row("state", state, rows, np.intp)
+        self.reward = per_row("reward", reward, rows, float)
+        self.terminated = per_row("terminated", terminated, rows, bool)
+        successor = per_row("next_state", next_state, rows, np.intp)
         self.next_state = np.where(self.terminated, self.state, successor)
+        self.action = None if action is None else per_row("action", action, rows, np.intp)
+        self.next_action = None if next_action is None else per_row("next_action", next_action, rows, np.intp)
 
+        names = np.zeros(rows) if episode is None else per_row("episode", episode, rows, None)
+        changes = np.append(names[1:] != names[:-1], False)
+        cut = changes if truncated is None else per_row("truncated", truncated, rows, bool)
+        self.truncated = cut & ~self.terminated
         #: Whether a row is the last of its episode, complete or not.
-        self.last = self.terminated.copy()
-        self.last[-1] = True
-        if episode is not None:
-            names = per_row("episode", episode, rows, "biuf")
-            self.last[:-1] |= names[1:] != names[:-1]
+        self.last = np.append((self.terminated | cut | changes)[:-1], True)
         #: Each row's episode, counted from 0.
         self.episode = np.cumsum(self.last) - self.last
-
-        self.action, self.next_action = (
-            None if column is None else per_row(name, column, rows, "iu").astype(np.intp)
-            for name, column in [("action", action), ("next_action", next_action)]
-        )
 
         needed = max(self.state.max(), self.next_state.max()) + 1
         self.states = int(needed) if states is None else check_integer("states", states, low=needed)
         if min(self.state.min(), self.next_state.min()) < 0:
             raise InputError("state and next_state must be numbered from 0; use jaxtd.logged.fit for labels")
-        broken = ~self.last[:-1] & (self.next_state[:-1] != self.state[1:])
-        if broken.any():
-            row = broken.argmax()
-            raise InputError(
-                f"state[{row + 1}] is not next_state[{row}]; if an episode starts there, say so in `episode`"
-            )
+        for row in np.flatnonzero(~self.last[:-1] & (self.next_state[:-1] != self.state[1:]))[:1]:
+            raise InputError(f"state[{row + 1}] is not next_state[{row}]; mark the new episode in `episode`")
+
+    @staticmethod
+    def of(log: "Log") -> "Transitions":
+        """`log` itself, or the `transitions` of a `replay` as a log."""
+        if isinstance(log, Transitions):
+            return log
+        if not isinstance(log, Transition):
+            raise InputError(f"log must be Transitions, not {type(log).__name__}; for a table use logged.fit")
+        if log.cumulant is not None or log.discount is not None:
+            raise InputError("a log cannot hold a question's cumulant or discount; replay the task itself")
+        columns = log.observation, log.reward, log.next_observation, log.terminated
+        return Transitions(*columns, truncated=log.truncated, action=log.action)
 
     def __len__(self) -> int:
         return len(self.state)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Transitions":
-        names = "state", "reward", "next_state", "terminated", "episode", "action", "next_action"
+        names = "state", "reward", "next_state", "terminated", "truncated", "episode", "action", "next_action"
         columns = {name: column[rows] for name in names if (column := getattr(self, name)) is not None}
         return Transitions(**columns, states=self.states)
 
@@ -83,13 +89,14 @@ class Transitions:
         return np.bincount(self.state, per_transition, self.states)
 
 
-def per_row(name: str, column: ArrayLike, rows: int, kinds: str) -> np.ndarray:
-    """`column` as an array, if it has a finite number of one of NumPy's dtype `kinds` for each row."""
-    array = np.asarray(column)
+Log = Transitions | Transition
+
+
+def per_row(name: str, column: ArrayLike, rows: int, dtype: type | None) -> np.ndarray:
+    """`column` as an array of `dtype`, if it has a finite number for each row."""
+    array, whole = np.asarray(column), dtype is np.intp
     if array.shape != (rows,):
-        raise InputError(
-            f"{name} must have one entry for each of {rows:,} transitions, not shape {array.shape}"
-        )
-    if array.dtype.kind not in kinds or not np.isfinite(array).all():
-        raise InputError(f"{name} must hold only {'finite numbers' if 'f' in kinds else 'integers'}")
-    return array
+        raise InputError(f"{name} must have one entry for each of {rows:,} rows, not shape {array.shape}")
+    if array.dtype.kind not in ("iu" if whole else "biuf") or not np.isfinite(array).all():
+        raise InputError(f"{name} must hold only {'integers' if whole else 'finite numbers'}")
+    return np.array(array, dtype)

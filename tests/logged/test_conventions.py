@@ -94,7 +94,8 @@ def test_usual_names_and_layouts_are_read(values, text, method):
     ],
 )
 def test_a_time_out_is_not_an_end(values, text, method):
-    assert values(text, method) == pytest.approx(AB)
+    options = {"truncated": "drop"} if method == "batch_mc" else {}
+    assert values(text, method, **options) == pytest.approx(AB)
 
 
 def test_a_log_of_a_continuing_task_just_stops(values):
@@ -105,25 +106,19 @@ def test_an_absorbing_state_is_an_end_where_none_is_marked(saved):
     assert fit(saved("s,r,sp/A,1,B/B,0,B/B,0,B"), "batch_td", 1).to_dict() == {"A": 1, "B": 0}
 
 
-def test_a_time_limit_that_done_hides_is_noticed_and_can_be_named(saved):
+def test_a_time_limit_that_done_hides_must_be_named(saved):
     log = saved("s,r,sp,done" + ("/A,1,A,0" * 9 + "/A,1,A,1") * 3)
-    with pytest.warns(LogWarning, match="--max-episode-steps 10"):
+    with pytest.raises(InputError, match="--max-episode-steps 10"):
         fit(log, "batch_td", 0.5)
     assert fit(log, "batch_td", 0.5, max_episode_steps=10)["A"] == pytest.approx(2)
     with pytest.raises(InputError, match="an episode has 10 rows"):
         fit(log, "batch_td", 0.5, max_episode_steps=9)
 
 
-def test_a_rare_time_out_is_noticed_but_a_thinning_tail_is_not(saved):
-    def log(*lengths):
-        return saved(
-            "s,r,sp,done" + "".join("/A,1,A,0" * (n - 1) + "/A,1,A,1" for n in [1] * 999 + [*lengths])
-        )
-
-    with pytest.warns(LogWarning, match="--max-episode-steps 20"):
-        fit(log(15, 20, 20, 20), "batch_td", 0.5)
-    with warnings.catch_warnings(action="error"):
-        fit(log(18, 18, 19, 19, 20, 20, 20), "batch_td", 0.5)
+def test_a_thinning_tail_or_a_task_of_one_length_is_no_time_limit(values):
+    lengths = np.random.default_rng(0).geometric(0.3, 500)
+    assert values("s,r,sp,done" + "".join("/A,1,A,0" * (n - 1) + "/A,1,Z,1" for n in lengths))["A"] < 2
+    assert values("s,r,sp,done" + "/A,0,B,0/B,1,Z,1" * 50) == AB
 
 
 def test_an_end_on_the_last_allowed_step_is_still_an_end(values):
@@ -212,7 +207,7 @@ def test_what_is_ambiguous_is_refused(values, text, options, message):
 
 
 def test_the_command_writes_action_values_a_policy_and_visits(command):
-    text = "s,a,r,done/A,go,0,0/B,low,-4,1/A,go,0,0/B,high,-2,1"
+    text = "s,a,r,sp,done/A,go,0,B,0/B,low,-4,,1/A,go,0,B,0/B,high,-2,,1"
     assert command(text, method="batch_q_learning") == "state,action,value/A,go,-1.0/B,low,-4.0/B,high,-2.0"
     assert command(text, "--policy", "--visits", method="batch_sarsa") == (
         "state,action,value,visits/A,go,-1.5,2/B,high,-2.0,1"
@@ -225,10 +220,10 @@ def test_sarsa_reads_the_next_action(values):
     assert values(text, "batch_sarsa") == {("B", "0"): 2, ("B", "1"): 4, ("A", "0"): 2, ("A", "1"): 1.5}
 
 
-def test_sarsa_does_not_blame_a_loop_for_a_next_action_without_a_value(saved):
+def test_sarsa_says_what_it_left_out_for_a_next_action_without_a_value(saved):
     log = saved("s,a,r,terminal,timeout/A,go,0,0,0/B,wait,0,0,1/B,go,1,1,0")
     with pytest.warns(LogWarning) as notes:
-        assert fit(log, "batch_sarsa", 1).dropna().to_dict() == {("B", "go"): 1}
+        assert fit(log, "batch_sarsa", 0.9).dropna().to_dict() == {("B", "go"): 1}
     assert [str(note.message) for note in notes] == [
         "batch_sarsa could not use 2 of 3 rows: what follows them has no estimate",
         "no estimate for 2 pairs (('A', 'go'), ('B', 'wait')): the log stops there or soon after",

@@ -1,6 +1,7 @@
 """`fit` and its command, on logs as people save them."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -163,8 +164,9 @@ def test_a_closed_loop_is_named(saved):
     loop = HEADER + "1,A,1,A,0\n"
     with pytest.raises(InputError, match="gamma below 1"):
         fit(saved(loop), "batch_td", 1)
-    with pytest.warns(LogWarning, match="state 'A'.* loop"):
+    with pytest.warns(LogWarning) as notes:
         assert fit(saved(loop + "2,B,3,,1\n"), "batch_td", 1).dropna().to_dict() == {"B": 3}
+    assert re.search("state 'A'.* loop", str(notes[-1].message))
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from jaxtd.checks import InputError
 from jaxtd.logged import Transitions, batch_mc, batch_td, certainty_equivalence, lstd, lstd_weights, td_lambda
-from jaxtd.logged.settling import approximate_inverses, settle
 
 TD_LIMITS = [batch_td, certainty_equivalence, lstd]
 
@@ -73,7 +71,9 @@ def test_batch_mc_is_the_limit_of_small_summed_increments_over_complete_episodes
     returns = np.array([tail @ 0.9 ** np.arange(len(tail)) for tail in tails])
     for _ in range(500):
         np.add.at(v, log.state[used], 0.02 * (returns - v[log.state[used]]))
-    assert_allclose(batch_mc(log, 0.9), v)
+    assert_allclose(batch_mc(log, 0.9, truncated="drop"), v)
+    with pytest.raises(InputError, match="--truncated drop"):
+        batch_mc(log, 0.9)
 
 
 def test_first_and_every_visit():
@@ -156,17 +156,6 @@ def test_a_large_room_with_one_way_out_settles():
     assert_allclose(v - np.where(ends, 0, v[after]).mean(axis=0), 1, atol=1e-6)
 
 
-def test_only_what_does_not_fill_in_is_factorised():
-    def factorisations(successors):
-        rows = np.repeat(np.arange(5000), 3)
-        return len(
-            list(approximate_inverses(sparse.csr_array((np.full(15_000, 0.1001), (rows, successors)))))
-        )
-
-    assert factorisations((np.arange(5000)[:, None] + [-1, 1, 2]).ravel() % 5000) == 2
-    assert factorisations(np.random.default_rng(0).integers(5000, size=15_000)) == 0
-
-
 @pytest.mark.parametrize("method", TD_LIMITS)
 @pytest.mark.parametrize("states", [3, 1000])
 def test_a_closed_loop_at_gamma_near_one(method, states):
@@ -209,26 +198,23 @@ def test_features_give_a_value_to_a_state_that_is_never_left():
     assert_allclose(lstd(from_paths([[0, 1]], 1, [False]), 0.5, features=np.ones((2, 1))), [2, 2])
 
 
-@pytest.mark.parametrize(("states", "function"), [(150, "solve"), (300, "norm")])
-def test_blas_keeps_to_one_thread(monkeypatch, states, function):
-    threads, original = [], getattr(np.linalg, function)
+def test_blas_keeps_to_one_thread(monkeypatch):
+    threads, original = [], np.linalg.inv
 
     def watched(*arguments, **keywords):
         pools = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
         threads.append(max(pools, default=1))
         return original(*arguments, **keywords)
 
-    monkeypatch.setattr(np.linalg, function, watched)
+    monkeypatch.setattr(np.linalg, "inv", watched)
     with threadpool_limits(2, "blas"):
-        batch_td(random_log(6, states), 0.9)
+        batch_td(random_log(6), 0.9)
     assert set(threads) == {1}
 
 
 def test_equations_without_a_solution_are_refused():
     with pytest.raises(InputError, match="no solution"):
         lstd(from_paths([[0, 1, 0]], 1, [False]), 1, features=np.ones((2, 1)))
-    with pytest.raises(InputError, match="do not settle"):
-        settle(np.ones(2), lambda v: v * [1, 0], iter([]))
 
 
 def test_a_slice_keeps_the_states_and_ends_with_an_incomplete_episode():
