@@ -64,12 +64,12 @@ def measure() -> list[dict[str, Any]]:
 def measure_one(name: str) -> dict[str, Any]:
     """Launches and bytes written a step, with episodes' ends and records shared among the steps."""
     compiled, group = compile_workload(name)
-    program, shape = _computations(compiled.as_text()), group.layout.shape
+    program, shape = _computations(compiled.as_text()), group.plan.tiling.shape
     # The loop that takes the steps between two looks from the host is the one with the most launches.
     loops = [_work_of(program, [line]) for body in program.values() for line in body if _is_counted(line)]
     chunk = max(loops, key=lambda work: work["kernels"])
     steps = Pace.of(group.members.simulation).chunk // UNROLL * UNROLL  # Any others stand after the loop.
-    runs = shape.settings * shape.seeds
+    runs = shape.rows * shape.lanes
     memory = compiled.memory_analysis()
     block = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
     return {
@@ -88,11 +88,11 @@ def compile_workload(name: str) -> tuple[Any, Any]:
     study = make(seeds=RUNS // len(make(seeds=1).settings))
     work = engine.prepare(study.settings, study.seed_values(), study.budget, study.metrics, devices=[Card()])
     group = max(work.groups, key=lambda group: group.runs)
-    signature = group.signature(group.layout)
+    signature = group.signature(group.plan.tiling.shape, group.plan.capacity)
     card = topologies.get_topology_desc("h100", "cuda", target_config=DESCRIPTION, topology="1x1x1").devices[
         0
     ]
-    function, shapes = block_function(signature, signature.driver.target(card))
+    function, shapes, _ = block_function(signature, signature.driver.target(card))
     sharding = jax.sharding.make_single_device_sharding(card)
     lowered = jax.jit(function).lower(*jax.tree.map(lambda leaf: leaf.update(sharding=sharding), shapes))
     return lowered.compile({"xla_gpu_autotune_level": 0}), group

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from jaxtd.engine.work import cores
+from jaxtd.core.machine import cores
 
 ROUNDS = 5
 

@@ -16,6 +16,7 @@ from contextlib import contextmanager
 
 from jaxtd import __version__
 from jaxtd.checks import InputError
+from jaxtd.core.machine import RUNS_A_CPU_DEVICE, cores
 
 COMMANDS = {
     "sweep": "sweep",
@@ -31,6 +32,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0 on success, 2 on bad input, and 1 on any other failure."""
     _write_utf8()
+    _ask_for_cpu_devices()
     arguments = _parser().parse_args(argv)
     try:
         with _process_settings():
@@ -52,6 +54,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
             os._exit(1)
         return 1
+
+
+def _ask_for_cpu_devices() -> None:
+    """One device keeps only so many cores busy. JAX reads this variable when it is imported."""
+    if (devices := -(-cores() // RUNS_A_CPU_DEVICE)) > 1:
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(devices))
 
 
 def _write_utf8() -> None:

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 from jaxtd.checks import InputError
-from jaxtd.cli.cache import use_compilation_cache
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +32,6 @@ def execute(arguments: argparse.Namespace) -> int:
     from jaxtd.storage.netcdf import write_dataset
     from jaxtd.study import load_result, load_study
 
-    use_compilation_cache()
     result = load_result(source) if source.is_dir() or source.suffix == ".nc" else None
     study = result.study if result else load_study(source)
     replay = (result or study).replay(setting, arguments.seed)

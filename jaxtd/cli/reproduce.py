@@ -6,7 +6,6 @@ import traceback
 from pathlib import Path
 
 from jaxtd.checks import InputError, check_choice
-from jaxtd.cli.cache import use_compilation_cache
 from jaxtd.cli.plot import add_format_option, chosen_formats
 from jaxtd.experiments import EXPERIMENTS
 
@@ -59,7 +58,6 @@ def _reproduce(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
     """Run, save and print one experiment; say whether all its checks hold."""
     from jaxtd.experiments.reproducing import reproduce
 
-    use_compilation_cache()
     print(f"{name}: {EXPERIMENTS[name].summary}", flush=True)
     formats, progress = chosen_formats(arguments), not arguments.no_progress
     report = reproduce(name, folder, quick=arguments.quick, formats=formats, progress=progress)

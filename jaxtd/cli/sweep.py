@@ -6,7 +6,6 @@ import warnings
 from pathlib import Path
 
 from jaxtd.checks import InputError
-from jaxtd.cli.cache import use_compilation_cache
 from jaxtd.cli.hosts import add_host_options, check_host_options, join_hosts
 from jaxtd.cli.plot import add_format_option, chosen_formats
 
@@ -32,7 +31,6 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from jaxtd.study import load_study
 
-    use_compilation_cache()
     if arguments.distributed and not arguments.dry_run:
         join_hosts(arguments.coordinator, arguments.processes, arguments.process_id)
     study = load_study(arguments.study)

@@ -1,7 +1,7 @@
 """What is being compiled for, and telling a CPU's compiler what to fuse. None of this changes a value."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, TypeVar
 
@@ -27,9 +27,15 @@ def compiling_for(target: Target) -> Iterator[None]:
     """Trace reads and writes in the form that `target` needs, whatever the default backend is."""
     token = _target.set(target)
     try:
-        yield
+        with in_full_precision():
+            yield
     finally:
         _target.reset(token)
+
+
+def in_full_precision() -> AbstractContextManager[Any]:
+    """Trace matrix products in full, unless the caller chose a precision. A GPU would round to TF32."""
+    return jax.default_matmul_precision(jax.default_matmul_precision.value or "highest")
 
 
 def current_target() -> Target:

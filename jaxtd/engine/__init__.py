@@ -2,11 +2,12 @@
 
 from jaxtd.engine.blocks import Finished, Paused
 from jaxtd.engine.budget import Budget
+from jaxtd.engine.preparing import prepare
 from jaxtd.engine.reduction import Reduced
 from jaxtd.engine.replaying import Replay, replay
 from jaxtd.engine.settings import Setting, check_setting
 from jaxtd.engine.single import Run, run
-from jaxtd.engine.work import Work, prepare
+from jaxtd.engine.work import Standing, Work
 
 __all__ = [
     "Budget",
@@ -16,6 +17,7 @@ __all__ = [
     "Replay",
     "Run",
     "Setting",
+    "Standing",
     "Work",
     "check_setting",
     "prepare",

@@ -1,4 +1,4 @@
-"""A block of settings × seeds, as a driver sees it: a list of trajectories."""
+"""A block of settings × seeds, as a driver sees it: a list of trajectories, one in each row."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -8,97 +8,88 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.core.indexing import pick
-from jaxtd.engine.lanes import Form
+from jaxtd.engine.lanes import CarryLayout
 from jaxtd.engine.simulation import Ending, Simulation
 from jaxtd.engine.streams import Streams
 
-Varies = Literal["setting", "seed"] | None
-Output = tuple[tuple[Array, ...], Ending]  # each metric's measurements [B, T, ..., L], and the endings [B, L]
+# A leaf has a first axis of rows, or a last axis of lanes, or is the same for the whole block.
+Axis = Literal["row", "lane"] | None
 
 
-class Shape(NamedTuple):
-    """How a block is laid out."""
+class BlockShape(NamedTuple):
+    """The room in a block's program. It serves any block that fits."""
 
-    settings: int
-    seeds: int
-    in_lanes: bool  # A seed's settings share one trajectory.
+    rows: int
+    lanes: int  # settings that share each trajectory
     width: int  # trajectories that advance together
+    records: int  # of all rows together
 
     @property
-    def rows(self) -> int:
-        """The trajectories."""
-        return self.seeds * (1 if self.in_lanes else self.settings)
+    def in_lanes(self) -> bool:
+        """Whether arrays that depend on the setting have an axis for it."""
+        return self.lanes > 1
 
-    def cut(self, factor: int) -> "Shape":
-        """A block with at most 1 / `factor` of the runs, or with one."""
-        settings = max(1, self.settings * min(self.seeds, factor) // factor)
-        smaller = self._replace(settings=settings, seeds=max(1, self.seeds // factor))
-        return smaller._replace(width=min(self.width, smaller.rows))
+
+class Output(NamedTuple):
+    """What a block leaves behind. Its arrays have a first axis of rows, and then one of lanes if any."""
+
+    records: Any  # for each metric [record, ..., lane], with the records of one row after another's
+    diverged: Any
+    cut_episodes: Any
+    steps: Any
+    laps: Any  # of the count of steps, where it could pass 2³²
+    weights: dict[str, Any]
+
+    @classmethod
+    def of(cls, ending: Ending, keep_weights: bool) -> "Output":
+        """What a study wants of an ending. It has no records."""
+        paths = jax.tree.leaves_with_path(ending.weights) if keep_weights else []
+        weights = {
+            "_".join(["weights", *(jax.tree_util.keystr((key,), simple=True) for key in path)]): leaf
+            for path, leaf in paths
+        }
+        return cls(None, ending.diverged, ending.cut_episodes, ending.clock.step, ending.clock.laps, weights)
 
 
 class Batch(NamedTuple):
-    """A block's inputs. A leaf that varies has a last axis of settings, or a first of seeds."""
+    """A block's inputs."""
 
-    form: Form
-    shape: Shape
-    varies: Sequence[Varies]
+    layout: CarryLayout
+    shape: BlockShape
+    axes: Sequence[Axis]
     keep_weights: bool
     leaves: Sequence[Any]
     seeds: Any
-    counts: Any  # the settings and seeds that are not padding
+    wanted: Any  # the rows that are not padding
 
     @property
     def simulation(self) -> Simulation:
         """A simulation for what all trajectories have in common."""
-        pairs = zip(self.leaves, self.varies, strict=True)
-        return self.form.simulation.unflatten([leaf[0] if by == "seed" else leaf for leaf, by in pairs])
-
-    @property
-    def wanted(self) -> Array:
-        """The number of trajectories that are not padding."""
-        return self.counts[1] * (1 if self.shape.in_lanes else self.counts[0])
-
-    def row_of(self, number: Array) -> Array:
-        """The row of the `number`-th wanted trajectory. Those of one setting come together."""
-        if self.shape.in_lanes:
-            return number
-        return jax.lax.rem(number, self.counts[1]) * self.shape.settings + jax.lax.div(number, self.counts[1])
+        pairs = zip(self.leaves, self.axes, strict=True)
+        return self.layout.simulation.unflatten([leaf[0] if axis == "row" else leaf for leaf, axis in pairs])
 
     def inputs(self, row: Array) -> tuple[list[Any], Streams]:
         """A trajectory's own leaves, with `None` for those that all share, and its random streams."""
-        seed, setting = (row, None) if self.shape.in_lanes else divmod(row, self.shape.settings)
-
-        def own(leaf: Array, varies: Varies) -> Array | None:
-            if varies == "setting" and setting is not None:
-                return pick(jnp.moveaxis(leaf, -1, 0), setting)
-            return pick(leaf, seed) if varies == "seed" else None
-
-        return list(map(own, self.leaves, self.varies)), Streams.of(pick(self.seeds, seed))
+        pairs = zip(self.leaves, self.axes, strict=True)
+        own = [pick(leaf, row) if axis == "row" else None for leaf, axis in pairs]
+        return own, Streams.of(pick(self.seeds, row))
 
     def with_own(self, own: Sequence[Any]) -> list[Array]:
         """All of a trajectory's leaves."""
         return [shared if leaf is None else leaf for leaf, shared in zip(own, self.leaves, strict=True)]
 
-    def kept(self, ending: Ending) -> Ending:
-        """What the study wants of an ending."""
-        return ending if self.keep_weights else ending._replace(weights=None)
-
-    def arranged(self, records: tuple[Array, ...], endings: Ending) -> Output:
-        """The output, from arrays with a first axis of rows."""
-        shape = self.shape
-
-        def by_seed(rows: Array) -> Array:
-            rows = rows[: shape.rows]
-            return rows if shape.in_lanes else rows.reshape(shape.seeds, shape.settings, *rows.shape[1:])
-
-        records, endings = jax.tree.map(by_seed, (records, endings))
-        return records if shape.in_lanes else tuple(jnp.moveaxis(r, 1, -1) for r in records), endings
+    def blank_output(self) -> Output:
+        """The output before any run."""
+        layout, zero = self.layout, jnp.int32(0)
+        ending = Ending(jnp.bool_(False), zero, layout.blank.world.clock, zero, layout.weights)
+        endings = zeros(Output.of(ending, self.keep_weights), self.shape.rows, *layout.lanes)
+        return endings._replace(records=blank_records(layout, self.simulation, self.shape.records))
 
 
-def blank_records(form: Form, simulation: Simulation, *leading: int) -> tuple[Array, ...]:
+def blank_records(layout: CarryLayout, simulation: Simulation, records: int) -> tuple[Array, ...]:
     """Room for each metric's measurements."""
     return tuple(
-        jnp.zeros((*leading, *simulation.measured_shape(m), *form.lanes)) for m in simulation.metrics
+        jnp.zeros((records, *simulation.measured_shape(m), *layout.lanes)) for m in simulation.metrics
     )
 
 

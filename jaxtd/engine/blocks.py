@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtd.engine.batch import Shape
+from jaxtd.engine.batch import BlockShape
 from jaxtd.engine.reduction import Reduced
 
 
@@ -20,11 +20,11 @@ class Block(NamedTuple):
         """What tells it from the group's other blocks."""
         return self.members.astype(np.int64).tobytes(), self.seeds.astype(np.int64).tobytes()
 
-    def tiles(self, shape: Shape) -> Iterator["Block"]:
-        """Its pieces of at most `shape`, in order of seeds."""
-        for j in range(0, len(self.seeds), shape.seeds):
-            for i in range(0, len(self.members), shape.settings):
-                yield Block(self.members[i : i + shape.settings], self.seeds[j : j + shape.seeds])
+    def tiles(self, settings: int, seeds: int) -> Iterator["Block"]:
+        """Its pieces of at most this size, in order of seeds."""
+        for j in range(0, len(self.seeds), seeds):
+            for i in range(0, len(self.members), settings):
+                yield Block(self.members[i : i + settings], self.seeds[j : j + seeds])
 
 
 class Paused(NamedTuple):
@@ -32,7 +32,7 @@ class Paused(NamedTuple):
 
     settings: np.ndarray
     seeds: np.ndarray
-    shape: Shape
+    shape: BlockShape
     capacity: int
     form: str  # a digest of what the arrays of `state` mean
     share_done: float

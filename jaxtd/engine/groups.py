@@ -2,17 +2,17 @@
 
 import heapq
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxtd.checks import InputError
-from jaxtd.engine.batch import Shape
+from jaxtd.engine.batch import BlockShape
 from jaxtd.engine.blocks import Block, Finished, Paused
+from jaxtd.engine.drivers.base import Demand, Tiling
 from jaxtd.engine.footprint import Footprint, measure_run
 from jaxtd.engine.members import Members
 from jaxtd.engine.program import Signature
@@ -21,34 +21,44 @@ from jaxtd.engine.settings import capacity_for
 
 # Stored steps start with this much room. A block whose episodes outgrow it runs again with more.
 FIRST_CAPACITY = 2048
+LEAST_CAPACITY = 16  # so that the usual values of n share a program
 CAPACITY_GROWTH = 8
 
+Slices = Generator[tuple[Block, Finished] | None, None, Any]
 
-class Layout(NamedTuple):
-    """The blocks' shape, and the steps that each run can store."""
 
-    shape: Shape
+class Plan(NamedTuple):
+    """How runs are cut into blocks, and the steps that each can store."""
+
+    tiling: Tiling
     capacity: int
 
 
 class Group:
-    """The runs that are wanted of some `Members`."""
+    """The runs that are wanted of some `Members`. Call `share` before anything is run."""
 
     def __init__(self, job: Job, members: Members, todo: np.ndarray) -> None:
         self.job, self.members = job, members
-        self.compiling: list[tuple[float, float]] = []  # when each wait for the compiler began and ended
         self.slow_because: str | None = None
         self.begun: dict[Any, Paused] = {}  # each block that is under way, until its results have been taken
         self._todo = todo[members.indices]
         self.runs = int(np.count_nonzero(self._todo))
-        first_capacity = capacity_for(min(FIRST_CAPACITY, int(members.steps_to_hold.max())))
-        if self.footprint(first_capacity).folds:
+        run = self.footprint(self._capacity_within(FIRST_CAPACITY))
+        self.least_bytes = 2 * run.bytes_with(job.budget.records)  # A call holds its state twice.
+        if run.folds and run.shares_trajectory:
             members.keep_apart("gamma", "lam")
         self._block_mates = members.block_mates()
         self._lock = threading.Lock()
-        self._locks: dict[Any, threading.Lock] = {}
         self._runners: dict[Any, Runner] = {}
-        self.layout = self._layout_for(FIRST_CAPACITY)
+
+    def share(self, workers: int, memory: int, groups: int) -> None:
+        """Plan for `workers` with this much `memory` each, which serve so many `groups` in all."""
+        # The whole study sets the shapes, not what is left of it, so that a resumed one runs the same code.
+        job, mates = self.job, self._block_mates
+        steps = job.budget.guess_steps(self.members.simulation.env)
+        counts = max(map(len, mates)), len(job.seeds), steps, job.budget.records
+        self._memory, self._demand = memory, Demand(*counts, workers, groups * len(mates), memory)
+        self.plan = self._plan_for(FIRST_CAPACITY)
 
     def resume(self, paused: Paused) -> None:
         """Go on from `paused`, if its runs are this group's, are still wanted, and can share a block."""
@@ -71,108 +81,117 @@ class Group:
                 alike[np.packbits(self._todo[member]).tobytes()].append(member)
             for members in alike.values():
                 whole = Block(np.array(members), np.flatnonzero(self._todo[members[0]]))
-                tiles.append(whole.tiles(self.layout.shape))
+                tiles.append(whole.tiles(*self.plan.tiling[:2]))
         yield from heapq.merge(*tiles, key=lambda block: block.seeds[0])
 
-    def run(self, block: Block, device: Any) -> Iterator[tuple[Block, Finished] | None]:
+    def run(self, block: Block, device: Any) -> Slices:
         """Run a block, yielding after every slice. It is cut up if it outgrows its room or the memory."""
         if paused := self.begun.get(block.key):
-            layout = Layout(paused.shape, paused.capacity)
-            runner = self.runner(layout, device)
-            fits = runner.form == paused.form and runner.compiled.bytes_needed <= self.job.memory
-            if fits and (yield from self._run_piece(block, layout, runner, paused.state)):
+            runner = self._runner(paused.shape, paused.capacity, device)
+            fits = runner.form == paused.form and runner.program.executable.bytes_needed <= self._memory
+            if fits and (yield from self._run_piece(block, paused.capacity, runner, paused.state)):
                 return
             del self.begun[block.key]
         waiting = [block]
         while waiting:
-            layout, runner = self.fitting(device)
-            piece, *others = waiting.pop().tiles(layout.shape)
+            plan, runner = self.fitting(device)
+            piece, *others = waiting.pop().tiles(*plan.tiling[:2])
             waiting += others
-            if not (yield from self._run_piece(piece, layout, runner, None)):
-                del self.begun[piece.key]
+            if not (yield from self._run_piece(piece, plan.capacity, runner, None)):
+                self.begun.pop(piece.key, None)
                 waiting.append(piece)
 
-    def fitting(self, device: Any) -> tuple[Layout, Runner]:
-        """The present layout, halved until the compiler says that a block fits, and its runner."""
+    def fitting(self, device: Any) -> tuple[Plan, Runner]:
+        """The present plan, made smaller until the compiler says that a block fits, and its runner."""
         while True:
-            layout = self.layout
-            runner = self.runner(layout, device)
-            if (needed := runner.compiled.bytes_needed) <= self.job.memory:
-                return layout, runner
-            if layout.shape.settings * layout.shape.seeds == 1:
-                raise self._too_large(needed)
-            with self._lock:
-                if self.layout == layout:
-                    self.layout = layout._replace(shape=layout.shape.cut(-(-needed // self.job.memory)))
+            plan = self.plan
+            runner = self._runner(plan.tiling.shape, plan.capacity, device)
+            if (needed := runner.program.executable.bytes_needed) <= self._memory:
+                return plan, runner
+            self._shrink(plan.tiling.shape, needed)
 
-    def runner(self, layout: Layout, device: Any) -> Runner:
-        """The compiled program. Each device has a lock of its own, so that cards compile side by side."""
-        with self._locks.setdefault((layout, device), threading.Lock()):
-            if (layout, device) not in self._runners:
-                began, run = time.perf_counter(), self.footprint(layout.capacity)
-                self._runners[layout, device] = Runner(
-                    self.job, self.members, self.signature(layout), run, device
-                )
-                self.compiling.append((began, time.perf_counter()))
-            return self._runners[layout, device]
-
-    def signature(self, layout: Layout) -> Signature:
-        """What the program for `layout` depends on."""
-        job, members, structure = self.job, self.members, self._structure(layout.capacity)
+    def signature(self, shape: BlockShape, capacity: int) -> Signature:
+        """What the program for blocks of this `shape` depends on."""
+        job, members, structure = self.job, self.members, self._structure(capacity)
+        axes = members.axes(shape)
         return Signature(
-            structure,
-            members.shapes,
-            members.varies,
-            members.identity,
-            layout.shape,
-            job.driver,
-            job.keep_weights,
+            structure, members.shapes, axes, members.identity, shape, job.driver, job.keep_weights
         )
 
     def footprint(self, capacity: int) -> Footprint:
         """What one run needs, with room for `capacity` steps."""
-        members = self.members
-        run = measure_run(
-            self._structure(capacity),
-            members.shapes,
-            self.job.keep_weights,
-            members.identity,
-            self.job.target,
+        job, members = self.job, self.members
+        structure, own_task = self._structure(capacity), members.table_bytes if members.draws_tasks else 0
+        run = measure_run(structure, members.shapes, job.keep_weights, job.target, identity=members.identity)
+        return run._replace(
+            state_bytes=run.state_bytes + own_task,
+            row_bytes=run.row_bytes + own_task,
+            setting_bytes=members.setting_bytes,
         )
-        own_task = members.table_bytes if "seed" in members.varies else 0
-        return run._replace(state_bytes=run.state_bytes + own_task, output_bytes=run.output_bytes + own_task)
+
+    def _runner(self, shape: BlockShape, capacity: int, device: Any) -> Runner:
+        if (key := (shape, capacity, device)) not in self._runners:
+            signature, run = self.signature(shape, capacity), self.footprint(capacity)
+            self._runners[key] = Runner(self.job, self.members, signature, run, device)
+        return self._runners[key]
 
     def _structure(self, capacity: int) -> Any:
-        return jax.tree.structure(self.members.simulation.evolve(capacity=capacity))
+        simulation = self.members.simulation
+        timetable = self.job.driver.timetable(simulation.budget)
+        return jax.tree.structure(simulation.evolve(capacity=capacity, budget=timetable))
 
-    def _layout_for(self, room: int) -> Layout:
-        # The whole study sets the shapes, not what is left of it, so that a resumed one runs the same code.
-        job, capacity = self.job, capacity_for(min(room, int(self.members.steps_to_hold.max())))
+    def _capacity_within(self, room: int) -> int:
+        if not self.members.learners[0].defers:
+            return 1
+        return capacity_for(min(room, max(LEAST_CAPACITY, int(self.members.steps_to_hold.max()))))
+
+    def _plan_for(self, room: int) -> Plan:
+        capacity = self._capacity_within(room)
         run = self.footprint(capacity)
-        if (needed := 2 * (run.state_bytes + run.output_bytes)) > job.memory:
+        if (needed := 2 * run.bytes_with(self._demand.records)) > self._memory:
             raise self._too_large(needed)
-        settings, workers = max(map(len, self._block_mates)), -(-job.workers // len(self._block_mates))
-        return Layout(job.driver.shape(run, settings, len(job.seeds), workers, job.memory), capacity)
+        return Plan(self.job.driver.tiling(run, self._demand), capacity)
 
-    def _run_piece(self, block: Block, layout: Layout, runner: Runner, state: Any) -> Any:
-        """A generator like `run`, which returns whether the block's episodes fitted their room."""
-        self.slow_because = runner.compiled.slow_because
+    def _shrink(self, shape: BlockShape, needed: int) -> None:
+        """Plan smaller blocks than those of this `shape`, which `needed` too much memory."""
+        with self._lock:
+            while self.plan.tiling.shape == shape:
+                if not self._demand.memory:
+                    raise self._too_large(needed)
+                factor = max(2, -(-needed // self._memory))
+                self._demand = self._demand._replace(memory=self._demand.memory // factor)
+                self.plan = self._plan_for(self.plan.capacity)
+
+    def _run_piece(self, block: Block, capacity: int, runner: Runner, state: Any) -> Slices:
+        """Like `run`, and returns whether the block fitted its room and the memory."""
+        self.slow_because = runner.program.slow_because
         settings, most = self.members.indices[block.members], self.members.steps_to_hold[block.members].max()
-        for latest, status, output in runner.slices(block, state):
-            self.begun[block.key] = Paused(
-                settings, block.seeds, *layout, runner.form, float(status.share_done), latest
-            )
-            if (stored := int(min(status.longest_episode, most))) > layout.capacity:
-                with self._lock:
-                    if stored > self.layout.capacity:
-                        self.layout = self._layout_for(max(stored, CAPACITY_GROWTH * layout.capacity))
-                return False
-            yield (block, runner.finished(block, output)) if status.finished else None
+        try:
+            for latest, status in runner.slices(block, state):
+                self.begun[block.key] = Paused(
+                    settings,
+                    block.seeds,
+                    runner.shape,
+                    capacity,
+                    runner.form,
+                    float(status.share_done),
+                    latest,
+                )
+                if (stored := int(min(status.longest_episode, most))) > capacity:
+                    with self._lock:
+                        if stored > self.plan.capacity:
+                            self.plan = self._plan_for(max(stored, CAPACITY_GROWTH * capacity))
+                    return False
+                yield (block, runner.finished(block, latest)) if status.finished else None
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            self._shrink(runner.shape, runner.program.executable.bytes_needed)
+            return False
         return True
 
     def _too_large(self, needed: int) -> InputError:
         return InputError(
-            f"one run needs {needed / 1e9:.2g} GB, and each of {self.job.workers} workers has "
-            f"{self.job.memory / 1e9:.2g}; lower max_episode_steps or the number of weights, "
-            "or raise record_every"
+            f"one run needs {needed / 1e9:.2g} GB, and {self._memory / 1e9:.2g} GB is free for it; lower "
+            "max_episode_steps or the number of weights, or raise record_every"
         )

@@ -24,7 +24,7 @@ Axes = Sequence[int | None]
 Move = Callable[..., Carry]
 
 
-class Form(NamedTuple):
+class CarryLayout(NamedTuple):
     """What a trajectory's carry holds, found once for a program by tracing every move.
 
     A leaf that is one of the simulation's own, and that no move changes, is left out of the carry as `None`.
@@ -43,8 +43,8 @@ class Form(NamedTuple):
     weights: Any  # the shapes of one lane's
 
     @classmethod
-    def of(cls, structure: Any, leaves: Sequence[Any], axes: Axes) -> "Form":
-        """The form for a simulation with these `leaves`, or their shapes."""
+    def of(cls, structure: Any, leaves: Sequence[Any], axes: Axes) -> "CarryLayout":
+        """The layout for a simulation with these `leaves`, or their shapes."""
         lanes = next(((leaf.shape[-1],) for leaf, axis in zip(leaves, axes, strict=True) if axis), ())
         found: dict[str, Any] = {}
 
@@ -87,29 +87,29 @@ class Form(NamedTuple):
 class Trajectory:
     """Applies a simulation's moves to all its lanes. If `pinned`, XLA must keep them last in memory too."""
 
-    def __init__(self, form: Form, leaves: Sequence[Array], *, pinned: bool = False) -> None:
-        self.form, self._leaves, self._pinned = form, list(leaves), pinned
-        self.simulation: Simulation = form.simulation.unflatten(leaves)
+    def __init__(self, layout: CarryLayout, leaves: Sequence[Array], *, pinned: bool = False) -> None:
+        self.layout, self._leaves, self._pinned = layout, list(leaves), pinned
+        self.simulation: Simulation = layout.simulation.unflatten(leaves)
 
     @classmethod
     def of(cls, simulation: Simulation) -> "Trajectory":
         """A single setting's."""
         leaves, structure = jax.tree.flatten(simulation)
-        return cls(Form.of(structure, leaves, [None] * len(leaves)), leaves)
+        return cls(CarryLayout.of(structure, leaves, [None] * len(leaves)), leaves)
 
     def start(self, streams: Streams) -> Carry:
         """The run before its first step."""
 
         def start(leaves: list[Array]) -> list[Array]:
-            return self._carried(self.form.simulation.unflatten(leaves).start(streams))
+            return self._carried(self.layout.simulation.unflatten(leaves).start(streams))
 
-        if self.form.lanes:
-            return self._carry(jax.vmap(start, (self.form.axes,), self.form.carried_axes)(self._leaves))
+        if self.layout.lanes:
+            return self._carry(jax.vmap(start, (self.layout.axes,), self.layout.carried_axes)(self._leaves))
         return self._carry(start(self._leaves))
 
     def move(self, move: Move, carry: Carry, *shared: Any) -> Carry:
         """`move(simulation, carry, *shared)` in every lane."""
-        axes = self.form.carried_axes
+        axes = self.layout.carried_axes
         moved = self.read(lambda *lane: self._carried(move(*lane, *shared)), carry, axes)
         if self._pinned:
             moved = [_lanes_last(leaf) if axis else leaf for leaf, axis in zip(moved, axes, strict=True)]
@@ -117,30 +117,32 @@ class Trajectory:
 
     def read(self, read: Callable[[Simulation, Carry], Any], carry: Carry, axis: Any = -1) -> Any:
         """`read(simulation, carry)` in every lane, along `axis`; `None` for what all lanes share."""
-        form = self.form
+        layout = self.layout
 
         def in_one_lane(leaves: list[Array], carried: list[Array]) -> Any:
             rest = iter(carried)
             whole = [
                 _restored(next(rest), generator) if source is None else leaves[source]
-                for source, generator in zip(form.sources, form.generators, strict=True)
+                for source, generator in zip(layout.sources, layout.generators, strict=True)
             ]
-            return read(form.simulation.unflatten(leaves), form.carry.unflatten(whole))
+            return read(layout.simulation.unflatten(leaves), layout.carry.unflatten(whole))
 
-        mapped = jax.vmap(in_one_lane, (form.axes, form.carried_axes), axis) if form.lanes else in_one_lane
+        mapped = (
+            jax.vmap(in_one_lane, (layout.axes, layout.carried_axes), axis) if layout.lanes else in_one_lane
+        )
         return mapped(self._leaves, jax.tree.leaves(carry))
 
     def finish(self, carry: Carry) -> Ending:
         """Each lane's ending, along a first axis."""
         ending = self.read(Simulation.finish, carry)
-        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), ending) if self.form.lanes else ending
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), ending) if self.layout.lanes else ending
 
     def _carried(self, whole: Carry) -> list[Array]:
-        pairs = zip(jax.tree.leaves(whole), self.form.sources, strict=True)
+        pairs = zip(jax.tree.leaves(whole), self.layout.sources, strict=True)
         return [_as_numbers(leaf) for leaf, source in pairs if source is None]
 
     def _carry(self, carried: list[Array]) -> Carry:
-        return jax.tree.unflatten(jax.tree.structure(self.form.blank), carried)
+        return jax.tree.unflatten(jax.tree.structure(self.layout.blank), carried)
 
 
 def _every_move(simulation: Simulation, carry: Carry, streams: Streams) -> Carry:

@@ -8,161 +8,242 @@ import jax
 import numpy as np
 
 from jaxtd.checks import InputError
-from jaxtd.engine.batch import Varies
+from jaxtd.core.compiling import Target
+from jaxtd.engine import padding
+from jaxtd.engine.batch import Axis, BlockShape
 from jaxtd.engine.budget import Budget
 from jaxtd.engine.settings import Setting, example_of, references_of, simulation_of, steps_to_hold, with_gamma
-from jaxtd.envs import Env, TaskFamily
-from jaxtd.identity import code_digest
+from jaxtd.envs import Env, FiniteMDP, TaskFamily
+from jaxtd.envs.family import SeededTasks
+from jaxtd.envs.questions import question_of
+from jaxtd.identity import code_digest, fingerprint, own_code
 from jaxtd.metrics import Metric
+
+MOST_PADDED_STEPS = 20_000_000  # With more, what padding costs each step could outweigh a compilation.
 
 
 class Leaf(NamedTuple):
     """One leaf of a simulation, for each member."""
 
-    values: np.ndarray
+    distinct: np.ndarray  # with a first axis
+    chosen: np.ndarray  # each member's place along it
     varies: bool  # within a block
-    splits: bool  # It differs between members, and a block must hold only one value of it.
+    splits: bool = False  # It differs between members, and a block must hold only one value of it.
 
     @classmethod
-    def of(cls, leaves: Sequence[Any], controls: bool) -> "Leaf":
+    def of(cls, leaves: Sequence[Any], may_steer: bool) -> "Leaf":
         """From each member's own."""
-        if all(leaf is leaves[0] for leaf in leaves):
-            first = _canonical(leaves[0])
-            return cls(np.broadcast_to(first, (len(leaves), *first.shape)), varies=False, splits=False)
-        values = _canonical(leaves)
-        differs = bool((values != values[:1]).any())
+        _, firsts, chosen = np.unique(list(map(id, leaves)), return_index=True, return_inverse=True)
+        if len(firsts) == 1:
+            distinct = _canonical(leaves[0])[None]
+        else:
+            distinct = _canonical([leaves[first] for first in firsts])
+        differs = len(distinct) > 1 and bool((distinct != distinct[:1]).any())
         # Whole numbers, such as n, steer loops and indices, which settings on one trajectory must share.
-        splits = differs and not controls and values.dtype.kind != "f"
-        return cls(values, differs and not splits, splits)
+        splits = differs and may_steer and distinct.dtype.kind != "f"
+        return cls(distinct, chosen, differs and not splits, splits)
 
-    def take(self, members: np.ndarray) -> np.ndarray:
-        """Its value for a block: with a last axis of members, if it varies."""
-        return np.moveaxis(self.values[members], 0, -1) if self.varies else self.values[members[0]]
+    def take(self, members: Any) -> np.ndarray:
+        """Its value for one member, or for each of several."""
+        return self.distinct[self.chosen[members]]
 
 
 class Members:
-    """Settings with one environment and one kind of learner, which differ only in their numbers.
-
-    A simulation's leaves are those of its environment, its references, its learner and its metrics, in turn.
-    """
+    """Settings with one task and one kind of learner, which differ only in their numbers or questions."""
 
     def __init__(
         self,
-        env: Env,
-        learners: Sequence[Any],
+        settings: Sequence[Setting],
         indices: Sequence[int],
+        seeds: np.ndarray,
         budget: Budget,
         metrics: Sequence[Metric],
+        target: Target,
     ) -> None:
-        self.learners, self.indices, self._budget, self._metrics = (
-            learners,
-            np.array(indices),
-            budget,
-            metrics,
-        )
-        self._family, self.env = env if isinstance(env, TaskFamily) else None, example_of(env)
-        self.identity = code_digest(self.env, learners[0], metrics)
-        self.steps_to_hold = np.array([steps_to_hold(self.env, learner, budget) for learner in learners])
-        by_gamma = {learner.gamma: learner for learner in learners}
-        references = {gamma: references_of(self.env, one, budget, metrics) for gamma, one in by_gamma.items()}
-        self.simulation = simulation_of(
-            self.env, learners[0], references[learners[0].gamma], budget, metrics, 1
-        )
-        own = [
-            jax.tree.leaves((() if self._family else references[learner.gamma], learner, metrics))
-            for learner in learners
-        ]
-        self._leaves = [Leaf.of(leaves, learners[0].controls) for leaves in zip(*own, strict=True)]
-        tables = self.env, self.simulation.references if self._family else ()
-        self._tables = [_canonical(leaf) for leaf in jax.tree.leaves(tables)]
-        self._placed: dict[Any, list[Any]] = {}
+        self.indices, self._budget, self._metrics, self._target = np.array(indices), budget, metrics, target
+        self._envs, self.learners = [env for env, _ in settings], [learner for _, learner in settings]
+        self._family = settings[0].env if isinstance(settings[0].env, TaskFamily) else None
+        env, learner = example_of(settings[0].env), self.learners[0]
+        self.identity = code_digest(env, learner, metrics)
+        self.steps_to_hold = np.array([steps_to_hold(env, learner, budget) for learner in self.learners])
+        self._only_tables = padding.is_only_tables(env, metrics)
+        self._size = self._common_size(env, seeds) if self._only_tables else None
+
+        pairs = {(id(env), learner.gamma): (example_of(env), learner) for env, learner in settings}
+        tasks = {key: self._as_simulated(*pair) for key, pair in pairs.items()}
+        task, references = next(iter(tasks.values()))
+        self.simulation = simulation_of(task, learner, references, budget, metrics, 1)
+        # A simulation's leaves are those of its task, its references, and then the rest.
+        of_tasks = {key: jax.tree.leaves(task) for key, task in tasks.items()}
+        by_task = zip(*(of_tasks[id(env), learner.gamma] for env, learner in settings), strict=True)
+        by_learner = zip(*map(jax.tree.leaves, self.learners), strict=True)
+        common = jax.tree.leaves((tuple(metrics), self.simulation.budget))
+        self._tables = [Leaf.of(leaves, may_steer=False) for leaves in by_task]
+        self._numbers = [Leaf.of(leaves, may_steer=not learner.controls) for leaves in by_learner]
+        if learner.controls:  # It costs nothing there, and sweeping another number then needs no new program.
+            self._numbers = [x._replace(varies=x.varies or x.distinct.ndim == 1) for x in self._numbers]
+        self._common = [_canonical(leaf) for leaf in common]
+        self._placed: dict[Any, dict[int, Any]] = {}
 
     @property
     def shapes(self) -> tuple[jax.ShapeDtypeStruct, ...]:
         """Those of one run's leaves."""
-        first = [*self._tables, *(leaf.values[0] for leaf in self._leaves)]
+        first = [*(leaf.distinct[0] for leaf in (*self._tables, *self._numbers)), *self._common]
         return tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in first)
 
     @property
-    def varies(self) -> tuple[Varies, ...]:
-        """What each leaf varies with, within a block."""
-        of_tables: Varies = "seed" if self._family else None
-        return (of_tables,) * len(self._tables) + tuple(
-            "setting" if leaf.varies else None for leaf in self._leaves
-        )
+    def draws_tasks(self) -> bool:
+        """Whether each seed has a task of its own."""
+        return self._family is not None
 
     @property
     def table_bytes(self) -> int:
-        """The size of the task's tables on a device."""
-        return sum(table.nbytes for table in self._tables)
+        """The size of one task's tables on a device."""
+        return sum(leaf.distinct[0].nbytes for leaf in self._tables)
+
+    @property
+    def setting_bytes(self) -> int:
+        """The size of the arrays that a setting has to itself."""
+        return sum(
+            x.distinct[0].nbytes for x in (*self._tables, *self._numbers) if x.varies and x.distinct.ndim > 1
+        )
+
+    def axes(self, shape: BlockShape) -> tuple[Axis, ...]:
+        """How each leaf lies in a block of this `shape`."""
+        by_setting: Axis = "lane" if shape.in_lanes else "row"
+        axes = [by_setting if leaf.varies else None for leaf in (*self._tables, *self._numbers)]
+        if self._family:
+            axes[: len(self._tables)] = ["row"] * len(self._tables)
+        return *axes, *[None] * len(self._common)
 
     def keep_apart(self, *names: str) -> None:
         """Let a block hold only one value of the learner's numbers that have these names."""
-        paths = [
-            path for path, _ in jax.tree.leaves_with_path((self.simulation.learner, tuple(self._metrics)))
-        ]
-        for index, path in enumerate(paths, len(self._leaves) - len(paths)):
-            if self._leaves[index].varies and getattr(path[-1], "name", None) in names:
-                self._leaves[index] = self._leaves[index]._replace(varies=False, splits=True)
+        for index, (path, _) in enumerate(jax.tree.leaves_with_path(self.learners[0])):
+            if self._numbers[index].varies and getattr(path[-1], "name", None) in names:
+                self._numbers[index] = self._numbers[index]._replace(varies=False, splits=True)
 
     def block_mates(self) -> list[list[int]]:
         """The members, sorted into those that can share a block."""
-        splitting = [leaf.values for leaf in self._leaves if leaf.splits]
-        if self._family:  # Its references vary by seed, and so cannot also vary by setting.
-            splitting.append(np.array([learner.gamma for learner in self.learners]))
+        splitting = [leaf for leaf in self._numbers if leaf.splits]
         alike = defaultdict(list)
-        for member in range(len(self.indices)):
-            alike[tuple(values[member].tobytes() for values in splitting)].append(member)
+        for member, learner in enumerate(self.learners):
+            # A family's references vary by seed, and so cannot also vary with γ.
+            gamma = learner.gamma if self._family else None
+            alike[gamma, *(leaf.take(member).tobytes() for leaf in splitting)].append(member)
         return list(alike.values())
 
-    def leaves(self, members: np.ndarray, seeds: np.ndarray, device: Any) -> list[Any]:
-        """The leaves of a block of `members` and `seeds`. The tables that all share are on `device`."""
+    def leaves(self, members: np.ndarray, seeds: np.ndarray, shape: BlockShape, device: Any) -> list[Any]:
+        """A block's leaves, given the member of each lane or row and the seed of each row."""
+
+        def take(leaf: Leaf) -> np.ndarray:
+            if not leaf.varies:
+                return leaf.take(members[0])
+            return np.moveaxis(leaf.take(members), 0, -1) if shape.in_lanes else leaf.take(members)
+
         if self._family:
-            drawn = {
-                seed: self._drawn_tables(seed, self.learners[members[0]]) for seed in set(seeds.tolist())
-            }
-            tables = [
-                np.stack(leaves) for leaves in zip(*map(drawn.__getitem__, seeds.tolist()), strict=True)
-            ]
+            distinct, rows = np.unique(seeds, return_inverse=True)
+            drawn = [self._drawn_tables(int(seed), self.learners[members[0]]) for seed in distinct]
+            tables = [np.stack(leaves)[rows] for leaves in zip(*drawn, strict=True)]
         else:
-            if device not in self._placed:
-                self._placed[device] = jax.device_put(self._tables, device)
-                if device.platform == "cpu":  # One copy in the host's memory is enough.
-                    self._tables = self._placed[device]
-            tables = self._placed[device]
-        return [*tables, *(leaf.take(members) for leaf in self._leaves)]
+            placed = self._shared_tables(device)
+            tables = [placed[i] if i in placed else take(leaf) for i, leaf in enumerate(self._tables)]
+        return [*tables, *map(take, self._numbers), *self._common]
 
     def release(self) -> None:
-        """Free the cards' copies of the tables."""
+        """Free the devices' copies of the tables."""
         self._placed.clear()
 
-    def task(self, seed: int) -> Env:
-        """The environment of the run of `seed`."""
-        return self._family.draw(seed) if self._family else self.env
+    def task(self, member: int, seed: int) -> Env:
+        """The environment of a run, as it was given."""
+        return self._family.draw(seed) if self._family else self._envs[member]
+
+    def unpadded(self, weights: dict[str, np.ndarray], seeds: np.ndarray) -> dict[str, np.ndarray]:
+        """A block's weights [setting, seed, ...], without those of states that padding added."""
+        task: Any = self.simulation.env
+        if self._size is None or task.states_in_use is None:
+            return weights
+        states = np.array([self.task(0, int(seed)).space.num_states for seed in seeds])
+        names, axes = list(weights), padding.state_axes(self.learners[0], task, self._target)
+        return {
+            name: padding.unpadded_weights(weights[name], 2 + axis, states)
+            for name, axis in zip(names, axes, strict=True)
+        }
+
+    def _common_size(self, env: Any, seeds: np.ndarray) -> padding.Size | None:
+        """The size to which the task is padded, if it is."""
+        size = own = padding.Size.of(env)
+        if self._family and not isinstance(self._family, SeededTasks):
+            tasks = (self._family.draw(int(seed)) for seed in seeds)
+            sizes = {padding.Size.of(task) for task in tasks if isinstance(task, FiniteMDP)}
+            size = padding.Size.holding({own, *sizes})
+            if len({own.states, *(each.states for each in sizes)}) > 1:
+                size = size._replace(states=size.states + 1)  # so that every one of them is padded
+            elif len({own, *sizes}) > 1:
+                return None if env.question else size
+        elif len(self.indices) * len(seeds) * self._budget.guess_steps(env) <= MOST_PADDED_STEPS:
+            size = own._replace(states=own.states + 1).rounded()
+        if size != own and padding.can_pad(env, size.states, self.learners[0], self._metrics, self._target):
+            return size
+        return None
+
+    def _as_simulated(self, env: Any, learner: Any) -> tuple[Env, Any]:
+        """The task and the metrics' references, as the program takes them."""
+        references = references_of(env, learner, self._budget, self._metrics)
+        if not (self._only_tables and padding.is_only_tables(env, ())):
+            return env, references
+        if self._size is None:
+            return padding.as_tables(env), references
+        if self._size.states > env.space.num_states:
+            references = padding.padded_references(references, self._size.states)
+        return padding.padded(padding.as_tables(env), self._size), references
+
+    def _shared_tables(self, device: Any) -> dict[int, Any]:
+        if (placed := self._placed.get(device)) is None:
+            shared = {i: x.distinct[0] for i, x in enumerate(self._tables) if not x.varies}
+            placed = self._placed[device] = jax.device_put(shared, device)
+        return placed
 
     def _drawn_tables(self, seed: int, learner: Any) -> list[np.ndarray]:
-        env = self.task(seed)
-        tables = jax.tree.leaves((env, references_of(env, learner, self._budget, self._metrics)))
-        drawn, first = (
-            (jax.tree.structure(task), list(map(np.shape, leaves)))
-            for task, leaves in ((env, tables), (self.env, self._tables))
-        )
-        if drawn != first:
-            raise InputError(f"the tasks of seeds 0 and {seed} differ in shape; draw tables of one shape")
-        return list(map(_canonical, tables))
+        leaves, structure = jax.tree.flatten(self._as_simulated(self.task(0, seed), learner))
+        first = jax.tree.structure((self.simulation.env, self.simulation.references))
+        if structure != first or list(map(np.shape, leaves)) != [x.distinct.shape[1:] for x in self._tables]:
+            raise InputError(
+                f"the tasks of seeds 0 and {seed} differ in shape; draw tasks with the same actions, γ and "
+                "time limit, and with one number of states unless a built-in learner keeps a table of them"
+            )
+        return list(map(_canonical, leaves))
 
 
-def sort_by_program(settings: Sequence[Setting], budget: Budget, metrics: Sequence[Metric]) -> list[Members]:
+def sort_by_program(
+    settings: Sequence[Setting], seeds: np.ndarray, budget: Budget, metrics: Sequence[Metric], target: Target
+) -> list[Members]:
     """`settings`, sorted by the program that they need."""
-    alike: dict[Any, dict[int, Any]] = defaultdict(dict)
+    tasks: dict[tuple[int, bool], Any] = {}
+    alike: dict[Any, dict[int, Setting]] = defaultdict(dict)
     for index, setting in enumerate(settings):
-        learner = with_gamma(setting)
-        leaves, structure = jax.tree.flatten(learner)
-        alike[id(setting.env), structure, *(getattr(leaf, "shape", ()) for leaf in leaves)][index] = learner
+        env, learner = setting.env, with_gamma(setting)
+        if (key := (id(env), learner.off_policy)) not in tasks:
+            tasks[key] = _what_steers(env, learner.off_policy)
+        alike[tasks[key], _form(learner)][index] = Setting(env, learner)
     return [
-        Members(settings[min(learners)].env, list(learners.values()), list(learners), budget, metrics)
-        for learners in alike.values()
+        Members(list(each.values()), list(each), seeds, budget, metrics, target) for each in alike.values()
     ]
+
+
+def _what_steers(env: Any, off_policy: bool) -> Any:
+    """Equal for questions that can be asked of one trajectory, by one program."""
+    if question_of(env) is None:
+        return id(env)
+    task = env.evolve(question=None)
+    if off_policy and isinstance(task, FiniteMDP):
+        task = task.evolve(target_policy=None)
+    # Users' own code is in the form, and the numbers that it is given must be the very same.
+    return _form(env), tuple(map(id, jax.tree.leaves(task))) if own_code(task) else fingerprint(task)
+
+
+def _form(part: Any) -> tuple[Any, ...]:
+    leaves, structure = jax.tree.flatten(part)
+    return structure, *(getattr(leaf, "shape", ()) for leaf in leaves)
 
 
 def _canonical(leaf: Any) -> np.ndarray:

@@ -1,14 +1,12 @@
 """From a block's records to what results keep of them."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxtd.engine import episode_scores
 from jaxtd.engine.budget import Budget
 
 
@@ -22,50 +20,62 @@ class Reduced(NamedTuple):
     m2: Any  # [L, T]: the sum of squared deviations from that mean
     curves: Any  # [L, B, T], if kept
 
-    def trimmed(self, settings: int, seeds: int) -> "Reduced":
-        """Without the padding."""
-        kept = jax.tree.map(lambda x: x[:settings], self)
-        by_seed = kept.average, kept.final, kept.tenths, kept.curves
-        average, final, tenths, curves = jax.tree.map(lambda x: x[:, :seeds], by_seed)
-        return kept._replace(average=average, final=final, tenths=tenths, curves=curves)
-
 
 class Reduction(NamedTuple):
-    """How one metric's records are reduced."""
+    """How one metric's records are reduced: on their card, or else in NumPy, which needs no compiling."""
 
     budget: Budget
     skip_missing: bool
     keep_curves: bool
 
-    def __call__(self, records: Array, seeds: Array) -> Reduced:
-        """Reduce records [B, T, ..., L], of which the first `seeds` are not padding."""
+    def __call__(self, records: Any) -> Reduced:
+        """Reduce records [T, L, B, ...]."""
+        if isinstance(records, np.ndarray):
+            with np.errstate(all="ignore"):  # Runs may have diverged.
+                return self._reduce(records)
+        with jax.enable_x64(True):  # for this thread and this block alone
+            return jax.device_get(_reduce_on_card(self, records))
+
+    def _reduce(self, records: Any) -> Reduced:
+        xp, count = records.__array_namespace__(), len(records)
         # Double precision keeps sums of huge, still finite records finite, and their order immaterial.
-        precise = records.astype(jnp.float64)
-        real = jnp.expand_dims(jnp.arange(len(records)) < seeds, range(1, records.ndim))
-        mean = jnp.where(real, precise, 0.0).sum(0) / seeds
-        m2 = jnp.where(real, (precise - mean[None]) ** 2, 0.0).sum(0)
-        average = (jnp.nanmean if self.skip_missing else jnp.mean)(precise, axis=1).astype(records.dtype)
-        tenths = jnp.stack([self._tenth(precise, tenth) for tenth in range(10)], 1).astype(records.dtype)
-        reduced = Reduced(average, records[:, -1], tenths, mean, m2, records if self.keep_curves else None)
-        return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), reduced)
+        precise = records.astype(xp.float64)
+        mean = precise.mean(2, keepdims=True)
+        deviations = precise - mean
+        m2 = xp.einsum("tlb...,tlb...->lt...", deviations, deviations)
 
-    def _tenth(self, records: Array, tenth: int) -> Array:
-        """A record stands for the time since the one before, and counts by its overlap with the tenth."""
-        ends = 10 * self.budget.times().astype(np.int64)
-        low, high = tenth * self.budget.length, (tenth + 1) * self.budget.length
+        def mean_over(first: int, weights: np.ndarray) -> Any:
+            inside, total = precise[first : first + len(weights)], weights.sum()
+            if self.skip_missing:
+                is_there = ~xp.isnan(inside)
+                inside, total = xp.where(is_there, inside, 0.0), xp.einsum("t,t...->...", weights, is_there)
+            return (xp.einsum("t,t...->...", weights, inside) / total).astype(records.dtype)
+
+        tenths = xp.stack([mean_over(*tenth) for tenth in _tenths(self.budget)], 2)
+        curves = xp.moveaxis(records, 0, 2).copy() if self.keep_curves else None
+        average, final = mean_over(0, np.ones(count)), records[-1].copy()
+        return Reduced(average, final, tenths, xp.moveaxis(mean[:, :, 0], 0, 1), m2, curves)
+
+
+_reduce_on_card = jax.jit(Reduction._reduce, static_argnums=0)
+_resolve_on_card = jax.jit(episode_scores.resolve)
+
+
+def resolved(drafts: Any) -> Any:
+    """Records [T, L, B, ...] from `drafts` [T, L, B, 4, ...]."""
+    resolve = episode_scores.resolve if isinstance(drafts, np.ndarray) else _resolve_on_card
+    with np.errstate(all="ignore"):
+        return resolve(drafts.__array_namespace__().moveaxis(drafts, 3, 1))
+
+
+@functools.lru_cache(maxsize=8)
+def _tenths(budget: Budget) -> list[tuple[int, np.ndarray]]:
+    """Each tenth's first record, and the weights from it on. A record stands for the time before it."""
+    ends, tenths = 10 * budget.times().astype(np.int64), []
+    for tenth in range(10):
+        low, high = tenth * budget.length, (tenth + 1) * budget.length
         first, last = np.searchsorted(ends, low, "right"), np.searchsorted(ends, high)
-        overlap = np.diff(np.minimum(ends[first : last + 1], high), prepend=low).astype(float)
-        inside = records[:, first : last + 1]
-        weights = jnp.expand_dims(overlap, (0, *range(2, records.ndim)))
-        if not self.skip_missing:
-            return (weights * inside).sum(1) / overlap.sum()
-        return jnp.nansum(weights * inside, 1) / jnp.where(jnp.isnan(inside), 0.0, weights).sum(1)
-
-
-@functools.lru_cache(maxsize=256)
-def compile_reduction(reduction: Reduction, records: Any, device: Any) -> Callable[[Array, Any], Reduced]:
-    """`reduction`, compiled for `device` and the shape of `records`."""
-    sharding = jax.sharding.make_single_device_sharding(device)
-    with jax.enable_x64(True):  # for this thread and this block alone
-        shapes = records.update(sharding=sharding), jax.ShapeDtypeStruct((), jnp.int32, sharding=sharding)
-        return jax.jit(reduction.__call__).lower(*shapes).compile()
+        tenths.append(
+            (int(first), np.diff(np.minimum(ends[first : last + 1], high), prepend=low).astype(float))
+        )
+    return tenths

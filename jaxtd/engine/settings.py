@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jaxtd.checks import InputError
-from jaxtd.engine.budget import Budget
+from jaxtd.engine.budget import Budget, Timetable
+from jaxtd.engine.reading import check_reading
 from jaxtd.engine.simulation import Simulation
 from jaxtd.envs import Env, FiniteMDP, TaskFamily
 from jaxtd.learners import Learner, learner_name
@@ -28,6 +29,7 @@ def check_setting(setting: Setting, budget: Budget, metrics: Sequence[Metric]) -
     env = example_of(env)
     try:
         _check_fit(env, learner, budget)
+        check_reading(env, with_gamma(Setting(env, learner)))
         for metric in metrics:
             metric.check(env, learner)
     except InputError as error:
@@ -60,8 +62,7 @@ def simulation_of(
         references=references,
         learner=learner,
         metrics=tuple(metrics),
-        budget=budget,
-        episode_limit=budget.episode_limit(env),
+        budget=Timetable.of(budget, env),
         capacity=capacity,
     )
 

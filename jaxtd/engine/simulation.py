@@ -11,7 +11,7 @@ from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import pick, select, when
 from jaxtd.core.ordering import noting_reads
 from jaxtd.core.rng import Rng
-from jaxtd.engine.budget import Budget
+from jaxtd.engine.budget import Timetable
 from jaxtd.engine.divergence import Scale, has_diverged
 from jaxtd.engine.episode_scores import Draft, EpisodeScores, Interval
 from jaxtd.engine.ledger import Ledger, fields_read
@@ -21,7 +21,7 @@ from jaxtd.envs.questions import ask
 from jaxtd.learners import Transition
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.snapshot import Snapshot
-from jaxtd.parts import Part, field
+from jaxtd.parts import Part
 from jaxtd.schedules import Clock
 
 
@@ -68,8 +68,7 @@ class Simulation(Part):
     references: tuple[Any, ...]
     learner: Any
     metrics: tuple[Metric, ...]
-    budget: Budget = field(static=True)
-    episode_limit: int
+    budget: Timetable
     capacity: int  # steps that a deferring learner can hold
 
     @property
@@ -93,8 +92,7 @@ class Simulation(Part):
 
     def start(self, streams: Streams) -> Carry:
         """A run before its first step."""
-        could_wrap = self.budget.episodes and self.budget.length * self.episode_limit >= 2**32
-        clock = Clock(jnp.uint32(0), jnp.uint32(0), jnp.uint32(0) if could_wrap else None)
+        clock = Clock(jnp.uint32(0), jnp.uint32(0), jnp.uint32(0) if self.budget.counts_laps else None)
         env_state = _strong(self.env.reset(streams.reset.fold_in(clock.episode)))
         state = self.learner.init_with_room(
             self.env.space, streams.init, self.env.observe(env_state), self.capacity
@@ -193,7 +191,7 @@ class Simulation(Part):
 
     def share_done(self, world: World) -> Array:
         """How much of the budget is spent, from 0 to 1."""
-        return getattr(world.clock, self.budget.unit).astype(float) / self.budget.length
+        return getattr(world.clock, self.budget.unit).astype(float) / self.budget.length.astype(float)
 
     def measure(self, carry: Carry) -> tuple[Array, ...]:
         """What is recorded of each metric."""
@@ -243,7 +241,7 @@ class Simulation(Part):
         terminated, length = jnp.asarray(outcome.terminated, bool), world.length + 1
         if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(env_state)):  # Physics is costly to repeat.
             env_state, terminated = jax.tree.map(computed_once, (env_state, terminated))
-        over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.episode_limit)
+        over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.budget.episode_limit)
         transition = Transition(
             observation=env.observe(world.env_state),
             action=world.action,

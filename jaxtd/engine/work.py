@@ -1,62 +1,99 @@
 """Settings × seeds, spread over cores or devices."""
 
-import heapq
 import itertools
-import os
 import queue
+import statistics
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
-from typing import Any
+from contextlib import ExitStack, nullcontext, suppress
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jaxtd.core.memory import available_memory
-from jaxtd.engine.blocks import Block, Finished, Paused
+from jaxtd.engine.blocks import Finished, Paused
 from jaxtd.engine.budget import Budget
-from jaxtd.engine.drivers import Driver, driver_for
+from jaxtd.engine.drivers import Driver
 from jaxtd.engine.groups import Group
-from jaxtd.engine.members import Members, sort_by_program
+from jaxtd.engine.hardware import Hardware
+from jaxtd.engine.members import Members
 from jaxtd.engine.runner import Job
-from jaxtd.engine.settings import Setting
+from jaxtd.engine.scheduling import Schedule
 from jaxtd.learners import learner_name
 from jaxtd.metrics import Metric
 
 HEARTBEAT_SECONDS = 0.1
-MEMORY_SHARE = 0.6  # of what is free, for the blocks in flight; the rest is for reductions and results
 TRIAL_SECONDS, MOST_TRIALS = 0.5, 6
+# The settings of JAX that a `with` block changes for its own thread alone.
+_THREAD_SETTINGS = [each for each in vars(jax).values() if callable(each) and hasattr(each, "value")]
+
+
+class Standing(NamedTuple):
+    """How far the work has come."""
+
+    runs_done: float  # with the shares of those under way
+    compiled: int
+    programs: int
+    seconds_left: float | None
 
 
 class Work:
-    """Runs that are planned and not yet made. `prepare` builds it."""
+    """Runs that are planned and not yet made."""
 
-    def __init__(self, job: Job, groups: list[Group], devices: list[Any]) -> None:
-        self._job, self.groups, self.devices = job, groups, devices
-        self.runs = sum(group.runs for group in groups)
-        self._runs_taken = 0
-        self._busy = {group for group in groups if group.begun}
+    def __init__(
+        self,
+        members: Sequence[Members],
+        seeds: np.ndarray,
+        budget: Budget,
+        metrics: Sequence[Metric],
+        driver: Driver,
+        devices: Sequence[Any],
+        *,
+        todo: np.ndarray | None = None,
+        paused: Iterable[Paused] = (),
+        keep_curves: bool = False,
+        keep_weights: bool = False,
+    ) -> None:
+        """Plan a run of every member on every seed, or of those marked in `todo` [setting, seed]."""
+        seeds, target = np.asarray(seeds, np.uint32), driver.target(devices[0])
+        self._job = job = Job(seeds, budget, tuple(metrics), keep_curves, keep_weights, driver, target)
+        if todo is None:
+            todo = np.broadcast_to(True, (sum(len(each.indices) for each in members), len(seeds)))
+        wanted = np.asarray(todo.any(axis=1))
+        self.groups = [Group(job, each, todo) for each in members if wanted[each.indices].any()]
+        self.runs, self.devices = sum(group.runs for group in self.groups), devices
+        self.hardware = Hardware.of(devices, max((group.least_bytes for group in self.groups), default=1))
+        for group in self.groups:
+            group.share(self.hardware.workers, self.hardware.memory, len(members))
+        for block, group in itertools.product(paused, self.groups):
+            group.resume(block)
+        self._schedule, self._runs_taken = Schedule(self.groups), 0
+        self._busy = {group for group in self.groups if group.begun}
+        self._resumed = self.runs_done
+        self._running_seconds: dict[int, float] = defaultdict(float)  # by thread
+        self.slow_because: str | None = None  # where the driver is not the fastest
 
     @property
     def compilations(self) -> int:
         """The distinct programs that it needs."""
-        return len({group.signature(group.layout) for group in self.groups})
+        return self._schedule.programs
 
     @property
     def compile_seconds(self) -> float:
-        """The time so far during which something was compiling."""
-        total = covered = 0.0
-        for began, ended in sorted(span for group in self.groups for span in group.compiling):
-            total, covered = total + max(ended - max(began, covered), 0.0), max(covered, ended)
-        return total
+        """The time so far that a worker has spent, on average, in compiling or loading programs."""
+        return statistics.fmean(list(self._schedule.waited.values()) or [0.0])
 
     @property
     def slow_paths(self) -> list[str]:
-        """Which learners have missed the fastest path, and why."""
-        slow = ((learner_name(group.members.learners[0]), group.slow_because) for group in self.groups)
+        """What has missed the fastest path, and why."""
+        slow = [(learner_name(group.members.learners[0]), group.slow_because) for group in self.groups]
+        slow.append(("the study", self.slow_because))
+        if self.runs > self.hardware.workers:
+            slow.append(("the study", self.hardware.slow_because))
         return list(dict.fromkeys(f"{name} is on a slow path: {reason}" for name, reason in slow if reason))
 
     @property
@@ -64,34 +101,42 @@ class Work:
         """The runs whose results were taken, and the shares of those under way."""
         return min(self._runs_taken + sum(block.runs_done for block in self.paused()), self.runs)
 
+    def standing(self) -> Standing:
+        """Its progress. The time left goes by the pace of compiling and that of running, each by itself."""
+        done, compiled, compiling = self.runs_done, self._schedule.compiled, self.compile_seconds
+        seconds = None
+        if compiled and done > self._resumed:
+            running = sum(self._running_seconds.copy().values()) / max(len(self._schedule.waited), 1)
+            seconds = running * (self.runs - done) / (done - self._resumed)
+            seconds += compiling * (self.compilations - compiled) / compiled
+        return Standing(done, compiled, self.compilations, seconds)
+
     def paused(self) -> list[Paused]:
-        """Every block under way, as of its latest slice. `prepare` can go on from these."""
+        """Every block under way, as of its latest slice. Other `Work` can go on from these."""
         return [paused for group in self._busy.copy() for paused in group.begun.copy().values()]
 
     def block_bytes(self) -> int:
         """The memory of the blocks in flight on a device, tables included, by the compiler's account."""
-
-        def guess(group: Group) -> int:
-            (shape, capacity), tables = group.layout, group.members.table_bytes
-            run, in_flight = (
-                group.footprint(capacity),
-                shape.width * (shape.settings if shape.in_lanes else 1),
-            )
-            return tables + in_flight * run.state_bytes + shape.settings * shape.seeds * run.output_bytes
-
         if not self.groups:
             return 0
-        _, runner = max(self.groups, key=guess).fitting(self.devices[0])
-        return runner.compiled.bytes_needed * max(1, self._job.workers // len(self.devices))
+        largest = max(self.groups, key=lambda group: group.members.table_bytes + self._in_flight(group))
+        needed = largest.fitting(self.devices[0])[1].program.executable.bytes_needed
+        return needed * max(1, self.hardware.workers // len(self.devices))
+
+    def checkpoint_bytes(self) -> int:
+        """The most that the runs under way add to a checkpoint."""
+        return max(map(self._in_flight, self.groups), default=0) * min(self.hardware.workers, self.runs)
 
     def trial(self) -> float | None:
         """About the seconds that it would take, from a brief run of a few programs; `None` if unknown."""
         tried = self.groups[:: max(1, -(-len(self.groups) // MOST_TRIALS))]
-        seconds = 0.0
+        seconds = compiling = 0.0
         for group in tried:
-            layout, runner = group.fitting(self.devices[0])
-            block, began = next(next(group.blocks()).tiles(layout.shape)), time.perf_counter()
-            for _, status, _ in runner.slices(block, None):
+            began = time.perf_counter()
+            plan, runner = group.fitting(self.devices[0])
+            compiling += time.perf_counter() - began
+            block, began = next(next(group.blocks()).tiles(*plan.tiling[:2])), time.perf_counter()
+            for _, status in runner.slices(block, None):
                 share, spent = float(status.share_done), time.perf_counter() - began
                 if spent > TRIAL_SECONDS:
                     break
@@ -100,23 +145,33 @@ class Work:
             seconds += spent / share * group.runs / (len(block.members) * len(block.seeds))
         if not tried:
             return 0.0
-        running = seconds * self.runs / sum(group.runs for group in tried) / min(self._job.workers, self.runs)
-        return running + self.compile_seconds * max(1.0, self.compilations / len(tried) / self._job.workers)
+        workers = self.hardware.workers
+        running = seconds * self.runs / sum(group.runs for group in tried) / min(workers, self.runs)
+        return running + compiling / len(tried) * max(1.0, self.compilations / workers)
 
     def execute(self) -> Generator[Finished | None, None, None]:
         """Make the runs. It yields their results as they come, and `None` after a while without any."""
         on_host = any(
-            "seed" in group.members.varies or any(m.concludes(group.members.env) for m in self._job.metrics)
-            for group in self.groups
+            members.draws_tasks
+            or any(metric.concludes(members.simulation.env) for metric in self._job.metrics)
+            for members in (group.members for group in self.groups)
         )
         # When each worker solves on the host, BLAS's own threads would only compete with the others.
         with threadpool_limits(1, "blas") if on_host else nullcontext():
             yield from self._on_workers()
 
+    def _in_flight(self, group: Group) -> int:
+        """The bytes of one block's runs."""
+        (settings, seeds, shape), run = group.plan.tiling, group.footprint(group.plan.capacity)
+        recorded = run.row_bytes + self._job.budget.records * run.record_bytes
+        return (
+            min(shape.width * shape.lanes, settings * seeds) * run.state_bytes + settings * seeds * recorded
+        )
+
     def _on_workers(self) -> Iterator[Finished | None]:
-        workers, blocks, lock, stop = self._job.workers, self._blocks(), threading.Lock(), threading.Event()
+        workers, stop = self.hardware.workers, threading.Event()
         results: queue.Queue[Any] = queue.Queue(2 * workers)
-        double_precision = jax.enable_x64.value  # The caller may have set it for its own thread alone.
+        settings = [(setting, setting.value) for setting in _THREAD_SETTINGS]
 
         def hand_over(result: Any) -> None:
             while not stop.is_set():
@@ -124,14 +179,13 @@ class Work:
                     results.put(result, timeout=HEARTBEAT_SECONDS)
                     return
 
-        def next_block() -> tuple[Group, Block] | None:
-            with lock:
-                return None if stop.is_set() else next(blocks, None)
-
         def work(device: Any) -> None:
-            for group, block in iter(next_block, None):
+            for group, block in self._schedule.blocks(device):
                 self._busy.add(group)
+                since = time.perf_counter()
                 for done in group.run(block, device):
+                    since, before = time.perf_counter(), since
+                    self._running_seconds[threading.get_ident()] += since - before
                     if stop.is_set():
                         return
                     if done:
@@ -139,7 +193,10 @@ class Work:
 
         def work_or_fail(device: Any) -> None:
             try:
-                with jax.enable_x64(double_precision):
+                with ExitStack() as as_the_caller:
+                    for setting, value in settings:
+                        if setting.value != value:
+                            as_the_caller.enter_context(setting(value))
                     work(device)
             except BaseException as error:
                 hand_over(error)
@@ -166,63 +223,5 @@ class Work:
                 yield finished
         finally:
             stop.set()
+            self._schedule.stop()
             pool.shutdown(wait=False)
-
-    def _blocks(self) -> Iterator[tuple[Group, Block]]:
-        """By seed, so that the first seeds are soon complete and the groups' compilations overlap."""
-        streams = (zip(itertools.repeat(group), group.blocks()) for group in self.groups)
-        return heapq.merge(*streams, key=lambda pair: pair[1].seeds[0])
-
-
-def prepare(
-    settings: Sequence[Setting],
-    seeds: np.ndarray,
-    budget: Budget,
-    metrics: Sequence[Metric],
-    *,
-    todo: np.ndarray | None = None,
-    paused: Iterable[Paused] = (),
-    members: Sequence[Members] | None = None,
-    keep_curves: bool = False,
-    keep_weights: bool = False,
-    driver: Driver | None = None,
-    devices: Sequence[Any] | None = None,
-) -> Work:
-    """Plan a run of every setting on every seed, or of those marked in `todo` [settings, seeds].
-
-    All local `devices` are used unless given, with the `driver` that suits them. `members` are the settings
-    as `sort_by_program` gives them, where those are at hand.
-    """
-    devices = list(devices or jax.local_devices())
-    if devices[0].platform == "cpu":
-        workers = max(cores(), len(devices))
-        memory = available_memory() // workers
-    else:
-        workers = len(devices)
-        memory = min(
-            (device.memory_stats() or {}).get("bytes_limit") or available_memory() for device in devices
-        )
-    driver = driver or driver_for(devices[0])
-    job = Job(
-        np.asarray(seeds, np.uint32),
-        budget,
-        tuple(metrics),
-        keep_curves,
-        keep_weights,
-        driver,
-        driver.target(devices[0]),
-        workers,
-        int(MEMORY_SHARE * memory),
-    )
-    todo = np.broadcast_to(True, (len(settings), len(seeds))) if todo is None else todo
-    wanted = np.asarray(todo.any(axis=1))
-    members = members or sort_by_program(settings, budget, metrics)
-    groups = [Group(job, each, todo) for each in members if wanted[each.indices].any()]
-    for block, group in itertools.product(paused, groups):
-        group.resume(block)
-    return Work(job, groups, devices)
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -52,6 +52,7 @@ class FiniteMDP(Env):
     time_limit: int | None = None
     question: Question | None = None  # what is predicted, if not the return
     has_presumed_ends: bool = False  # Absorbing states were taken for terminal ones, unasked.
+    states_in_use: Any = None  # Where the engine has padded the tables, only the first so many are states.
     endless: bool = False  # Set from the tables.
     samplers: Any = None  # Set from the tables.
 

@@ -56,6 +56,10 @@ class Metric(Part):
         """Whether measuring costs no more than a few steps, so that a GPU may do it between records too."""
         return self.of_episodes
 
+    def ignores_padding(self, learner: Any) -> bool:
+        """Whether it stays the same if the engine adds states to a finite task that are never reached."""
+        return self.of_episodes
+
     def reference(self, env: Any, learner: Any) -> Any:
         """Exact arrays to measure against, worked out before the run, through `on_host`.
 

@@ -53,6 +53,9 @@ class RewardRate(Metric):
     def is_quick(self, env: Env) -> bool:
         return True
 
+    def ignores_padding(self, learner: Any) -> bool:
+        return True
+
     def measure(self, snapshot: Snapshot, reference: None) -> Array:
         return snapshot.recent_reward / snapshot.recent_steps
 
@@ -76,6 +79,9 @@ class EpisodesCompleted(Metric):
     label = "Episodes completed"
 
     def is_quick(self, env: Env) -> bool:
+        return True
+
+    def ignores_padding(self, learner: Any) -> bool:
         return True
 
     def measure(self, snapshot: Snapshot, reference: None) -> Array:

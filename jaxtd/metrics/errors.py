@@ -44,11 +44,17 @@ class RMSE(Metric):
     def is_quick(self, env: Env) -> bool:
         return _states(env) <= _FEW_STATES
 
+    def ignores_padding(self, learner: Any) -> bool:
+        return not learner.differential
+
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
         return _exact_values(env, learner, per_action=False)
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
-        return norm(_errors(snapshot, snapshot.all_values(), reference)) / len(reference) ** 0.5
+        errors, env = _errors(snapshot, snapshot.all_values(), reference), snapshot.env
+        if env.states_in_use is None:
+            return norm(errors) / len(reference) ** 0.5
+        return norm(jnp.where(_is_in_use(env), errors, 0.0)) / jnp.sqrt(env.states_in_use.astype(float))
 
 
 class ValueRMSE(RMSE):
@@ -84,6 +90,9 @@ class ProjectedBellmanError(RMSE):
     def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
         return super().basis(env, learner) | _weighting(self.require_finite(env), learner)
 
+    def ignores_padding(self, learner: Any) -> bool:
+        return False
+
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
         return _visit_weights(env, learner, exact.state_distribution)
 
@@ -118,6 +127,9 @@ class ActionRMSE(Metric):
 
     def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
         return super().basis(env, learner) | {"truth": "optimal" if learner.controls else "target"}
+
+    def ignores_padding(self, learner: Any) -> bool:
+        return True
 
     def reference(self, env: FiniteMDP, learner: Any) -> Any:
         return _exact_values(env, learner, per_action=True)
@@ -191,7 +203,12 @@ def _states(env: Any) -> int:
 
 
 def _legal(env: FiniteMDP) -> Array:
-    return jnp.ones(env.target_policy.shape, bool) if env.legal_actions is None else env.legal_actions
+    legal = jnp.ones(env.target_policy.shape, bool) if env.legal_actions is None else env.legal_actions
+    return legal if env.states_in_use is None else legal & _is_in_use(env)[:, None]
+
+
+def _is_in_use(env: FiniteMDP) -> Array:
+    return jnp.arange(_states(env), dtype=jnp.int32) < env.states_in_use
 
 
 def _weighting(env: FiniteMDP, learner: Any) -> dict[str, float | str]:

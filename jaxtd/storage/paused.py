@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxtd.engine import Paused
-from jaxtd.engine.batch import Shape
+from jaxtd.engine.batch import BlockShape
 from jaxtd.identity import fingerprint
 from jaxtd.storage.atomic import named_by_us, read_arrays, write_arrays
 from jaxtd.storage.spec import Identity, present_versions
@@ -88,4 +88,4 @@ class PausedBlocks:
         if header["key"] != self._key or seeds.max() >= self._identity.seeds:
             return None
         capacity, form, share_done = header["rest"]
-        return Paused(settings, seeds, Shape(*header["shape"]), capacity, form, share_done, state)
+        return Paused(settings, seeds, BlockShape(*header["shape"]), capacity, form, share_done, state)

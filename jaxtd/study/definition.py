@@ -14,7 +14,6 @@ from jaxtd import engine
 from jaxtd.checks import InputError, check_choice, check_integer
 from jaxtd.core.naming import IMPORT_PATH, resolve
 from jaxtd.core.rng import Rng
-from jaxtd.engine.members import Members, sort_by_program
 from jaxtd.engine.settings import example_of, with_gamma
 from jaxtd.identity import fingerprint
 from jaxtd.metrics import METRICS, Metric, choose_metrics
@@ -51,18 +50,9 @@ class Definition:
             "jax_enable_x64": jax.dtypes.canonicalize_dtype(float) == np.float64,
         }
 
-    def members(self) -> list[Members]:
-        """The settings grouped by compiled program. This is cached unless users' code could change it."""
-        precision = jax.enable_x64.value
-        members = self._members.get(precision) or sort_by_program(
-            self.design.settings, self.budget, self.metrics
-        )
-        if not any(each.identity for each in members):
-            self._members[precision] = members
-        return members
-
     @cached_property
-    def _members(self) -> dict[bool, list[Members]]:
+    def sorted_before(self) -> dict[Any, Any]:
+        """Where the engine keeps the settings, sorted by program, from one run to the next."""
         return {}
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from jaxtd.checks import InputError
-from jaxtd.core.memory import available_memory
+from jaxtd.core.machine import available_memory
 
 MAX_SETTINGS = 200_000
 MAX_ENVS = 10_000

@@ -36,7 +36,7 @@ def plan(study: Definition, todo: np.ndarray | None, paused: Sequence[engine.Pau
             study.metrics,
             todo=todo,
             paused=paused,
-            members=study.members(),
+            sorted_before=study.sorted_before,
             keep_curves="curves" in study.keep,
             keep_weights="weights" in study.keep,
         )
@@ -56,7 +56,7 @@ def compute(
     work = plan(study, todo, paused)
     resumed, shares = work.runs_done, {(b.settings[0], b.seeds[0]): b.share_done for b in work.paused()}
     blocks = work.execute()
-    with progress_bar(progress, work.runs, resumed) as move, closing(blocks):
+    with progress_bar(progress, work.runs, work.standing) as show_progress, closing(blocks):
         try:
             for block in blocks:  # `None` while nothing finishes
                 if block is not None:
@@ -66,7 +66,7 @@ def compute(
                     meanwhile()
                     new_share = 1 - shares.get((block.settings[0], block.seeds[0]), 0)
                     steps += round(new_share * int(block.steps.sum(dtype=np.uint64)))
-                move(work.runs_done)
+                show_progress()
                 if checkpoints and checkpoints.are_due:
                     checkpoints.save(work.paused(), tally.done)
         finally:
@@ -86,14 +86,15 @@ def estimate(study: Definition, todo: np.ndarray | None, resumed: float, trial: 
     """What it would take to run `todo`, of which `resumed` runs' worth is already done."""
     work, size = plan(study, todo), study.size
     blocks, on_card = work.block_bytes(), work.devices[0].platform != "cpu"
+    paused = work.checkpoint_bytes()  # A card's runs pass through the host's memory on their way to the disk.
     seconds = work.trial() if trial else None
     return Requirements(
         settings=size.settings,
         seeds=size.seeds,
         runs=work.runs,
         compilations=work.compilations,
-        memory_bytes=size.memory_bytes + (0 if on_card else blocks),
-        disk_bytes=size.disk_bytes,
+        memory_bytes=size.memory_bytes + (paused if on_card else blocks),
+        disk_bytes=size.disk_bytes + paused,
         card_bytes=blocks if on_card else 0,
         seconds=seconds and seconds * (1 - resumed / work.runs),
     )

@@ -25,8 +25,6 @@ def jaxtd(tmp_path, monkeypatch, capsys):
     """Runs a command in a folder that holds study.toml, and returns its status, stdout and stderr."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "study.toml").write_text(STUDY)
-    for command in "sweep", "replay":
-        monkeypatch.setattr(f"jaxtd.cli.{command}.use_compilation_cache", lambda: None)
     return lambda line: (main(line.split()), *capsys.readouterr())
 
 

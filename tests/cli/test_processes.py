@@ -166,29 +166,6 @@ def test_a_full_disk_is_reported_and_loses_nothing(home, start, tmp_path):
     assert_same_summary(home, tmp_path)
 
 
-def test_a_cut_off_entry_of_the_compilation_cache_is_replaced(tmp_path):
-    script = """
-import jax, pathlib, sys
-from jaxtd.cli.cache import use_compilation_cache
-use_compilation_cache()
-for kept in 0.5, 0, 1:
-    jax.clear_caches()
-    jax.jit(jax.lax.sin).lower(1.0).compile()
-    (entry,) = pathlib.Path(sys.argv[1]).rglob("*-cache")
-    print(size := entry.stat().st_size)
-    entry.write_bytes(entry.read_bytes()[: int(kept * size)])
-"""
-    variables = {
-        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
-    command = [sys.executable, "-c", script, tmp_path]
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=True)
-    whole, *replaced = map(int, done.stdout.split())
-    assert min(replaced) > 0.9 * whole
-    assert "Warning" not in done.stderr
-
-
 def test_no_slow_library_is_loaded_until_the_runs_are_under_way(start, tmp_path):
     slow = "chex", "gymnasium", "h5py", "matplotlib", "optax", "pandas", "scipy", "xarray"
     file = tmp_path / "control.toml"

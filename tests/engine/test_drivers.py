@@ -8,6 +8,7 @@ import jaxtd
 from jaxtd import envs, learners, values
 from jaxtd.engine import program
 from jaxtd.engine.drivers import Masked, Queued, masked, native, sizing
+from jaxtd.engine.drivers.base import Demand
 from jaxtd.engine.drivers.obstacles import obstacle
 from jaxtd.engine.footprint import Footprint
 
@@ -78,9 +79,10 @@ def test_runs_that_step_together_are_the_runs_made_alone(env, grid, budget, requ
     alone = simulate(env, grid, range(45), **budget)
     request.getfixturevalue("together")
     work = prepared(env, grid, range(45), **budget)
-    assert work.groups[0].layout.shape.width == 8
+    assert work.groups[0].plan.tiling.shape.width == 8
     for name, found in gathered(work).items():
-        np.testing.assert_array_equal(found, alone[name], err_msg=name)
+        rounding = 3e-7 if name == "rmse" else 0  # A sum over states may be taken in another order.
+        np.testing.assert_allclose(found, alone[name], rtol=rounding, err_msg=name)
     assert work.slow_paths == []
 
 
@@ -89,7 +91,7 @@ def test_networks_of_action_values_step_together(together):
     work = prepared(WINDY, [learner], range(16), **STEPS)
     alone = jaxtd.run(WINDY, learner, 3, **STEPS).weights["last"]["bias"]
     np.testing.assert_allclose(gathered(work)["weights_last_bias"][0, 3], alone, rtol=1e-4)
-    assert (work.groups[0].layout.shape.width, work.slow_paths) == (8, [])
+    assert (work.groups[0].plan.tiling.shape.width, work.slow_paths) == (8, [])
 
 
 class PlainTD(jaxtd.Learner):
@@ -158,18 +160,19 @@ def test_no_built_in_learner_needs_the_runtime_to_step_alone_or_together(name, t
     learner = learners.LEARNERS[name]()
     env = envs.tic_tac_toe() if name == "afterstate_learning" else envs.random_mdp(states=5, actions=2)
     (group,) = prepared(env, [learner], range(20), ["episode_return"], steps=50, max_episode_steps=8).groups
-    layout = group.layout._replace(shape=group.layout.shape._replace(width=8))
-    function, shapes = program.block_function(group.signature(layout), "native")
+    signature = group.signature(group.plan.tiling.shape._replace(width=8), group.plan.capacity)
+    function, shapes, _ = program.block_function(signature, "native")
     assert obstacle(jax.jit(function).trace(*shapes), together=True) is None
 
 
 @pytest.mark.parametrize("kind", [learners.QLearning, learners.NStepSarsa, learners.TDActionValues])
 def test_a_gpu_gets_a_program_whose_steps_never_touch_a_whole_table(kind):
     (group,) = prepared(WINDY, with_alphas(kind), range(11), ["episode_return"], Masked(), episodes=5).groups
-    function, shapes = program.block_function(group.signature(group.layout), target="accelerator")
+    signature = group.signature(group.plan.tiling.shape, group.plan.capacity)
+    function, shapes, _ = program.block_function(signature, target="accelerator")
     module = jax.export.export(jax.jit(function), platforms=["cuda"])(*shapes).mlir_module()
     loop = module[module.index("stablehlo.while") : module.rindex("stablehlo.scatter")]
-    on_tables = [line for line in loop.splitlines() if f"x{WINDY.space.num_states * 8}x" in line]
+    on_tables = [line for line in loop.splitlines() if f"x{group.members.simulation.env.space.num_states * 8}x" in line]
     assert any("gather" in line for line in on_tables)
     assert not any("select" in line for line in on_tables)
     assert "custom_call" not in module
@@ -179,8 +182,8 @@ def test_a_gpu_gets_a_program_whose_steps_never_touch_a_whole_table(kind):
 @pytest.mark.parametrize("cards", [3, 4, 8])
 @pytest.mark.parametrize(("settings", "seeds"), [(10, 1000), (1000, 2), (7, 3_000_001)])
 def test_cards_get_even_shares(cards, settings, seeds):
-    run = Footprint(600, 700, 400, 4000, shares_trajectory=False, sparse=True, often_alone=False, folds=False)
-    shape = Masked().shape(run, settings, seeds, cards, 50 << 30)
-    blocks = -(-settings // shape.settings) * -(-seeds // shape.seeds)
-    assert shape.rows <= masked.MAX_RUNS
-    assert -(-blocks // cards) * shape.rows <= 1.01 * settings * seeds / cards
+    run = Footprint(600, 700, 32, 4, shares_trajectory=False, sparse=True, often_alone=False, folds=False)
+    across, down, shape = Masked().tiling(run, Demand(settings, seeds, 4000, 100, cards, 1, 50 << 30))
+    blocks = -(-settings // across) * -(-seeds // down)
+    assert across * down <= shape.rows <= min(masked.MAX_RUNS, max(masked.FEW_RUNS, 1.04 * across * down))
+    assert -(-blocks // cards) * across * down <= 1.01 * settings * seeds / cards

@@ -6,15 +6,14 @@ from simulating import WALK, WINDY, gathered, prepared, simulate
 
 import jaxtd
 from jaxtd import engine, envs, learners
-from jaxtd.engine import groups, program, runner, single
-from jaxtd.engine import work as work_module
+from jaxtd.engine import groups, hardware, program, runner, single
 from jaxtd.engine.drivers import Masked, Queued, sizing
 from jaxtd.engine.simulation import later
 from jaxtd.engine.streams import Streams
 
 
 def test_one_compilation_serves_every_number_in_a_grid():
-    before = program.compile_block.cache_info().misses
+    before = program._program.cache_info().misses
     for scale in (1.0, 0.5):
         grid = [
             learners.NStepSarsa(alpha=scale * x, gamma=1 - x * scale, epsilon=scale * x, n=n, initial_value=x)
@@ -22,7 +21,7 @@ def test_one_compilation_serves_every_number_in_a_grid():
             for n in (1, 2, 7)
         ]
         simulate(WINDY, grid, range(3), episodes=2, max_episode_steps=21)
-    assert program.compile_block.cache_info().misses - before == len(jax.local_devices())
+    assert program._program.cache_info().misses - before == len(jax.local_devices())
 
 
 def test_a_run_depends_on_its_seed_and_setting_alone(monkeypatch):
@@ -49,7 +48,7 @@ def test_episodes_that_outgrow_their_room_are_run_again(monkeypatch):
     monkeypatch.setattr(groups, "FIRST_CAPACITY", 16)
     work = prepared(WALK, grid, range(40), episodes=5)
     np.testing.assert_array_equal(gathered(work)["weights"], roomy["weights"])
-    assert work.groups[0].layout.capacity > 16
+    assert work.groups[0].plan.capacity > 16
 
 
 def test_an_endless_episode_is_cut_and_counted():
@@ -117,7 +116,7 @@ def test_a_block_that_does_not_fit_is_cut_smaller(monkeypatch):
     arguments = envs.random_walk(states=200), [learners.TD0(values="mlp")], range(64), None, Masked()
     roomy = prepared(*arguments, steps=20, record_every=20)
     needed = roomy.block_bytes()
-    monkeypatch.setattr(work_module, "available_memory", lambda: needed // 2)
+    monkeypatch.setattr(hardware, "available_memory", lambda: needed // 2)
     tight = prepared(*arguments, steps=20, record_every=20)
     assert tight.block_bytes() <= needed // 2
     np.testing.assert_allclose(gathered(tight)["rmse"], gathered(roomy)["rmse"], rtol=1e-5)

@@ -48,7 +48,6 @@ def toys(monkeypatch):
 def jaxtd(tmp_path, monkeypatch, capsys):
     """Runs a command in an empty folder, and returns its status, stdout and stderr."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxtd.cli.reproduce.use_compilation_cache", lambda: None)
     return lambda line: (main(line.split()), *capsys.readouterr())
 
 

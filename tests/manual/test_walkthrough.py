@@ -22,7 +22,6 @@ def assert_printed(expected, printed):
 
 def test_the_walkthrough_runs_and_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxtd.cli.sweep.use_compilation_cache", lambda: None)
     namespace, compared = {}, 0
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S):
         if language == "text":

@@ -1,14 +1,7 @@
 """The two ways of stringing a simulation's moves together. Each runs on any backend."""
 
-from typing import Any
-
 from jaxtd.engine.drivers.base import Driver
 from jaxtd.engine.drivers.masked import Masked
 from jaxtd.engine.drivers.queued import Queued
 
-__all__ = ["Driver", "Masked", "Queued", "driver_for"]
-
-
-def driver_for(device: Any) -> Driver:
-    """The driver that suits a device."""
-    return Queued() if device.platform == "cpu" else Masked()
+__all__ = ["Driver", "Masked", "Queued"]

@@ -24,7 +24,7 @@ class Alone(NamedTuple):
     steps_left: Array
 
 
-def run_alone(trajectory: Trajectory, streams: Streams, row: Array, run: Alone, chunk: int) -> Alone:
+def run_alone(trajectory: Trajectory, streams: Streams, first_record: Array, run: Alone, chunk: int) -> Alone:
     """Close the episode and take the record that are due, and go on while steps are left."""
     simulation = trajectory.simulation
 
@@ -47,7 +47,7 @@ def run_alone(trajectory: Trajectory, streams: Streams, row: Array, run: Alone, 
 
         def run_to_boundary(run: Alone) -> Alone:
             world, stop = run.carry.world, size
-            if simulation.budget.steps:
+            if simulation.budget.unit == "step":
                 stop = jnp.minimum(simulation.record_time(world) - first.step, size)
             stop = jnp.where(simulation.is_due(world), jnp.uint32(0), stop)
             carry = lax.while_loop(
@@ -62,7 +62,7 @@ def run_alone(trajectory: Trajectory, streams: Streams, row: Array, run: Alone, 
     def record(run: Alone) -> Alone:
         # Tied to the count, the measurement cannot be hoisted out of `once_if` and made at every boundary.
         measured = trajectory.read(Simulation.measure, lax.optimization_barrier(run.carry))
-        records = run.records.set((row, run.carry.world.recorded), measured)
+        records = run.records.set((first_record + run.carry.world.recorded,), measured)
         return run._replace(carry=trajectory.move(Simulation.next_record, run.carry), records=records)
 
     return lax.while_loop(lambda run: has_work(run.carry, run.steps_left > 0), run_chunk, run)

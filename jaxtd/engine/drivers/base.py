@@ -1,7 +1,7 @@
 """What a driver is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,8 +9,30 @@ import jax
 from jax import Array
 
 from jaxtd.core.compiling import Target
-from jaxtd.engine.batch import Batch, Output, Shape
+from jaxtd.engine.batch import Batch, BlockShape, Output
+from jaxtd.engine.budget import Timetable
+from jaxtd.engine.executables import Executable, compile_lowered
 from jaxtd.engine.footprint import Footprint
+
+
+class Demand(NamedTuple):
+    """Runs that could share a block, and what there is to make them with."""
+
+    settings: int
+    seeds: int
+    steps: int  # of a run; a guess, under a budget in episodes
+    records: int  # of a run
+    workers: int
+    rivals: int  # sets of runs like this one that the workers serve, itself included
+    memory: int  # of each worker
+
+
+class Tiling(NamedTuple):
+    """The most settings and seeds that go into a block, and the shape of its program."""
+
+    settings: int
+    seeds: int
+    shape: BlockShape
 
 
 class Status(NamedTuple):
@@ -22,17 +44,10 @@ class Status(NamedTuple):
 
 
 class Compiled(NamedTuple):
-    """A compiled function, the bytes that a call needs, and why it is slow if it is."""
+    """A compiled function, and why it is slow if it is."""
 
-    call: Callable[..., Any]
-    bytes_needed: int
+    executable: Executable
     slow_because: str | None = None
-
-    @classmethod
-    def plainly(cls, function: Callable[..., Any], *shapes: Any) -> "Compiled":
-        """`function`, compiled as JAX usually does."""
-        compiled = jax.jit(function).lower(*shapes).compile()
-        return cls(compiled, bytes_needed(compiled))
 
 
 @dataclass(frozen=True)
@@ -40,16 +55,20 @@ class Driver(ABC):
     """Runs a block a bounded number of steps at a time, so that it can be watched, stopped and saved."""
 
     @abstractmethod
-    def shape(self, run: Footprint, settings: int, seeds: int, workers: int, memory: int) -> Shape:
-        """The blocks for a study whose `workers` each have `memory` bytes."""
+    def tiling(self, run: Footprint, demand: Demand) -> Tiling:
+        """How to cut these runs into blocks."""
+
+    @abstractmethod
+    def timetable(self, exact: Timetable) -> Timetable:
+        """`exact`, with no more of it compiled in than this driver needs."""
 
     @abstractmethod
     def blank(self, batch: Batch) -> Any:
         """The state of a block that has not begun. It is all zeros."""
 
     @abstractmethod
-    def advance(self, batch: Batch, state: Any, steps: Array) -> tuple[Any, Status, Output]:
-        """The block after about `steps` more steps. The output holds once it has finished."""
+    def advance(self, batch: Batch, state: Any, output: Output, steps: Array) -> tuple[Any, Output, Status]:
+        """The block after about `steps` more steps. The output is whole once it has finished."""
 
     def target(self, device: Any) -> Target:
         """The form in which reads and writes are traced."""
@@ -58,27 +77,31 @@ class Driver(ABC):
     def compile(
         self,
         function: Callable[..., Any],
-        shape: Shape,
+        arguments: Sequence[Any],
         device: Any,
-        *shapes: Any,
-        sparse: bool,
+        shape: BlockShape,
+        run: Footprint,
         built_in: bool,
     ) -> Compiled:
-        """`function`, which calls `advance`, compiled for `shapes`. The flags describe its parts."""
-        return Compiled.plainly(function, *shapes)
+        """`function`, which calls `advance`, compiled for `arguments` of these shapes."""
+        return Compiled(compile_lowered(jax.jit(function).lower(*arguments), {}, device))
 
 
 class CannotAdvanceTogetherError(Exception):
     """The program needs a width of 1. The message says why."""
 
 
-def bytes_needed(compiled: Any) -> int:
-    """What the compiler says that a call needs."""
-    memory = compiled.memory_analysis()
-    return memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
-
-
 def evenly(total: int, most: int) -> int:
     """The size of the fewest equal pieces of at most `most`, so that the last needs little padding."""
     pieces = -(-total // max(most, 1))
     return -(-total // pieces)
+
+
+def rounded_up(count: int, digits: int = 1) -> int:
+    """The least number from `count` up that has no more than these binary `digits` before its zeros.
+
+    >>> rounded_up(180), rounded_up(180, digits=2)
+    (256, 192)
+    """
+    unit = 1 << max(count.bit_length() - digits, 0)
+    return -(-count // unit) * unit

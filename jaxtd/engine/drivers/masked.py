@@ -1,5 +1,6 @@
 """The driver for GPUs and for `vmap`: every run makes the same moves, and ignores those not meant for it."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,10 +11,11 @@ from jax import Array, lax
 from jaxtd.core.compiling import current_target
 from jaxtd.core.indexing import when
 from jaxtd.core.loops import in_any_run
-from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
-from jaxtd.engine.drivers.base import Driver, Status, evenly
+from jaxtd.engine.batch import Batch, BlockShape, Output, blank_records, zeros
+from jaxtd.engine.budget import Timetable
+from jaxtd.engine.drivers.base import Demand, Driver, Status, Tiling, evenly, rounded_up
 from jaxtd.engine.footprint import Footprint
-from jaxtd.engine.lanes import Form, Move, Trajectory
+from jaxtd.engine.lanes import Move, Trajectory
 from jaxtd.engine.simulation import Carry, Ending, Simulation
 from jaxtd.engine.streams import Streams
 
@@ -24,6 +26,7 @@ STRIDE = 8
 # On a GPU a loop's counter and the copies of its carry are launches too, which this many steps then share.
 UNROLL = 8
 MAX_RUNS = 1 << 20
+FEW_RUNS = 1 << 14  # A card takes as long over fewer, so their number is rounded up coarsely.
 COPIES = 5  # of a block's state and output: given, in the loop, returned, and widened for the reduction
 
 T = TypeVar("T")
@@ -36,11 +39,6 @@ class Running(NamedTuple):
     carry: Carry
     passed: Array
     records: tuple[Array, ...]
-
-    @classmethod
-    def of(cls, carry: Carry, form: Form, simulation: Simulation) -> "Running":
-        """A run without records."""
-        return cls(carry, jnp.int32(0), blank_records(form, simulation, simulation.budget.records))
 
 
 class Pace(NamedTuple):
@@ -55,62 +53,70 @@ class Pace(NamedTuple):
     def of(cls, simulation: Simulation) -> "Pace":
         """The pace that suits a simulation."""
         budget = simulation.budget
-        freely = simulation.measures_quickly and budget.unit == "episode" and budget.interval == 1
+        freely = simulation.measures_quickly and budget.unit == "episode" and budget.known_interval == 1
         costly = simulation.defers or (
             freely and not all(metric.of_episodes for metric in simulation.metrics)
         )
-        return cls(
-            freely, STRIDE if costly else 1, CHUNK if budget.episodes else evenly(budget.interval, CHUNK)
-        )
+        chunk = CHUNK if budget.unit == "episode" else evenly(budget.known_interval, CHUNK)
+        return cls(freely, STRIDE if costly else 1, chunk)
 
 
 class Masked(Driver):
     """As many runs side by side as a device holds."""
 
-    def shape(self, run: Footprint, settings: int, seeds: int, workers: int, memory: int) -> Shape:
-        most = max(1, min(MAX_RUNS, memory // (COPIES * (run.state_bytes + run.output_bytes))))
-        rounds = -(-settings * seeds // (most * workers))
-        across, down = min(
-            (_cut(settings, seeds, rounds * workers, pieces) for pieces in _divisors(rounds * workers)),
-            key=lambda block: block[0] * block[1],
-        )
-        shape = Shape(across, evenly(down, most // across), run.shares_trajectory and across > 1, 0)
-        return shape._replace(width=shape.rows)
+    def tiling(self, run: Footprint, demand: Demand) -> Tiling:
+        settings, seeds, workers = demand.settings, demand.seeds, -(-demand.workers // demand.rivals)
+        room = _record_room(demand.records)
+        most = max(1, min(MAX_RUNS, demand.memory // (COPIES * run.bytes_with(room))))
+        blocks = -(-settings * seeds // (most * workers)) * workers
+        across, down = min((_cut(settings, seeds, blocks, n) for n in _divisors(blocks)), key=math.prod)
+        down = evenly(down, most // across)
+        digits = 1 if 4 * across * down <= min(FEW_RUNS, most) else 6
+        lanes = rounded_up(across, digits) if run.shares_trajectory else 1
+        rows = rounded_up(down if lanes > 1 else across * down, digits)
+        return Tiling(across, down, BlockShape(rows, lanes, width=rows, records=rows * room))
+
+    def timetable(self, exact: Timetable) -> Timetable:
+        interval = exact.known_interval
+        paced_alike = min(interval, 2) if exact.unit == "episode" else evenly(interval, CHUNK)
+        return exact.evolve(record_room=_record_room(exact.record_room), known_interval=paced_alike)
 
     def blank(self, batch: Batch) -> tuple[Array, Running]:
-        return jnp.bool_(False), zeros(
-            Running.of(batch.form.blank, batch.form, batch.simulation), batch.shape.rows
-        )
+        return jnp.bool_(False), zeros(Running(batch.layout.blank, jnp.int32(0), ()), batch.shape.rows)
 
-    def advance(self, batch: Batch, state: tuple[Array, Running], steps: Array) -> tuple[Any, Status, Output]:
-        begun, simulation = state[0], batch.simulation
+    def advance(self, batch: Batch, state: Any, output: Output, steps: Array) -> tuple[Any, Output, Status]:
+        (begun, running), simulation, rows = state, batch.simulation, batch.shape.rows
 
-        def one(row: Array, saved: Running) -> tuple[Running, Output]:
+        def one(row: Array, saved: Running) -> tuple[Running, Ending]:
             own, streams = batch.inputs(row)
-            trajectory = Trajectory(batch.form, batch.with_own(own))
+            trajectory = Trajectory(batch.layout, batch.with_own(own))
             carry = lax.cond(begun, lambda: saved.carry, lambda: trajectory.start(streams))
             running = _advance(trajectory, streams, saved._replace(carry=carry), steps)
-            records, ending = _output(trajectory, running)
-            return running, (records, batch.kept(ending))
+            return running, trajectory.finish(running.carry)
 
-        running, (records, endings) = jax.vmap(one)(jnp.arange(batch.shape.rows, dtype=jnp.int32), state[1])
+        by_row = tuple(array.reshape(rows, -1, *array.shape[1:]) for array in output.records)
+        running, endings = jax.vmap(one)(jnp.arange(rows, dtype=jnp.int32), running._replace(records=by_row))
         world = running.carry.world
         status = Status(
             simulation.is_finished(world).all(),
             simulation.share_done(world).mean(),
             endings.longest_episode.max(),
         )
-        return (jnp.bool_(True), running), status, batch.arranged(records, endings)
+        records = jax.tree.map(lambda new, old: new.reshape(old.shape), running.records, output.records)
+        output = Output.of(endings, batch.keep_weights)._replace(records=records)
+        return (jnp.bool_(True), running._replace(records=())), output, status
 
 
 def whole_run(trajectory: Trajectory, streams: Streams) -> tuple[tuple[Array, ...], Ending]:
     """Each metric's measurements [T, ...], and the ending."""
-    start = Running.of(trajectory.start(streams), trajectory.form, trajectory.simulation)
-    return _output(trajectory, _advance(trajectory, streams, start, None))
-
-
-def _output(trajectory: Trajectory, running: Running) -> tuple[tuple[Array, ...], Ending]:
+    simulation = trajectory.simulation
+    records = blank_records(trajectory.layout, simulation, simulation.budget.record_room)
+    running = _advance(trajectory, streams, Running(trajectory.start(streams), jnp.int32(0), records), None)
     return running.records, trajectory.finish(running.carry)
+
+
+def _record_room(records: int) -> int:
+    return rounded_up(records, digits=1 if records <= 1024 else 3)
 
 
 def _advance(trajectory: Trajectory, streams: Streams, running: Running, steps: Array | None) -> Running:

@@ -6,7 +6,7 @@ attributes and options that are XLA's internals.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -15,9 +15,10 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxtd.core.compiling import avoiding_threads
-from jaxtd.engine.batch import Shape
-from jaxtd.engine.drivers.base import Compiled, bytes_needed
+from jaxtd.engine.batch import BlockShape
+from jaxtd.engine.drivers.base import Compiled
 from jaxtd.engine.drivers.obstacles import obstacle
+from jaxtd.engine.executables import Executable, compile_lowered
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ def dispatches_inner_loop(compiled: Any) -> bool:
     return bool(dispatched and dispatched.intersection(_INNER_LOOP.findall(compiled.as_text())))
 
 
-def options_for(shape: Shape, sparse: bool, built_in: bool) -> dict[str, Any]:
+def options_for(shape: BlockShape, sparse: bool, built_in: bool) -> dict[str, Any]:
     """The compiler's options for a block of this `shape`, whose parts may all be `built_in`."""
     # At level 3, LLVM unrolls loops of a few dozen turns. That makes scalar code of a loop over lanes, but
     # lets a single network's layers be vector code.
@@ -70,35 +71,33 @@ def options_for(shape: Shape, sparse: bool, built_in: bool) -> dict[str, Any]:
 
 
 def compile_whole(
-    function: Callable[..., Any], *shapes: Any, together: bool, options: dict[str, Any]
+    function: Callable[..., Any], shapes: Sequence[Any], device: Any, together: bool, options: dict[str, Any]
 ) -> Compiled:
     """`function` as one native function, or else with each of its inner loops as one."""
-    compiled = _compile_marked(function, shapes, together, options)
-    if declined := dispatches_inner_loop(compiled):
+
+    def attempt() -> Executable:
+        def using_every_argument(*arguments: Any) -> Any:
+            # XLA aborts the process if a native function is left with an argument that it never reads.
+            used = sum((leaf.ravel()[:1] != 0).sum() for leaf in jax.tree.leaves(arguments))
+            return *function(*arguments), used
+
+        traced = jax.jit(_marked(using_every_argument)).trace(*shapes)
+        if operation := obstacle(traced, together):
+            raise NotNativeError(f"a part uses {operation}")
+        try:
+            return compile_lowered(traced.lower(), options, device)
+        except jax.errors.JaxRuntimeError as error:
+            raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
+
+    executable = attempt()
+    if dispatches_inner_loop(executable.call):
         again = copy_context()
         again.run(avoiding_threads.set, True)
-        compiled = again.run(_compile_marked, function, shapes, together, options)
-        declined = dispatches_inner_loop(compiled)
-    reason = "its loop is not one native function, since XLA spreads its large arrays over threads"
-    return Compiled(
-        lambda *arguments: compiled(*arguments)[0], bytes_needed(compiled), reason if declined else None
-    )
-
-
-def _compile_marked(
-    function: Callable[..., Any], shapes: Any, together: bool, options: dict[str, Any]
-) -> Any:
-    def using_every_argument(*arguments: Any) -> Any:
-        # XLA aborts the process if optimizing leaves a native function with an argument that it never reads.
-        return function(*arguments), sum((leaf.ravel()[:1] != 0).sum() for leaf in jax.tree.leaves(arguments))
-
-    traced = jax.jit(_marked(using_every_argument)).trace(*shapes)
-    if operation := obstacle(traced, together):
-        raise NotNativeError(f"a part uses {operation}")
-    try:
-        return traced.lower().compile(options)
-    except jax.errors.JaxRuntimeError as error:
-        raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
+        executable = again.run(attempt)
+        if dispatches_inner_loop(executable.call):
+            reason = "its loop is not one native function, since XLA spreads its large arrays over threads"
+            return Compiled(executable, reason)
+    return Compiled(executable)
 
 
 def _marked(function: Callable[..., T]) -> Callable[..., T]:

@@ -5,7 +5,7 @@ arithmetic is vector work. Whatever is rare, and the last few stragglers, a slot
 slot, that is all there is.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,13 +14,14 @@ from jax import Array, lax
 
 from jaxtd.core.compiling import Target
 from jaxtd.core.indexing import Store, pick, when, write_each
-from jaxtd.engine.batch import Batch, Output, Shape, blank_records, zeros
+from jaxtd.engine.batch import Batch, BlockShape, Output, zeros
+from jaxtd.engine.budget import Timetable
 from jaxtd.engine.drivers import native, sizing
 from jaxtd.engine.drivers.alone import Alone, once_if, run_alone
-from jaxtd.engine.drivers.base import CannotAdvanceTogetherError, Compiled, Driver, Status
+from jaxtd.engine.drivers.base import CannotAdvanceTogetherError, Compiled, Demand, Driver, Status, Tiling
 from jaxtd.engine.footprint import Footprint
 from jaxtd.engine.lanes import Trajectory
-from jaxtd.engine.simulation import Carry, Ending, Simulation
+from jaxtd.engine.simulation import Carry, Simulation
 from jaxtd.engine.streams import Streams
 
 # Steps alone whose random numbers are drawn together, since drawing them one by one costs more than a step:
@@ -44,36 +45,38 @@ class Queue(NamedTuple):
 
     slots: Slot  # with a first axis, if there are several
     begun: Array
-    records: Store  # [row, record, ...]; a spare last row takes what is not due
-    endings: Store
+    longest_episode: Array  # of the runs that have ended
+    records: Any = None  # These two are the output, as stores. A spare last record takes what is not due.
+    endings: Any = None
 
 
 class Queued(Driver):
     """Small blocks, for a thread on each core."""
 
-    def shape(self, run: Footprint, settings: int, seeds: int, workers: int, memory: int) -> Shape:
-        return sizing.block_shape(run, settings, seeds, workers, memory)
+    def tiling(self, run: Footprint, demand: Demand) -> Tiling:
+        return sizing.tiling(run, demand)
+
+    def timetable(self, exact: Timetable) -> Timetable:
+        return exact.evolve(record_room=0, known_interval=0)
 
     def blank(self, batch: Batch) -> Queue:
-        form, (rows, width), zero = batch.form, (batch.shape.rows, batch.shape.width), jnp.int32(0)
-        own, streams = jax.eval_shape(batch.inputs, zero)
-        slot = Slot(jnp.bool_(False), zero, own, streams, form.blank)
-        ending = batch.kept(Ending(jnp.bool_(False), zero, form.blank.world.clock, zero, form.weights))
-        records = blank_records(form, batch.simulation, rows + (width > 1), batch.simulation.budget.records)
-        slots = zeros(slot, width) if width > 1 else zeros(slot)
-        return Queue(slots, zero, Store(records), Store(zeros(ending, rows, *form.lanes)))
+        zero, width = jnp.int32(0), batch.shape.width
+        slot = Slot(jnp.bool_(False), zero, *jax.eval_shape(batch.inputs, zero), batch.layout.blank)
+        return Queue(zeros(slot, width) if width > 1 else zeros(slot), zero, zero)
 
-    def advance(self, batch: Batch, state: Queue, steps: Array) -> tuple[Queue, Status, Output]:
-        queue = _Working(batch).advance(state, steps)
+    def advance(self, batch: Batch, state: Queue, output: Output, steps: Array) -> tuple[Any, Output, Status]:
+        queue = state._replace(records=Store(output.records), endings=Store(output._replace(records=None)))
+        queue = _Working(batch).advance(queue, steps)
         busy, world = queue.slots.busy, queue.slots.carry.world
         undone = jnp.sum(jnp.where(busy, 1 - batch.simulation.share_done(world), 0.0))
         longest = jnp.where(busy, jnp.maximum(world.longest_episode, world.length), 0).max()
         status = Status(
             finished=(queue.begun == batch.wanted) & ~busy.any(),
-            share_done=(queue.begun - undone) / batch.wanted,
-            longest_episode=jnp.maximum(longest, queue.endings.value.longest_episode.max()),
+            share_done=(queue.begun.astype(float) - undone) / batch.wanted.astype(float),
+            longest_episode=jnp.maximum(longest, queue.longest_episode),
         )
-        return queue, status, batch.arranged(queue.records.value, queue.endings.value)
+        output = queue.endings.value._replace(records=queue.records.value)
+        return queue._replace(records=None, endings=None), output, status
 
     def target(self, device: Any) -> Target:
         return "native" if device.platform == "cpu" else "accelerator"
@@ -81,22 +84,24 @@ class Queued(Driver):
     def compile(
         self,
         function: Callable[..., Any],
-        shape: Shape,
+        arguments: Sequence[Any],
         device: Any,
-        *shapes: Any,
-        sparse: bool,
+        shape: BlockShape,
+        run: Footprint,
         built_in: bool,
     ) -> Compiled:
-        if device.platform != "cpu":
-            return Compiled.plainly(function, *shapes)
-        options = native.options_for(shape, sparse, built_in)
-        try:
-            return native.compile_whole(function, *shapes, together=shape.width > 1, options=options)
-        except native.NotNativeError as error:
-            if shape.width > 1:
-                raise CannotAdvanceTogetherError(error) from error
-            reason = f"its loop is not one native function, since {error}"
-            return Compiled.plainly(function, *shapes)._replace(slow_because=reason)
+        reason = None
+        if device.platform == "cpu":
+            options = native.options_for(shape, run.sparse, built_in)
+            try:
+                return native.compile_whole(function, arguments, device, shape.width > 1, options)
+            except native.NotNativeError as error:
+                if shape.width > 1:
+                    raise CannotAdvanceTogetherError(error) from error
+                reason = f"its loop is not one native function, since {error}"
+        return (
+            super().compile(function, arguments, device, shape, run, built_in)._replace(slow_because=reason)
+        )
 
 
 State = tuple[Queue, Array]  # with the steps that are left
@@ -151,9 +156,8 @@ class _Working:
         return self._must_stop(queue.slots) | queue.slots.busy & straggling
 
     def _begin(self, queue: Queue, index: Array) -> Queue:
-        row = self.batch.row_of(queue.begun)
-        own, streams = self.batch.inputs(row)
-        slot = Slot(jnp.bool_(True), row, own, streams, self._trajectory(own).start(streams))
+        own, streams = self.batch.inputs(queue.begun)
+        slot = Slot(jnp.bool_(True), queue.begun, own, streams, self._trajectory(own).start(streams))
         return queue._replace(slots=self._put(queue.slots, index, slot), begun=queue.begun + 1)
 
     def _run_alone(self, state: State, index: Array) -> State:
@@ -162,20 +166,20 @@ class _Working:
         trajectory = self._trajectory(slot.own)
         allowed = jnp.where(self._is_crowded(queue), 0, steps_left)
         run, chunk = Alone(slot.carry, queue.records, allowed), CHUNK if self.width == 1 else SHORT_CHUNK
-        carry, records, unused = run_alone(trajectory, slot.streams, slot.row, run, chunk)
+        carry, records, unused = run_alone(trajectory, slot.streams, self._first_record(slot), run, chunk)
 
         def finish(ended: tuple[Array, Store]) -> tuple[Array, Store]:
             seen, _ = lax.optimization_barrier((carry, ended[0]))  # so that it is not hoisted
-            ending = self.batch.kept(trajectory.finish(seen))
+            ending = Output.of(trajectory.finish(seen), self.batch.keep_weights)
             return jnp.bool_(False), ended[1].set((slot.row,), ending)
 
         finished = self.simulation.is_finished(carry.world)
         busy, endings = once_if(lambda ended: ended[0] & finished, finish, (slot.busy, queue.endings))
-        slots = queue.slots
+        slots, world = queue.slots, carry.world
         busy, carry = self._put((slots.busy, slots.carry), index, (busy, carry))
-        return Queue(
-            slots._replace(busy=busy, carry=carry), queue.begun, records, endings
-        ), steps_left - allowed + unused
+        longest = jnp.maximum(queue.longest_episode, jnp.maximum(world.longest_episode, world.length))
+        queue = Queue(slots._replace(busy=busy, carry=carry), queue.begun, longest, records, endings)
+        return queue, steps_left - allowed + unused
 
     def _step_together(self, state: State) -> State:
         """A step in every slot. An idle slot steps too, since nothing reads it and a mask would cost more."""
@@ -199,11 +203,11 @@ class _Working:
             measured = jax.vmap(lambda own, seen: self._trajectory(own).read(Simulation.measure, seen))(
                 slots.own, lax.optimization_barrier(carry)
             )
-            rows = jnp.where(slots.busy & simulation.is_due(carry.world), slots.row, self.batch.shape.rows)
-
-            written = jax.tree.map(
-                lambda a, e: write_each(a, e, (rows, carry.world.recorded)), records.value, measured
+            places = self._first_record(slots) + carry.world.recorded
+            places = jnp.where(
+                slots.busy & simulation.is_due(carry.world), places, self.batch.shape.records - 1
             )
+            written = jax.tree.map(lambda a, e: write_each(a, e, (places,)), records.value, measured)
             return in_every_slot(count_record, carry), Store(written)
 
         carry = in_every_slot(advance if simulation.defers else Simulation.step_with_reset, slots.carry)
@@ -213,8 +217,11 @@ class _Working:
             slots=slots._replace(carry=carry), records=records
         ), steps_left - self.width // GAIN_TOGETHER
 
+    def _first_record(self, slot: Slot) -> Array:
+        return slot.row * self.simulation.budget.records
+
     def _trajectory(self, own: list[Any]) -> Trajectory:
-        return Trajectory(self.batch.form, self.batch.with_own(own), pinned=True)
+        return Trajectory(self.batch.layout, self.batch.with_own(own), pinned=True)
 
     def _put(self, slots: Any, index: Array, slot: Any) -> Any:
         return slot if self.width == 1 else Store(slots).set((index,), slot).value

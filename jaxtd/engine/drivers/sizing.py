@@ -1,43 +1,62 @@
-"""How many settings and seeds go into a block on a CPU, and how many of them step together."""
+"""How many settings and seeds go into a block on a CPU, and how many of them step together.
 
-from jaxtd.engine.batch import Shape
-from jaxtd.engine.drivers.base import evenly
+A program has room for more rows and records than most blocks use, so that other counts need no new one.
+"""
+
+import math
+
+from jaxtd.engine.batch import BlockShape
+from jaxtd.engine.drivers.base import Demand, Tiling, evenly, rounded_up
 from jaxtd.engine.footprint import Footprint
 
 MAX_LANES = 128
 FEWEST_LANES = 4  # With fewer settings, stepping many seeds together gains more than sharing a trajectory.
-# The most lanes that are fastest as they are, and the fewest that are compiled to vector code.
-SPARSE_WIDTHS, DENSE_WIDTHS = (12, 16), (8, 32)
+# LLVM unrolls a short loop over lanes into scalar code, so a longer one can be faster.
+SPARSE_LANES, DENSE_LANES = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48, 64, 96, 128)
 WIDTH = 64
-LEAST_STEPS_TOGETHER = 20_000_000  # in a study, to repay the longer compilation
+LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
 # The most that a slot may hold if it is copied out at each episode's end, or passed over at each step.
 MOST_COPIED_BYTES, MOST_DENSE_BYTES = 16 << 10, 2 << 10
-MOST_LIGHT_BYTES, HEAVY_COST = 256, 20  # A step over more dense weights costs at least so many simple ones.
+MOST_LIGHT_BYTES = 256
 MOST_SLOT_BYTES = 1 << 20
 LEAST_BLOCKS = 4  # for each core, so that they finish together
+LEAST_ROUNDS = 4  # of the slots that a block has room for, so that few of its runs are stragglers
 BLOCK_STEPS = 20_000_000  # A block aims at this many simple steps: about a tenth of a second.
-BLOCK_RECORD_BYTES = 4 << 20
+LONG_RUN = 500_000  # simple steps
+ROOM_BYTES = 1 << 20  # for a block's records, and again for its rows; every slice copies them
 CACHE_BYTES = 1 << 20
 
 
-def block_shape(run: Footprint, settings: int, seeds: int, workers: int, memory: int) -> Shape:
+def tiling(run: Footprint, demand: Demand) -> Tiling:
     """Blocks that are small enough to finish often and to stay in a core's cache."""
-    fitting = memory // (4 * (run.state_bytes + run.output_bytes))
-    share = -(-settings * seeds // workers)
-    together = _gains_together(run) and min(share, fitting) >= WIDTH
+    settings, seeds = demand.settings, demand.seeds
+    fitting = max(1, demand.memory // (4 * run.bytes_with(demand.records)))
+    # Rivals keep the other workers busy, unless runs are so long that one block could outlast them all.
+    workers = demand.workers / (1 if demand.steps * _step_cost(run) >= LONG_RUN else demand.rivals)
+    share = math.ceil(settings * seeds / max(workers, 1))
+    together = _gains_together(run) and min(2 * share, fitting) >= WIDTH
+    together &= settings * seeds * demand.steps * _step_cost(run) >= LEAST_STEPS_TOGETHER
     # Where a pass over the weights is most of a step, a shared trajectory saves less than padding costs.
     heavy = not run.sparse and run.weight_bytes > MOST_LIGHT_BYTES
-    together &= settings * seeds * run.steps * (HEAVY_COST if heavy else 1) >= LEAST_STEPS_TOGETHER
-    fewest_lanes = 2 if not together else DENSE_WIDTHS[1] if heavy else FEWEST_LANES
-    in_lanes = run.shares_trajectory and settings >= fewest_lanes
-    runs = min(_brief_block(run), BLOCK_RECORD_BYTES // run.output_bytes, share // LEAST_BLOCKS)
-    if in_lanes:
-        in_cache = max(DENSE_WIDTHS[1], CACHE_BYTES // (2 * run.weight_bytes + 1))
-        # Padding can make four times as many.
-        lanes = evenly(settings, min(MAX_LANES, MAX_LANES if run.sparse else in_cache, fitting // 4, share))
-        return Shape(_vector_width(lanes, run), evenly(seeds, runs // lanes), in_lanes=True, width=1)
+    fewest_lanes = 2 if not together else 32 if heavy else FEWEST_LANES
+    brief = int(BLOCK_STEPS / (demand.steps * _step_cost(run)))
+    runs = min(brief, fitting, int(settings * seeds / (LEAST_BLOCKS * workers)))
+
+    if run.shares_trajectory and settings >= fewest_lanes:
+        in_cache = MAX_LANES if run.sparse else max(32, CACHE_BYTES // (2 * run.weight_bytes + 1))
+        across = evenly(
+            settings, min(MAX_LANES, in_cache, fitting // 4, share)
+        )  # Padding can quadruple them.
+        lanes = min(count for count in (SPARSE_LANES if run.sparse else DENSE_LANES) if count >= across)
+        shape = _with_room(run, demand, lanes, width=1, least_rows=1)
+        return Tiling(across, evenly(seeds, min(runs // across, _most_rows(shape, demand))), shape)
     width = WIDTH if together else 1
-    return _filling(max(runs, width), settings, seeds, width)
+    shape = _with_room(run, demand, 1, width, min(LEAST_ROUNDS * width, fitting) if together else 1)
+    runs = min(max(runs, width), _most_rows(shape, demand))
+    if runs < settings * seeds:
+        runs -= runs % width
+    across = evenly(settings, runs // min(seeds, runs))
+    return Tiling(across, min(seeds, runs // across) if together else evenly(seeds, runs // across), shape)
 
 
 def _gains_together(run: Footprint) -> bool:
@@ -45,21 +64,20 @@ def _gains_together(run: Footprint) -> bool:
     return not run.folds and run.state_bytes <= limit and (run.sparse or run.weight_bytes <= MOST_DENSE_BYTES)
 
 
-def _filling(runs: int, settings: int, seeds: int, width: int) -> Shape:
-    """Up to `runs` runs, in as nearly whole rounds of `width` slots as the study allows."""
-    runs -= runs % width
-    across = evenly(settings, runs // min(seeds, runs))
-    down = runs // across
-    return Shape(across, min(seeds, down) if width > 1 else evenly(seeds, down), in_lanes=False, width=width)
+def _step_cost(run: Footprint) -> float:
+    """About how many simple steps one of the run's costs."""
+    return 1 + run.weight_bytes / (65536 if run.sparse else 1024)
 
 
-def _brief_block(run: Footprint) -> int:
-    """The runs that should take about as long as `BLOCK_STEPS` simple steps."""
-    bytes_per_simple_step = 65536 if run.sparse else 1024
-    return int(BLOCK_STEPS / (run.steps * (1 + run.weight_bytes / bytes_per_simple_step)))
+def _with_room(run: Footprint, demand: Demand, lanes: int, width: int, least_rows: int) -> BlockShape:
+    room = min(ROOM_BYTES, rounded_up(demand.memory // 16 + 1))
+    row_bytes = lanes * run.row_bytes if lanes > 1 else run.row_bytes + run.setting_bytes
+    rows = max(room // row_bytes, least_rows)
+    records = max(room // (lanes * run.record_bytes), 1)
+    while records < least_rows * demand.records:
+        records *= 4 if records * lanes * run.record_bytes < demand.memory // 64 else 2
+    return BlockShape(rows, lanes, width, records + 1)  # The spare record takes what is not due.
 
 
-def _vector_width(lanes: int, run: Footprint) -> int:
-    """Lanes, with padding. LLVM unrolls a short loop into scalar code, so a longer one can be faster."""
-    scalar_up_to, vectorized_from = SPARSE_WIDTHS if run.sparse else DENSE_WIDTHS
-    return lanes if lanes <= scalar_up_to else max(vectorized_from, -(-lanes // 16) * 16)
+def _most_rows(shape: BlockShape, demand: Demand) -> int:
+    return min(shape.rows, (shape.records - 1) // demand.records)

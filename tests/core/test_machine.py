@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from jaxtd.core import memory
+from jaxtd.core import machine
 
 
 @pytest.mark.parametrize(
@@ -26,13 +26,13 @@ def test_a_groups_cap_is_respected(tmp_path, monkeypatch, membership, files, lef
     for name, text in {"membership": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    assert memory.available_memory() == left
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    assert machine.available_memory() == left
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_AS"), reason="needs limits on address space")
 def test_a_limit_on_address_space_is_respected(monkeypatch):
     limit = psutil.Process().memory_info().vms + 10**7
     monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (limit, limit))
-    assert memory.available_memory() <= 2 * 10**7
+    assert machine.available_memory() <= 2 * 10**7

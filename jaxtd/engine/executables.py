@@ -1,0 +1,58 @@
+"""Compiling a lowered function, unless an earlier process has."""
+
+import re
+import warnings
+from typing import Any, NamedTuple
+
+import jax
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+from jaxtd.engine import store
+from jaxtd.engine.provenance import executable_key
+
+_CALLBACK = re.compile(r"custom_call @\w*callback")  # It points into this process.
+_UNKNOWN_OPTION = re.compile(r"No such compile option: '(\w+)'")
+
+
+class Executable(NamedTuple):
+    """A compiled function, its key in the store if it can have one, and the bytes that a call needs."""
+
+    call: Any
+    key: str | None
+    bytes_needed: int
+
+
+def compile_lowered(lowered: Any, options: dict[str, Any], device: Any) -> Executable:
+    """`lowered`, whose arguments and results are arrays in plain lists, compiled for `device`."""
+    text = lowered.as_text()
+    key = None if _CALLBACK.search(text) else executable_key(text, options, device)
+    if stored := load_executable(key, device):
+        return stored
+    compiled = _compiled(lowered, options)
+    memory = compiled.memory_analysis()
+    needed = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
+    try:
+        store.save(key, key and (serialize(compiled), needed))
+    except NotImplementedError:  # JAX has been told to pass constants as arguments, so the text lacks them.
+        key = None
+    return Executable(compiled, key, needed)
+
+
+def load_executable(key: str | None, device: Any) -> Executable | None:
+    """The executable that the store has under `key`, if any."""
+    if (stored := store.load(key)) is None:
+        return None
+    serialized, needed = stored
+    return Executable(deserialize_and_load(*serialized, device.client, [device]), key, needed)
+
+
+def _compiled(lowered: Any, options: dict[str, Any]) -> Any:
+    """Compile with those `options` that this XLA still has."""
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        retired = _UNKNOWN_OPTION.search(str(error))
+        if not retired or retired[1] not in options:
+            raise
+    warnings.warn(f"JAX {jax.__version__} has no option {retired[1]}, so runs may be slower", stacklevel=1)
+    return _compiled(lowered, {name: value for name, value in options.items() if name != retired[1]})
