@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxtd.metrics.snapshot import Episode, Snapshot
 
-_COUNTED = "last_episode", "episode", "total_reward", "recent_reward", "recent_steps"
+_COUNTED = "last_episode", "episode", "total_reward", "recent_reward", "recent_steps", "rng"
 
 
 class Sum(NamedTuple):

@@ -8,8 +8,9 @@ from jaxtd.engine.budget import Budget, Timetable
 from jaxtd.engine.reading import check_reading
 from jaxtd.engine.simulation import Simulation
 from jaxtd.envs import Env, FiniteMDP, TaskFamily
+from jaxtd.identity import role_digests, tracing_as
 from jaxtd.learners import Learner, learner_name
-from jaxtd.metrics import Metric
+from jaxtd.metrics import Metric, RolloutError
 from jaxtd.parts import is_traced
 
 
@@ -50,7 +51,11 @@ def example_of(env: Env) -> Env:
 def references_of(env: Env, learner: Learner, budget: Budget, metrics: Sequence[Metric]) -> tuple[Any, ...]:
     """The metrics' exact references, for the task as the run's limit on episodes makes it."""
     limited = env.evolve(time_limit=budget.episode_limit(env)) if isinstance(env, FiniteMDP) else env
-    return tuple(metric.reference(limited, learner) for metric in metrics)
+    time_limit = budget.max_episode_steps or env.default_time_limit
+    # Rollouts are compiled, and must be compiled again if the user's task has been edited.
+    rolls_out = any(isinstance(metric, RolloutError) for metric in metrics)
+    with tracing_as(role_digests(env, learner, ()).get("env") if rolls_out else None):
+        return tuple(metric.reference_within(limited, learner, time_limit) for metric in metrics)
 
 
 def simulation_of(

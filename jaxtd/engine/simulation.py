@@ -1,12 +1,13 @@
 """One run, as the handful of moves that a driver strings together."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxtd.checks import InputError
+from jaxtd.core.carrying import strongly_typed, typed_like
 from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import pick, select, when
 from jaxtd.core.ordering import noting_reads
@@ -14,9 +15,11 @@ from jaxtd.core.rng import Rng
 from jaxtd.engine.budget import Timetable
 from jaxtd.engine.divergence import Scale, has_diverged
 from jaxtd.engine.episode_scores import Draft, EpisodeScores, Interval
-from jaxtd.engine.ledger import Ledger, fields_read
+from jaxtd.engine.gauges import Gauge, after_summing
+from jaxtd.engine.ledger import Ledger
 from jaxtd.engine.streams import Draws, Streams
 from jaxtd.envs.base import Env, Outcome
+from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import ask
 from jaxtd.learners import Transition
 from jaxtd.metrics.base import Metric
@@ -47,7 +50,7 @@ class Carry(NamedTuple):
     world: World
     state: Any  # the learner's
     scale: Scale
-    references: tuple[Any, ...]  # for each metric
+    gauges: tuple[Gauge, ...]  # for each metric
     episodes: EpisodeScores | None  # if a metric `is_drafted`
 
 
@@ -93,24 +96,30 @@ class Simulation(Part):
     def start(self, streams: Streams) -> Carry:
         """A run before its first step."""
         clock = Clock(jnp.uint32(0), jnp.uint32(0), jnp.uint32(0) if self.budget.counts_laps else None)
-        env_state = _strong(self.env.reset(streams.reset.fold_in(clock.episode)))
+        env_state = strongly_typed(self.env.reset(streams.reset.fold_in(clock.episode)))
         state = self.learner.init_with_room(
             self.env.space, streams.init, self.env.observe(env_state), self.capacity
         )
-        state = _strong(state)
+        state = strongly_typed(state)
         action = self._act(state, env_state, clock, streams.first_act.fold_in(clock.episode))
         no, zero = jnp.bool_(False), jnp.int32(0)
         world = World(
             env_state, action, clock, zero, no, no, zero, zero, zero, clock, Ledger.opened((), action)
         )
-        snapshot = self._snapshot(world, state)
-        references = tuple(m.prepare(snapshot, r) for m, r in zip(self.metrics, self.references, strict=True))
-        scores = self._episode_scores(snapshot, references)
+        snapshot, (_, example) = self._snapshot(world, state), self._interact(world, streams.env)
+        example = example if self._learns_before_acting else example._replace(next_action=action)
+        gauges, reads = [], set()
+        for metric, reference in zip(self.metrics, self.references, strict=True):
+            gauge = Gauge.opened(metric, reference, snapshot, example, streams.metrics)
+            read = gauge.fields_read(metric, snapshot, example, self.is_drafted(metric))
+            gauges.append(gauge if "rng.0" in read or "rng.1" in read else gauge._replace(rng=None))
+            reads |= read
+        scores = self._episode_scores(snapshot, gauges)
         return Carry(
-            world._replace(ledger=Ledger.opened(self._fields_read(snapshot, references), action)),
+            world._replace(ledger=Ledger.opened(reads, action)),
             state,
             Scale.at_start(snapshot),
-            references,
+            tuple(gauges),
             EpisodeScores.at_start(scores) if scores else None,
         )
 
@@ -121,13 +130,11 @@ class Simulation(Part):
 
     def step(self, carry: Carry, draws: Draws) -> tuple[Carry, Transition]:
         """One step, and the transition that the learner saw."""
-        world, transition = self._interact(carry.world, draws.env)
-        if self._learns_before_acting:
-            carry = self._learn(carry, world, transition, draws.learn)
-            return carry._replace(world=self._choose(world, carry.state, draws.act)), transition
-        world = self._choose(world, carry.state, draws.act)
-        transition = transition._replace(next_action=world.action)
-        return self._learn(carry, world, transition, draws.learn), transition
+
+        def choose(carry: Carry) -> Carry:
+            return carry._replace(world=self._choose(carry.world, carry.state, draws.act))
+
+        return self._step(carry, draws, choose)
 
     def step_with_reset(self, carry: Carry, streams: Streams) -> Carry:
         """`advance`, and `next_episode` where that is due, with no branch and a single choice of action.
@@ -147,10 +154,13 @@ class Simulation(Part):
         def choose(world: World, state: Any, opening: Array) -> World:
             return self._choose(world, state, streams.to_act(opening, clock, world.clock.episode), opening)
 
-        world, transition = self._interact(carry.world, draws.env)
+        def reopen_and_choose(carry: Carry) -> Carry:
+            opening, carry = carry.world.over, reopened(carry)
+            return carry._replace(world=choose(carry.world, carry.state, opening))
+
         if self._learns_before_acting:
-            carry = reopened(self._learn(carry, world, transition, draws.learn))
-            return carry._replace(world=choose(carry.world, carry.state, world.over))
+            return self._step(carry, draws, reopen_and_choose)[0]
+        world, transition = self._interact(carry.world, draws.env)
         carry = reopened(carry)
         world = choose(select(was_over, carry.world, world), carry.state, was_over)
         transition = transition._replace(next_action=world.action)
@@ -163,12 +173,12 @@ class Simulation(Part):
 
     def look_back(self, carry: Carry, index: Array) -> Carry:
         """One step of a deferring learner's backward pass."""
-        return carry._replace(state=_like(carry.state, self.learner.look_back(carry.state, index)))
+        return carry._replace(state=typed_like(carry.state, self.learner.look_back(carry.state, index)))
 
     def catch_up(self, carry: Carry, index: Array) -> Carry:
         """One owed update, on the clock of the episode's last step."""
         clock = carry.world.clock._replace(step=carry.world.clock.step - 1)
-        return carry._replace(state=_like(carry.state, self.learner.catch_up(carry.state, index, clock)))
+        return carry._replace(state=typed_like(carry.state, self.learner.catch_up(carry.state, index, clock)))
 
     def next_episode(self, carry: Carry, streams: Streams) -> Carry:
         """Close the episode that is over, and open another."""
@@ -196,18 +206,16 @@ class Simulation(Part):
     def measure(self, carry: Carry) -> tuple[Array, ...]:
         """What is recorded of each metric."""
         snapshot, measured = self._snapshot(carry.world, carry.state), []
-        for metric, reference in zip(self.metrics, carry.references, strict=True):
+        for metric, gauge in zip(self.metrics, carry.gauges, strict=True):
             if carry.episodes is not None and self.is_drafted(metric):
-                score, is_last = (
-                    _score(metric, snapshot, reference),
-                    snapshot.clock.step >= self.budget.length,
-                )
+                score, is_last = gauge.score(metric, snapshot), snapshot.clock.step >= self.budget.length
                 measured.append(carry.episodes.draft(metric, score, _since_record(carry.world), is_last))
             elif metric.of_episodes:
-                record = _checked(metric, snapshot, reference)
-                measured.append(jnp.where(snapshot.clock.episode > 0, record, jnp.nan))
+                measured.append(
+                    jnp.where(snapshot.clock.episode > 0, gauge.record(metric, snapshot), jnp.nan)
+                )
             else:
-                measured.append(_checked(metric, snapshot, reference))
+                measured.append(gauge.record(metric, snapshot))
         return tuple(measured)
 
     def next_record(self, carry: Carry) -> Carry:
@@ -217,7 +225,8 @@ class Simulation(Part):
             recorded=world.recorded + 1, recorded_at=world.clock, ledger=world.ledger.after_record()
         )
         episodes = None if carry.episodes is None else carry.episodes.after_record()
-        return carry._replace(world=world, episodes=episodes)
+        gauges = tuple(gauge.after_record() for gauge in carry.gauges)
+        return carry._replace(world=world, gauges=gauges, episodes=episodes)
 
     def finish(self, carry: Carry) -> Ending:
         """The run's outcome."""
@@ -233,19 +242,31 @@ class Simulation(Part):
     def _learns_before_acting(self) -> bool:
         return self.learner.controls and not self.learner.looks_ahead
 
+    def _step(self, carry: Carry, draws: Draws, choose: Callable[[Carry], Carry]) -> tuple[Carry, Transition]:
+        """The order of a step. Most controllers learn and then `choose`; the rest need the choice first."""
+        world, transition = self._interact(carry.world, draws.env)
+        if self._learns_before_acting:
+            return choose(self._learn(carry, world, transition, draws.learn)), transition
+        world = choose(carry._replace(world=world)).world
+        transition = transition._replace(next_action=world.action)
+        return self._learn(carry, world, transition, draws.learn), transition
+
     def _interact(self, world: World, rng: Rng) -> tuple[World, Transition]:
         """The environment's part of a step."""
         env = self.env
         outcome = env.step(world.env_state, world.action, rng)
-        env_state, reward = _like(world.env_state, outcome.state), jnp.asarray(outcome.reward, float)
+        env_state, reward = typed_like(world.env_state, outcome.state), jnp.asarray(outcome.reward, float)
         terminated, length = jnp.asarray(outcome.terminated, bool), world.length + 1
         if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(env_state)):  # Physics is costly to repeat.
             env_state, terminated = jax.tree.map(computed_once, (env_state, terminated))
         over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.budget.episode_limit)
+        paid = reward
+        if isinstance(env, FiniteMDP):
+            paid = env.reward_at_gamma(self.learner.gamma, world.env_state, world.action, reward, rng)
         transition = Transition(
             observation=env.observe(world.env_state),
             action=world.action,
-            reward=reward,
+            reward=paid,
             next_observation=env.observe(env_state),
             terminated=terminated,
             truncated=over & ~terminated,
@@ -253,7 +274,7 @@ class Simulation(Part):
             legal=env.legal(world.env_state),
             next_legal=env.legal(env_state),
         )
-        if answer := ask(env, world.env_state, world.action, Outcome(env_state, reward, terminated), rng):
+        if answer := ask(env, world.env_state, world.action, Outcome(env_state, paid, terminated), rng):
             transition = transition._replace(**answer._asdict())
         if not self.learner.controls:
             transition = self._with_policies(transition, world.env_state, env_state)
@@ -267,8 +288,11 @@ class Simulation(Part):
         ), transition
 
     def _learn(self, carry: Carry, world: World, transition: Transition, rng: Rng) -> Carry:
-        state = _like(carry.state, self.learner.learn(carry.state, transition, rng))
-        return carry._replace(world=world, state=state, scale=carry.scale.seeing(transition))
+        before, pairs = self._snapshot(carry.world, carry.state), zip(self.metrics, carry.gauges, strict=True)
+        gauges = tuple(gauge.after_step(metric, before, transition) for metric, gauge in pairs)
+        waiting = after_summing(transition, gauges, never=carry.world.length < 0)
+        state = typed_like(carry.state, self.learner.learn(carry.state, waiting, rng))
+        return carry._replace(world=world, state=state, scale=carry.scale.seeing(transition), gauges=gauges)
 
     def _choose(self, world: World, state: Any, rng: Rng, opening: Any = None) -> World:
         """The world with the action to take next, which may be the one `opening` an episode."""
@@ -278,16 +302,16 @@ class Simulation(Part):
 
     def _reopen(self, carry: Carry, streams: Streams) -> Carry:
         """`next_episode`, up to the choice of its first action."""
-        world, state = carry.world, _like(carry.state, self.learner.end_episode(carry.state))
+        world, state = carry.world, typed_like(carry.state, self.learner.end_episode(carry.state))
         if (episodes := carry.episodes) is not None:
-            scores = self._episode_scores(self._snapshot(world, state), carry.references)
+            scores = self._episode_scores(self._snapshot(world, state), carry.gauges)
             drafted = [metric for metric in self.metrics if self.is_drafted(metric)]
             episodes = episodes.with_episode(drafted, scores, _since_record(world), self.budget.length)
         clock = world.clock._replace(episode=world.clock.episode + 1)
         env_state = self.env.restart(world.env_state, streams.reset.fold_in(clock.episode))
         world = world._replace(
             # The condition is always true. It keeps the start state batched, so each run reads one entry.
-            env_state=select(world.over, _like(world.env_state, env_state), world.env_state),
+            env_state=select(world.over, typed_like(world.env_state, env_state), world.env_state),
             clock=clock,
             length=jnp.int32(0),
             over=jnp.bool_(False),
@@ -295,7 +319,8 @@ class Simulation(Part):
             longest_episode=jnp.maximum(world.longest_episode, world.length),
             ledger=world.ledger.after_episode(world.length),
         )
-        return carry._replace(world=world, state=state, episodes=episodes)
+        gauges = tuple(gauge.after_episode() for gauge in carry.gauges)
+        return carry._replace(world=world, state=state, gauges=gauges, episodes=episodes)
 
     def _act(self, state: Any, env_state: Any, clock: Clock, rng: Rng) -> Array:
         env, learner = self.env, self.learner
@@ -316,23 +341,17 @@ class Simulation(Part):
     def _snapshot(self, world: World, state: Any) -> Snapshot:
         counted = world.ledger.shown(world.length)
         recent = _steps_between(world.recorded_at, world.clock)
+        env = self.env.at_gamma(self.learner.gamma) if isinstance(self.env, FiniteMDP) else self.env
         return Snapshot(
-            self.env, self.learner, state, world.env_state, world.clock, recent_steps=recent, **counted
+            env, self.learner, state, world.env_state, world.clock, recent_steps=recent, **counted
         )
 
-    def _episode_scores(self, snapshot: Snapshot, references: tuple[Any, ...]) -> dict[str, Array]:
+    def _episode_scores(self, snapshot: Snapshot, gauges: Sequence[Gauge]) -> dict[str, Array]:
         """The episode under way, by each metric that is drafted."""
-        pairs = zip(self.metrics, references, strict=True)
-        return {metric.name: _score(metric, snapshot, r) for metric, r in pairs if self.is_drafted(metric)}
-
-    def _fields_read(self, snapshot: Snapshot, references: tuple[Any, ...]) -> set[str]:
-        def measure(snapshot: Snapshot) -> list[Array]:
-            return [
-                (_score if self.is_drafted(metric) else _checked)(metric, snapshot, reference)
-                for metric, reference in zip(self.metrics, references, strict=True)
-            ]
-
-        return fields_read(measure, snapshot)
+        pairs = zip(self.metrics, gauges, strict=True)
+        return {
+            metric.name: gauge.score(metric, snapshot) for metric, gauge in pairs if self.is_drafted(metric)
+        }
 
 
 def later(clock: Clock, steps: Array) -> Clock:
@@ -354,42 +373,3 @@ def _since_record(world: World) -> Interval:
         world.clock.episode - world.recorded_at.episode,
     )
     return Interval(steps.astype(jnp.int32), episodes.astype(jnp.int32), world.length)
-
-
-def _score(metric: Metric, snapshot: Snapshot, reference: Any) -> Array:
-    """An episode metric, of the episode under way."""
-    return _checked(metric, snapshot._replace(last_episode=snapshot.episode), reference)
-
-
-def _checked(metric: Metric, snapshot: Snapshot, reference: Any) -> Array:
-    record, shape = jnp.asarray(metric.measure(snapshot, reference), float), metric.shape(snapshot.env)
-    if record.shape != shape:
-        wanted = f"shape {shape}" if shape else "one number, unless it defines `shape`"
-        raise InputError(f"the metric {metric.name} must measure {wanted}, not shape {record.shape}")
-    return record
-
-
-def _strong(tree: Any) -> Any:
-    """Python numbers as arrays of a fixed type, so that a loop's carry keeps its types."""
-    return jax.tree.map(lambda x: x if _is_strong(x) else jnp.asarray(x, jnp.result_type(x)), tree)
-
-
-def _like(old: Any, new: Any) -> Any:
-    """`new` with the types of `old`, short of a cast that would round its values."""
-
-    def cast(before: Array, after: Any) -> Array:
-        if _is_strong(after) and after.dtype == before.dtype:
-            return after
-        if jnp.issubdtype(jnp.result_type(after), jnp.floating) and not jnp.issubdtype(
-            before.dtype, jnp.floating
-        ):
-            raise InputError(
-                f"state that starts as {before.dtype} became a float; start it as one (0.0, not 0)"
-            )
-        return jnp.asarray(after, before.dtype)
-
-    return jax.tree.map(cast, old, new)
-
-
-def _is_strong(leaf: Any) -> bool:
-    return isinstance(leaf, Array) and not jax.typeof(leaf).weak_type

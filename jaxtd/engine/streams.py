@@ -29,6 +29,7 @@ class Streams(NamedTuple):
     reset: Rng
     first_act: Rng
     init: Rng
+    metrics: Rng
 
     @classmethod
     def of(cls, seed: Array) -> "Streams":

@@ -150,7 +150,12 @@ def _use_metric(call: _Calls, env: Any, learner: Any, metric: Any, reference: An
     fields |= {"total_reward": 0.0, "recent_reward": 0.0, "recent_steps": 0.0}
     fields |= zip(("state", "env_state"), jax.eval_shape(start), strict=True)
     snapshot = Snapshot(env, learner, **{name: _unknown(name, like) for name, like in fields.items()})
-    call("measure", snapshot, _unknown("prepared", call("prepare", snapshot, reference)))
+    snapshot = snapshot._replace(rng=_rng("metric"))
+    prepared = _unknown("prepared", call("prepare", snapshot, reference))
+    if metric.sums_steps:
+        term = call("each_step", snapshot, _transition(env, learner), prepared)
+        snapshot = snapshot._replace(summed=_unknown("summed", term))
+    call("measure", snapshot, prepared)
 
 
 def _transition(env: Any, learner: Any) -> Transition:

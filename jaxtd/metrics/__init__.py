@@ -18,10 +18,11 @@ from jaxtd.metrics.episodes import (
 from jaxtd.metrics.errors import RMSE, ActionRMSE, Errors, ProjectedBellmanError, ValueRMSE, Values
 from jaxtd.metrics.host import on_host
 from jaxtd.metrics.policy_values import POLICY_METRICS
+from jaxtd.metrics.sampled import GreedyReturn, RolloutError
 from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import are_same
 
-__all__ = ["METRICS", "Metric", "Snapshot", "choose_metrics", "on_host"]
+__all__ = ["METRICS", "GreedyReturn", "Metric", "RolloutError", "Snapshot", "choose_metrics", "on_host"]
 
 _ERRORS = RMSE(), ValueRMSE(), ProjectedBellmanError(), ActionRMSE(), Values(), Errors()
 _OF_EPISODES = (
@@ -33,7 +34,10 @@ _OF_EPISODES = (
     EpisodesCompleted(),
     FirstAction(),
 )
-METRICS: dict[str, Metric] = {metric.name: metric for metric in (*_ERRORS, *_OF_EPISODES, *POLICY_METRICS)}
+_SAMPLED = RolloutError(), GreedyReturn()
+METRICS: dict[str, Metric] = {
+    metric.name: metric for metric in (*_ERRORS, *_OF_EPISODES, *POLICY_METRICS, *_SAMPLED)
+}
 
 
 def choose_metrics(requested: Sequence[str | Metric] | None, pairs: Pairs) -> tuple[Metric, ...]:

@@ -9,12 +9,13 @@ from jaxtd.checks import InputError, check_choice
 from jaxtd.envs.base import Env
 from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
+from jaxtd.learners.transition import Transition
 from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import Part
 
 
 class Metric(Part):
-    """A number recorded as a run goes on. Set `name` and define `measure`."""
+    """A number recorded as a run goes on. Set `name`, and define `measure` or `each_step`."""
 
     better: ClassVar[str | None] = None  # "lower" or "higher"
     of_episodes: ClassVar[bool] = False  # It reads only `last_episode`, and is missing until there is one.
@@ -54,7 +55,7 @@ class Metric(Part):
 
     def is_quick(self, env: Env) -> bool:
         """Whether measuring costs no more than a few steps, so that a GPU may do it between records too."""
-        return self.of_episodes
+        return self.of_episodes or type(self).measure is Metric.measure
 
     def ignores_padding(self, learner: Any) -> bool:
         """Whether it stays the same if the engine adds states to a finite task that are never reached."""
@@ -67,13 +68,28 @@ class Metric(Part):
         """
         return None
 
+    def reference_within(self, env: Any, learner: Any, time_limit: int | None) -> Any:
+        """`reference`, for a metric that needs the run's or the task's limit on episodes, if any."""
+        return self.reference(env, learner)
+
     def prepare(self, snapshot: Snapshot, reference: Any) -> Any:
         """What `measure` is given: the reference, or something made from it once as the run starts."""
         return reference
 
     def measure(self, snapshot: Snapshot, reference: Any) -> Array:
-        """The record."""
+        """The record. By default, `each_step`'s mean since the last record, or its sum over an episode."""
+        if self.sums_steps:
+            return snapshot.summed if self.of_episodes else snapshot.summed / snapshot.recent_steps
         raise NotImplementedError(f"{type(self).__name__} must define `measure(self, snapshot, reference)`")
+
+    def each_step(self, snapshot: Snapshot, transition: Transition, reference: Any) -> Array:
+        """What a step adds to `snapshot.summed`. This snapshot is from before the step and its update."""
+        raise NotImplementedError
+
+    @property
+    def sums_steps(self) -> bool:
+        """Whether it defines `each_step`."""
+        return type(self).each_step is not Metric.each_step
 
     def shape(self, env: Any) -> tuple[int, ...]:
         """The shape that `measure` returns. An array is recorded as it is, unless `conclude` is defined."""

@@ -1,5 +1,6 @@
 """What a study records when it names no metrics, and which of them ranks each task's settings."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
@@ -16,6 +17,7 @@ from jaxtd.learners.base import Learner
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.episodes import EpisodeLength
 from jaxtd.metrics.errors import RMSE, ActionRMSE, ValueRMSE
+from jaxtd.metrics.sampled import RolloutError
 from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import is_traced
 
@@ -66,6 +68,13 @@ class ActionRMSEWhereExact(_WhereExact, ActionRMSE):
     """`q_rmse`, where only some of the tasks are finite."""
 
 
+class RolloutErrorWhereFound(RolloutError):
+    """`rollout_error`, which nobody asked for by name, and so is missing where it would be refused."""
+
+    def report_missing(self, cause: str) -> None:
+        warnings.warn(f"{self.name} is not recorded, since {cause}", stacklevel=1)
+
+
 def natural_metrics(pairs: Pairs) -> list[str | Metric]:
     """The metrics that each of these tasks would record if it were alone."""
     tasks = _by_task(pairs)
@@ -73,7 +82,8 @@ def natural_metrics(pairs: Pairs) -> list[str | Metric]:
     if all(isinstance(_example(task[0][0]), FiniteMDP) for task in tasks):
         return list(names)
     partial: dict[str, Metric] = {
-        m.name: m for m in (RMSEWhereExact(), ValueRMSEWhereExact(), ActionRMSEWhereExact())
+        m.name: m
+        for m in (RMSEWhereExact(), ValueRMSEWhereExact(), ActionRMSEWhereExact(), RolloutErrorWhereFound())
     }
     return [partial.get(name, name) for name in names]
 
@@ -108,6 +118,11 @@ def _task_metrics(pairs: Pairs) -> list[str]:
         if True in kinds:
             return ["q_rmse"]
         return ["value_error", "rmse"] if "interest" in asked_of(env) else ["rmse"]
+    if not isinstance(env, FiniteMDP) and not any(one.controls or one.differential for one in learners):
+        return [
+            "rollout_error",
+            *(["reward_rate"] if env.continuing else ["episode_return", "episode_length"]),
+        ]
     if env.continuing:
         return ["reward_rate"]
     if controls and env.default_gamma < 1:

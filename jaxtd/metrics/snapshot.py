@@ -23,7 +23,8 @@ class Snapshot(NamedTuple):
 
     `last_episode` is the latest to end and `episode` the one under way; each has a `total_reward`, `length`,
     `first_action` and `discounted_return`. `recent_reward` and `recent_steps` count from the last record.
-    A run keeps only those counts that one of its metrics reads.
+    `summed` is the sum of the metric's `each_step`, and `rng` a fresh draw from its own random stream. A run
+    keeps only those counts that one of its metrics reads.
     """
 
     env: Any
@@ -36,6 +37,8 @@ class Snapshot(NamedTuple):
     total_reward: Any = None  # of the whole run so far
     recent_reward: Any = None
     recent_steps: Any = None
+    summed: Any = None
+    rng: Any = None
 
     def all_values(self) -> Array:
         """The learner's values for every state of a finite task: [S], or [S, A]."""
