@@ -9,7 +9,7 @@ WALK = envs.random_walk(states=7, left_reward=-1.0)
 WINDY = envs.windy_gridworld(moves=8, stochastic_wind=True)
 
 
-def prepared(env, grid, seeds, metrics=None, driver=None, paused=(), **budget):
+def prepared(env, grid, seeds, metrics=None, driver=None, paused=(), devices=None, **budget):
     pairs = [engine.Setting(env, learner) for learner in grid]
     chosen = choose_metrics(metrics, pairs)
     return engine.prepare(
@@ -21,6 +21,7 @@ def prepared(env, grid, seeds, metrics=None, driver=None, paused=(), **budget):
         keep_weights=True,
         driver=driver,
         paused=paused,
+        devices=devices,
     )
 
 

@@ -172,7 +172,9 @@ def test_a_gpu_gets_a_program_whose_steps_never_touch_a_whole_table(kind):
     function, shapes, _ = program.block_function(signature, target="accelerator")
     module = jax.export.export(jax.jit(function), platforms=["cuda"])(*shapes).mlir_module()
     loop = module[module.index("stablehlo.while") : module.rindex("stablehlo.scatter")]
-    on_tables = [line for line in loop.splitlines() if f"x{group.members.simulation.env.space.num_states * 8}x" in line]
+    on_tables = [
+        line for line in loop.splitlines() if f"x{group.members.simulation.env.space.num_states * 8}x" in line
+    ]
     assert any("gather" in line for line in on_tables)
     assert not any("select" in line for line in on_tables)
     assert "custom_call" not in module
