@@ -36,7 +36,7 @@ class Draft(NamedTuple):
     spanning_score: Array
 
 
-class Interval(NamedTuple):
+class SinceRecord(NamedTuple):
     """The time since the last record."""
 
     steps: Array
@@ -54,7 +54,7 @@ class Interval(NamedTuple):
         return jnp.minimum(self.length, self.steps)
 
 
-class Totals(NamedTuple):
+class MetricTotals(NamedTuple):
     """One metric's scores of the episodes that have ended since the last record."""
 
     total: Sum
@@ -65,7 +65,7 @@ class Totals(NamedTuple):
 class EpisodeScores(NamedTuple):
     """What a run keeps of its finished episodes."""
 
-    totals: dict[str, Totals]
+    totals: dict[str, MetricTotals]
     spanning_fate: Array
     stuck_after: Array  # The episode under way fills records if it has more steps than this.
 
@@ -73,20 +73,20 @@ class EpisodeScores(NamedTuple):
     def at_start(cls, scores: Scores) -> "EpisodeScores":
         """No episodes, with room for scores like these."""
         blanks = {name: jnp.zeros_like(score) for name, score in scores.items()}
-        totals = {name: Totals(Sum(zero, zero), zero, zero) for name, zero in blanks.items()}
+        totals = {name: MetricTotals(Sum(zero, zero), zero, zero) for name, zero in blanks.items()}
         return cls(totals, jnp.int32(NOT_ENDED), stuck_after=jnp.int32(0))
 
     def with_episode(
-        self, metrics: Sequence[Metric], scores: Scores, interval: Interval, run_steps: ArrayLike
+        self, metrics: Sequence[Metric], scores: Scores, interval: SinceRecord, run_steps: ArrayLike
     ) -> "EpisodeScores":
         """With the episode that has just ended, in a run of `run_steps`."""
 
-        def added(metric: Metric) -> Totals:
+        def added(metric: Metric) -> MetricTotals:
             (total, spanning, latest), score = self.totals[metric.name], scores[metric.name]
             spanning = jnp.where(interval.is_spanning, score, spanning)
             if metric.step_weighted:
-                return Totals(total.plus(score * interval.overlap.astype(float)), spanning, latest)
-            return Totals(total.plus(jnp.where(interval.is_spanning, 0.0, score)), spanning, score)
+                return MetricTotals(total.plus(score * interval.overlap.astype(float)), spanning, latest)
+            return MetricTotals(total.plus(jnp.where(interval.is_spanning, 0.0, score)), spanning, score)
 
         return EpisodeScores(
             {metric.name: added(metric) for metric in metrics},
@@ -94,7 +94,7 @@ class EpisodeScores(NamedTuple):
             jnp.maximum(interval.length, jnp.asarray(run_steps, jnp.int32) // STUCK_AFTER),
         )
 
-    def draft(self, metric: Metric, score: Array, interval: Interval, is_last: Array) -> Array:
+    def draft(self, metric: Metric, score: Array, interval: SinceRecord, is_last: Array) -> Array:
         """A record, given the `score` so far of the episode under way."""
         total, spanning_score, latest = self.totals[metric.name]
         fate, fate_if_ended = self.spanning_fate, self._fate(interval)
@@ -123,7 +123,7 @@ class EpisodeScores(NamedTuple):
         totals = {name: kept._replace(total=kept.total.cleared()) for name, kept in self.totals.items()}
         return self._replace(totals=totals, spanning_fate=jnp.int32(NOT_ENDED))
 
-    def _fate(self, interval: Interval) -> Array:
+    def _fate(self, interval: SinceRecord) -> Array:
         return jnp.where(interval.length > self.stuck_after, jnp.int32(FILLS), jnp.int32(LEFT_OUT))
 
 

@@ -70,9 +70,9 @@ class Ledger(NamedTuple):
     def after_step(self, reward: Array, gamma: Any) -> "Ledger":
         """The ledger with one more reward."""
         ledger = self._replace(
-            episode_reward=self.episode_reward and self.episode_reward.plus(reward),
-            total_reward=self.total_reward and self.total_reward.plus(reward),
-            recent_reward=self.recent_reward and self.recent_reward.plus(reward),
+            episode_reward=_plus(self.episode_reward, reward),
+            total_reward=_plus(self.total_reward, reward),
+            recent_reward=_plus(self.recent_reward, reward),
         )
         if self.discounted_return is None or self.discount is None:
             return ledger
@@ -86,8 +86,8 @@ class Ledger(NamedTuple):
         """The ledger for a new episode."""
         pairs = zip(self.last_episode, self.episode(length), strict=True)
         return self._replace(
-            episode_reward=self.episode_reward and Sum.zero(),
-            discounted_return=self.discounted_return and Sum.zero(),
+            episode_reward=_cleared(self.episode_reward),
+            discounted_return=_cleared(self.discounted_return),
             discount=None if self.discount is None else jnp.ones(()),
             last_episode=Episode._make(None if old is None else new for old, new in pairs),
         )
@@ -100,7 +100,7 @@ class Ledger(NamedTuple):
 
     def after_record(self) -> "Ledger":
         """The ledger for the steps up to the next record."""
-        return self._replace(recent_reward=self.recent_reward and Sum.zero())
+        return self._replace(recent_reward=_cleared(self.recent_reward))
 
     def episode(self, length: Array) -> Episode:
         """The episode under way."""
@@ -141,3 +141,11 @@ def _filled(fields: Any) -> Episode:
 
 def _total(counted: Sum | None) -> Array:
     return jnp.zeros(()) if counted is None else counted.total
+
+
+def _plus(counted: Sum | None, reward: Array) -> Sum | None:
+    return None if counted is None else counted.plus(reward)
+
+
+def _cleared(counted: Sum | None) -> Sum | None:
+    return None if counted is None else counted.cleared()

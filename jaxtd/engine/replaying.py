@@ -17,10 +17,9 @@ from jaxtd.engine.drivers.alone import close_episode
 from jaxtd.engine.lanes import Trajectory
 from jaxtd.engine.replay_table import Note, note_step, tabulate
 from jaxtd.engine.simulation import Carry, Simulation
-from jaxtd.engine.single import Run, assemble, digest_of, named_setting, run_assembled
+from jaxtd.engine.single import Assembly, Run
 from jaxtd.engine.streams import Streams
 from jaxtd.envs.base import Env
-from jaxtd.identity import tracing_as
 from jaxtd.learners import Learner, Transition
 from jaxtd.metrics import Metric
 
@@ -69,9 +68,9 @@ class Replay(_Arrays):
 
     def _length(self) -> str:
         total = len(self.transitions.reward)
-        return f"{min(total, STEPS_SHOWN)} of {total:,} steps" + "; table() has them all" * (
-            total > STEPS_SHOWN
-        )
+        if total <= STEPS_SHOWN:
+            return f"{total} of {total} steps"
+        return f"{STEPS_SHOWN} of {total:,} steps; table() has them all"
 
 
 @checking_keywords
@@ -95,9 +94,8 @@ def replay(
         max_episode_steps=max_episode_steps,
         divergence_factor=divergence_factor,
     )
-    simulation, start = assemble(named_setting(env, learner), seed, budget, metrics)
-    digest = digest_of(simulation)
-    outcome = jax.device_get(run_assembled(simulation, start, digest))
+    assembly = Assembly.of(env, learner, seed, budget, metrics)
+    outcome = jax.device_get(assembly.run())
     steps = int(outcome.steps)
     needed = steps * (64 + sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(outcome.weights)))
     if needed > MAX_REPLAY_BYTES:
@@ -105,21 +103,16 @@ def replay(
             f"the weights after each of {steps:,} steps take {needed / 2**30:.1f} GiB, over the limit of "
             f"{MAX_REPLAY_BYTES >> 30}; replay fewer episodes or steps, which gives the start of the same run"
         )
-    replayed = Replay(outcome, *_run_again(simulation, start, digest, _transition_and_weights, steps))
+    replayed = Replay(outcome, *jax.device_get(assembly.call(_every_step, _transition_and_weights, steps)))
     # Left for later, since it reads every state's value.
-    replayed._take_notes = partial(_take_notes, simulation, start, digest)
+    replayed._take_notes = partial(_take_notes, assembly)
     return replayed
 
 
-def _take_notes(simulation: Simulation, seed: Array, digest: str | None, steps: int) -> Note:
-    if digest_of(simulation) != digest:
+def _take_notes(assembly: Assembly, steps: int) -> Note:
+    if assembly.is_edited:
         raise InputError("the code of this replay's learner or task has changed since; replay it again")
-    return _run_again(simulation, seed, digest, note_step, steps)
-
-
-def _run_again(simulation: Simulation, seed: Array, digest: Any, keep: Callable[..., Any], steps: int) -> Any:
-    with tracing_as(digest):
-        return jax.device_get(jax.jit(_every_step, static_argnums=(2, 3))(simulation, seed, keep, steps))
+    return jax.device_get(assembly.call(_every_step, note_step, steps))
 
 
 def _transition_and_weights(
@@ -128,6 +121,7 @@ def _transition_and_weights(
     return t, learner.weights(after)
 
 
+@partial(jax.jit, static_argnums=(2, 3))
 def _every_step(simulation: Simulation, seed: Array, keep: Callable[..., Any], steps: int) -> Any:
     """What `keep` makes of each step, and of the learner's states before and after it."""
     streams, trajectory = Streams.of(seed), Trajectory.of(simulation)

@@ -14,7 +14,7 @@ from jaxtd.core.ordering import noting_reads
 from jaxtd.core.rng import Rng
 from jaxtd.engine.budget import Timetable
 from jaxtd.engine.divergence import Scale, has_diverged
-from jaxtd.engine.episode_scores import Draft, EpisodeScores, Interval
+from jaxtd.engine.episode_scores import Draft, EpisodeScores, SinceRecord
 from jaxtd.engine.gauges import Gauge, after_summing
 from jaxtd.engine.ledger import Ledger
 from jaxtd.engine.streams import Draws, Streams
@@ -367,9 +367,9 @@ def _steps_between(earlier: Clock, clock: Clock) -> Array:
     return steps + 2.0**32 * (clock.laps - earlier.laps - (clock.step < earlier.step))
 
 
-def _since_record(world: World) -> Interval:
+def _since_record(world: World) -> SinceRecord:
     steps, episodes = (
         world.clock.step - world.recorded_at.step,
         world.clock.episode - world.recorded_at.episode,
     )
-    return Interval(steps.astype(jnp.int32), episodes.astype(jnp.int32), world.length)
+    return SinceRecord(steps.astype(jnp.int32), episodes.astype(jnp.int32), world.length)

@@ -1,7 +1,7 @@
 """One run as a public, pure function."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_integer, checking_keywords
+from jaxtd.core.compiling import in_full_precision
 from jaxtd.core.naming import built
 from jaxtd.engine import episode_scores
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
@@ -33,6 +34,8 @@ from jaxtd.metrics import Metric, choose_metrics, on_host
 from jaxtd.parts import is_traced
 
 MAX_SEED = 2**32 - 1
+
+Result = TypeVar("Result")
 
 
 class Run(NamedTuple):
@@ -75,51 +78,60 @@ def run(
         max_episode_steps=max_episode_steps,
         divergence_factor=divergence_factor,
     )
-    simulation, start = assemble(named_setting(env, learner), seed, budget, metrics)
-    return run_assembled(simulation, start, digest_of(simulation))
+    return Assembly.of(env, learner, seed, budget, metrics).run()
 
 
-def digest_of(simulation: Simulation) -> str | None:
-    """What the users' own code in a simulation computes just now."""
-    return code_digest(simulation.env, simulation.learner, simulation.metrics)
-
-
-def run_assembled(simulation: Simulation, seed: Array, digest: str | None) -> Run:
-    """The run of what `assemble` returned, whose code has this `digest`."""
-    with tracing_as(digest):
-        outcome = _simulate(simulation, seed)
-    for metric in simulation.metrics:
-        if metric.concludes(simulation.env):
-            raw = outcome.records[metric.name]
-            outcome.records[metric.name] = on_host(
-                metric.conclude, raw.shape[:1], simulation.env, simulation.learner, raw
-            )
-    return outcome
-
-
-def named_setting(env: Any, learner: Any) -> Setting:
-    """The setting of an environment and a learner, either of which may be given by name."""
-    return Setting(built(env, "env", ENVS), built(learner, "learner", LEARNERS))
-
-
-def assemble(
-    setting: Setting, seed: Any, budget: Budget, requested: Sequence[str | Metric] | None
-) -> tuple[Simulation, Array]:
+class Assembly(NamedTuple):
     """A checked simulation with room for the longest possible episode, and its seed."""
-    check_setting(setting, budget, ())
-    if jnp.shape(seed) or (isinstance(seed, Array) and not jnp.issubdtype(seed.dtype, jnp.integer)):
-        raise InputError("seed must be one whole number, not a key or an array; vmap over seeds for several")
-    env, learner = setting.env, with_gamma(setting)
-    if not is_traced(seed):
-        seed = check_integer("seed", seed, 0, MAX_SEED)
-        env = env.draw(seed) if isinstance(env, TaskFamily) else env
-    elif isinstance(env, TaskFamily):
-        raise InputError("a family draws its tasks in Python, so the seed cannot be traced; use a sweep")
-    metrics = choose_metrics(requested, [Setting(env, setting.learner)])
-    check_setting(Setting(env, setting.learner), budget, metrics)
-    references, capacity = references_of(env, learner, budget, metrics), steps_to_hold(env, learner, budget)
-    simulation = simulation_of(env, learner, references, budget, metrics, capacity_for(capacity))
-    return simulation, jnp.asarray(seed, jnp.uint32)
+
+    simulation: Simulation
+    seed: Array
+    digest: str | None  # of what the users' own code computed when it was made
+
+    @classmethod
+    def of(
+        cls, env: Any, learner: Any, seed: Any, budget: Budget, requested: Sequence[str | Metric] | None
+    ) -> "Assembly":
+        """From an environment and a learner, either of which may be given by name."""
+        setting = Setting(built(env, "env", ENVS), built(learner, "learner", LEARNERS))
+        check_setting(setting, budget, ())
+        if jnp.shape(seed) or (isinstance(seed, Array) and not jnp.issubdtype(seed.dtype, jnp.integer)):
+            raise InputError(
+                "seed must be one whole number, not a key or an array; vmap over seeds for several"
+            )
+        env, learner = setting.env, with_gamma(setting)
+        if not is_traced(seed):
+            seed = check_integer("seed", seed, 0, MAX_SEED)
+            env = env.draw(seed) if isinstance(env, TaskFamily) else env
+        elif isinstance(env, TaskFamily):
+            raise InputError("a family draws its tasks in Python, so the seed cannot be traced; use a sweep")
+        metrics = choose_metrics(requested, [Setting(env, setting.learner)])
+        check_setting(Setting(env, setting.learner), budget, metrics)
+        references, steps = references_of(env, learner, budget, metrics), steps_to_hold(env, learner, budget)
+        simulation = simulation_of(env, learner, references, budget, metrics, capacity_for(steps))
+        return cls(simulation, jnp.asarray(seed, jnp.uint32), code_digest(env, learner, metrics))
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether the users' code now computes something else."""
+        simulation = self.simulation
+        return code_digest(simulation.env, simulation.learner, simulation.metrics) != self.digest
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """`function(simulation, seed, *arguments)`, traced for this very code."""
+        with tracing_as(self.digest), in_full_precision():
+            return function(self.simulation, self.seed, *arguments)
+
+    def run(self) -> Run:
+        """The run's outcome."""
+        outcome, env, learner = self.call(_simulate), self.simulation.env, self.simulation.learner
+        for metric in self.simulation.metrics:
+            if metric.concludes(env):
+                measured = outcome.records[metric.name]
+                outcome.records[metric.name] = on_host(
+                    metric.conclude, measured.shape[:1], env, learner, measured
+                )
+        return outcome
 
 
 def _drive(simulation: Simulation, seed: Array) -> Run:

@@ -21,7 +21,7 @@ LEAST_ROLLOUTS = 4  # If that many from every state agree, chance plays no part,
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples spread evenly over [0, 1).
 
 
-class Sample(NamedTuple):
+class Visits(NamedTuple):
     """States that the target policy visits, along a first axis."""
 
     observations: Array
@@ -47,7 +47,7 @@ def sample_returns(
     *,
     states: int,
     per_action: bool,
-) -> Sample:
+) -> Visits:
     """The same sample at every call. Episodes are cut at `episode_limit`, but rollouts from them are not."""
     bits = np.random.RandomState(0).randint(2**32, size=(5, states, 2), dtype=np.uint32)
     resetting, opening, walking, beginning, rolling = (Rng.of_bits(jnp.asarray(row)) for row in bits)
@@ -69,7 +69,7 @@ def sample_returns(
 
     means = returns(jnp.asarray(gamma, float), (env, visited, beginning, rolling, rollouts, max_steps))
     observations = jax.vmap(env.observe)(visited.state)
-    return Sample(observations, visited.action, jnp.where(has_interest, means, jnp.nan), has_interest)
+    return Visits(observations, visited.action, jnp.where(has_interest, means, jnp.nan), has_interest)
 
 
 def _position(env: Env, state: Any, rng: Rng) -> _Position:

@@ -14,7 +14,7 @@ from jaxtd.envs.base import Env
 from jaxtd.kernels.policies import greedy_actions, sample_uniformly
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.errors import norm
-from jaxtd.metrics.rollouts import Sample, sample_returns
+from jaxtd.metrics.rollouts import Visits, sample_returns
 from jaxtd.metrics.snapshot import Snapshot
 from jaxtd.parts import integer, is_traced
 
@@ -49,10 +49,10 @@ class RolloutError(Metric):
     def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
         return super().basis(env, learner) | ({"values": "action"} if learner.per_action else {})
 
-    def reference(self, env: Env, learner: Any) -> Sample:
+    def reference(self, env: Env, learner: Any) -> Visits:
         return self.reference_within(env, learner, env.default_time_limit)
 
-    def reference_within(self, env: Env, learner: Any, time_limit: int | None) -> Sample:
+    def reference_within(self, env: Env, learner: Any, time_limit: int | None) -> Visits:
         limit = min(time_limit or LONGEST_SAMPLED_EPISODE, LONGEST_SAMPLED_EPISODE)
         numbers = learner.gamma, limit, self.rollouts, self.max_steps
         sample = sample_returns(env, *numbers, states=self.states, per_action=learner.per_action)
@@ -71,7 +71,7 @@ class RolloutError(Metric):
         """Say that there are no returns to measure against."""
         raise InputError(f"the metric {self.name} cannot be measured, since {cause}")
 
-    def measure(self, snapshot: Snapshot, reference: Sample) -> Array:
+    def measure(self, snapshot: Snapshot, reference: Visits) -> Array:
         def estimate(observation: Array, action: Array) -> Array:
             values = snapshot.learner.predict(snapshot.state, observation)
             return pick(values, action) if snapshot.learner.per_action else values

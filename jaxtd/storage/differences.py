@@ -8,6 +8,8 @@ from jaxtd.storage.spec import Identity, Versions, present_versions
 
 # What can change the program that unchanged code is traced to.
 _TOOLS = "jaxtd", "jax", "python", "backend"
+# Metrics that became a default, with the revision that made them one.
+_LATER_DEFAULTS = {"discounted_return": 1, "reward_rate": 1, "rollout_error": 2}
 
 
 def differences(study: Identity, saved: Identity, versions: Sequence[Versions]) -> list[str]:
@@ -55,10 +57,10 @@ def _changed_terms(study: Identity, saved: Identity) -> Iterator[str]:
         old = saved.terms.get(name)
         if old == new:
             continue
-        if name == "metrics" and not saved.revision and {"discounted_return", "reward_rate"} & set(new):
+        if name == "metrics" and any(_LATER_DEFAULTS.get(metric, 0) > saved.revision for metric in new):
             yield (
-                f"{_change(name, old, new)}, since jaxtd corrected the default metrics of discounted and "
-                f"continuing control (to keep the old ones, write metrics = {json.dumps(old)})"
+                f"{_change(name, old, new)}, since jaxtd corrected the default metrics of such tasks "
+                f"(to keep the old ones, write metrics = {json.dumps(old)})"
             )
         elif name != "metric_fingerprints":
             yield _change(name, old, new)

@@ -125,7 +125,7 @@ def test_a_block_that_does_not_fit_is_cut_smaller(monkeypatch):
 def test_steps_past_two_to_the_32_are_counted_and_get_new_draws():
     alpha = jaxtd.schedules.Linear(start=0.0, end=1.0, duration=2.0**33)
     budget = engine.Budget(episodes=100_000)
-    simulation, _ = single.assemble(engine.Setting(WALK, learners.TD0(alpha=alpha)), 0, budget, None)
+    simulation = single.Assembly.of(WALK, learners.TD0(alpha=alpha), 0, budget, None).simulation
     streams = Streams.of(jnp.uint32(0))
     start = simulation.start(streams)
     clock = later(start.world.clock._replace(step=jnp.uint32(2**32 - 2)), jnp.uint32(5))
