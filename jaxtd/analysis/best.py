@@ -134,7 +134,7 @@ def find_bests(
             held_out=Interval(*(float(bound[0]) for bound in interval)) if sample.seeds > 1 else None,
             held_out_setting=chosen if sample.seeds > 1 else None,
             ties=sample.ties(scores.sign, best, ranked[1:], confidence),
-            edges={} if all_equal(means[candidates]) else _edges(dataset, tuned, best),
+            edges={} if all_equal(means[candidates]) else edges_of(dataset, tuned, best),
             metric=scores.metric,
         )
 
@@ -156,7 +156,7 @@ def all_alike(best: Best, scores: Scores) -> bool:
     )
 
 
-def _edges(dataset: xr.Dataset, tuned: pd.DataFrame, best: int) -> dict[str, str]:
+def edges_of(dataset: xr.Dataset, tuned: pd.DataFrame, best: int) -> dict[str, str]:
     """The numeric parameters in which `best` lies at an end of the group `tuned`, indexed by setting."""
     random, source = listed(dataset, "random_parameters"), dataset["table"].values
     same_table = source[tuned.index] == source[best]

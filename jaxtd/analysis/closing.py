@@ -23,8 +23,10 @@ from jaxtd.analysis.scores import (
 from jaxtd.analysis.settings import (
     UNFINISHED,
     Results,
+    Where,
     as_dataset,
     basis_table,
+    contest_columns,
     describe,
     format_value,
     is_unfinished,
@@ -41,7 +43,8 @@ from jaxtd.analysis.text import Text, aligned, with_interval, wrap
 MAX_ROWS = 40
 SCREEN_LINES = 24
 EDGE_WARNING = "Warning: (edge) marks a best value at the end of the range tried. Try a wider range."
-_MARKS = {"*": "*: best on its task, or tied.", "†": "†: for another setting."}
+TOP_MARK = "*: best on its task, or tied."
+_MARKS = {"*": TOP_MARK, "†": "†: for another setting."}
 
 
 class _Block(NamedTuple):
@@ -135,12 +138,12 @@ def _block(
 ) -> _Block:
     bests, envs = find_bests(dataset, scores, wanted), listed(dataset, "env_parameters")
     table, bases = shortened(settings_table(dataset, scores.metric)), basis_table(dataset, scores.metric)
+    fixed = table[contest_columns(dataset, scores.metric)]
+    tuned = table.drop(columns=fixed.columns)
     contests = [frozenset((k, v) for k, v in best.group.items() if k != "learner") for best in bests]
     rivals, cut = Counter(contests), dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
     diverged, rows, marks = scores.diverged.sum(axis=1), [], set()
     for best, contest in zip(bests[:max_rows], contests, strict=False):
-        values = values_of(table, best.settings[0])
-        basis = describe({name: values[name] for name in bases if name in values})
         alike = all_alike(best, scores)
         another = best.held_out_setting not in (None, best.setting) and not alike
         flags = {"*": best.top and rivals[contest] > 1, "†": another}
@@ -148,9 +151,8 @@ def _block(
         marks |= {*own, "(edge)"} if best.edges else set(own)
         rows.append(
             {
-                "task": task_name({name: values[name] for name in envs if name in values}),
-                "learner": format_value(values["learner"]) + (f" ({basis})" if basis else ""),
-                "best setting": ALL_ALIKE if alike else marked_setting(best, table),
+                **row_heads(values_of(fixed, best.settings[0]), envs),
+                "best setting": ALL_ALIKE if alike else marked_setting(tuned, best.setting, best.edges),
                 "all seeds": "-" if best.setting is None else f"{best.mean:.4g}",
                 "held out": " ".join([with_interval(best.held_out), *own]) if best.held_out else "-",
                 "tied": "-" if best.setting is None else f"{len(best.ties):,}",
@@ -167,12 +169,19 @@ def _block(
     return _Block([title, *table_lines(rows), *map(wrap, notes)], marks)
 
 
-def marked_setting(best: Best, table: pd.DataFrame) -> str:
-    """The tuned values of the best setting in `table`, with a mark on those that end their range."""
-    if best.setting is None:
+def row_heads(group: Where, envs: list[str]) -> dict[str, str]:
+    """The cells that name a group's task and learner, with what its scores are measured against."""
+    task = task_name({name: value for name, value in group.items() if name in envs})
+    basis = describe({name: value for name, value in group.items() if name not in ["learner", *envs]})
+    return {"task": task, "learner": format_value(group["learner"]) + (f" ({basis})" if basis else "")}
+
+
+def marked_setting(tuned: pd.DataFrame, setting: int | None, edges: Where) -> str:
+    """A setting's values of the `tuned` parameters, with a mark on those that end their range."""
+    if setting is None:
         return "none"
-    tuned = {name: value for name, value in values_of(table, best.setting).items() if name not in best.group}
-    parts = [describe({name: tuned[name]}) + (" (edge)" if name in best.edges else "") for name in tuned]
+    values = values_of(tuned, setting)
+    parts = [describe({name: values[name]}) + (" (edge)" if name in edges else "") for name in values]
     return ", ".join(parts) or setting_name({})
 
 

@@ -9,9 +9,10 @@ import pandas as pd
 
 from jaxtd.analysis.scores import Scores
 from jaxtd.analysis.settings import Where, describe, matching
-from jaxtd.analysis.tails import Stretch
+from jaxtd.analysis.tails import SteadyStretch
 from jaxtd.checks import InputError, check_choice
 
+SCALES = "percentile", "range", "none"
 Normalise = str | Where | Callable[[np.ndarray, dict[str, Any]], np.ndarray]
 
 
@@ -30,7 +31,7 @@ class Normaliser(NamedTuple):
         stretch, square = None, self.slope**2
         if scores.stretch is not None and square:  # Only a straight line carries means over.
             mean, variance, error_variance = scores.stretch
-            stretch = Stretch(self.apply(mean), square * variance, square * error_variance)
+            stretch = SteadyStretch(self.apply(mean), square * variance, square * error_variance)
         return scores._replace(runs=runs, better=self.better, stretch=stretch)
 
 
@@ -42,7 +43,7 @@ def fit_scale(normalise: Normalise, scores: Scores, table: pd.DataFrame, task: d
         )
     if isinstance(normalise, Mapping):
         return _ratio(normalise, scores, table, task)
-    if check_choice("normalise", normalise, ["percentile", "range", "none"]) == "none":
+    if check_choice("normalise", normalise, SCALES) == "none":
         return Normaliser(np.asarray, "{}", scores.better, 1.0)
     if normalise == "percentile":
         losses = np.where(scores.diverged | np.isnan(scores.runs), np.inf, scores.sign * scores.runs)

@@ -20,7 +20,7 @@ from jaxtd.analysis.settings import (
 )
 from jaxtd.analysis.slices import is_whole
 from jaxtd.analysis.statistics import Statistic, closing_stretch, run_scores, statistic_name
-from jaxtd.analysis.tails import Stretch
+from jaxtd.analysis.tails import SteadyStretch
 from jaxtd.checks import InputError, check_choice
 
 _ROUNDING = 1e-6  # Means this close, as a share of their size, are equal.
@@ -37,14 +37,14 @@ class Scores(NamedTuple):
     runs: np.ndarray
     diverged: np.ndarray
     interval_kind: str
-    stretch: Stretch | None  # [setting]: what the records before the score show of rare outcomes
+    stretch: SteadyStretch | None  # [setting]: what the records before the score show of rare outcomes
     stochastic: np.ndarray  # [setting]: whether its runs differ at all, at any time
     tiebreak: tuple[int, np.ndarray] | None  # the next metric's sign and runs
 
     @property
     def sign(self) -> int:
         """The factor that turns a score into a loss."""
-        return _sign(self.better)
+        return sign_of(self.better)
 
     @property
     def title(self) -> str:
@@ -76,7 +76,7 @@ class Scores(NamedTuple):
         return self._replace(
             runs=self.runs[settings, seeds],
             diverged=self.diverged[settings, seeds],
-            stretch=None if stretch is None else Stretch(*(field[settings] for field in stretch)),
+            stretch=None if stretch is None else SteadyStretch(*(field[settings] for field in stretch)),
             stochastic=self.stochastic[settings],
             tiebreak=None if tiebreak is None else (tiebreak[0], tiebreak[1][settings, seeds]),
         )
@@ -92,13 +92,8 @@ class Scores(NamedTuple):
 
     def losses(self) -> np.ndarray:
         """Each setting's rank, from 0 for the best; infinite if it cannot be best."""
-        losses = self.sign * self.centres()
-        order = np.argsort(losses, kind="stable")
-        steps = ~np.isclose(losses[order][1:], losses[order][:-1], _ROUNDING, 0)
-        if self.tiebreak and not steps.all():
-            next_losses = self.tiebreak[0] * mean_and_sem(self.tiebreak[1])[0]
-            order = order[np.lexsort([next_losses[order], np.append(0, steps.cumsum())])]
-        return np.where(self.sound(), np.argsort(order), np.inf)
+        tiebreaks = None if self.tiebreak is None else self.tiebreak[0] * mean_and_sem(self.tiebreak[1])[0]
+        return np.where(self.sound(), ranks(self.sign * self.centres(), tiebreaks), np.inf)
 
     def sample(self) -> Sample:
         """The runs, ready for intervals and tests."""
@@ -239,7 +234,7 @@ def ranked_scores(
     runs, tiebreak = run_scores(dataset, metric, statistic), None
     if ranking.tiebreak:
         name, better = ranking.tiebreak
-        tiebreak = _sign(better), dataset[f"{name}_average"].values
+        tiebreak = sign_of(better), dataset[f"{name}_average"].values
     mean, sem = (dataset[f"{metric}_curve_{part}"].values for part in ("mean", "sem"))
     return Scores(
         metric=metric,
@@ -292,7 +287,17 @@ def integers_if_whole(column: pd.Series) -> pd.Series:
     return column
 
 
-def _sign(better: str) -> int:
+def ranks(losses: np.ndarray, tiebreaks: np.ndarray | None) -> np.ndarray:
+    """Each loss's place, from 0 for the least. Among equal ones, `tiebreaks` decide."""
+    order = np.argsort(losses, kind="stable")
+    if tiebreaks is not None:
+        steps = ~np.isclose(losses[order][1:], losses[order][:-1], _ROUNDING, 0)
+        order = order[np.lexsort([tiebreaks[order], np.append(0, steps.cumsum())])]
+    return np.argsort(order)
+
+
+def sign_of(better: str) -> int:
+    """The factor that turns a score into a loss."""
     return -1 if better == "higher" else 1
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from jaxtd.analysis.samples import blocks, mean_and_sem
 from jaxtd.analysis.slices import curve_seeds, is_whole, kept_curves, record_spans, time_name
-from jaxtd.analysis.tails import LONGEST_STRETCH, SHORTEST_STRETCH, Stretch, steady_stretches
+from jaxtd.analysis.tails import LONGEST_STRETCH, SHORTEST_STRETCH, SteadyStretch, steady_stretches
 from jaxtd.checks import InputError, suggest
 
 Statistic = str | Callable[[np.ndarray], float]
@@ -60,7 +60,7 @@ def run_scores(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.nda
     return _weighted_mean(kept_curves(dataset, metric, purpose, advice).values, weights, skips)
 
 
-def closing_stretch(dataset: xr.Dataset, metric: str, statistic: Statistic) -> Stretch | None:
+def closing_stretch(dataset: xr.Dataset, metric: str, statistic: Statistic) -> SteadyStretch | None:
     """The steady stretch that ends in each setting's score, if the score is of the end of the run."""
     seeds = dataset.sizes["seed"]
     if statistic == "final":
@@ -85,9 +85,9 @@ def closing_stretch(dataset: xr.Dataset, metric: str, statistic: Statistic) -> S
     return stretch._replace(variance=stretch.variance / count)
 
 
-def _last_stretch(means: np.ndarray, variances: np.ndarray, seeds: int, shortest: int) -> Stretch:
+def _last_stretch(means: np.ndarray, variances: np.ndarray, seeds: int, shortest: int) -> SteadyStretch:
     parts = (steady_stretches(means[rows], variances[rows], seeds, shortest) for rows in blocks(*means.shape))
-    return Stretch(*np.hstack([np.array(part)[..., -1] for part in parts]))
+    return SteadyStretch(*np.hstack([np.array(part)[..., -1] for part in parts]))
 
 
 def _span(dataset: xr.Dataset, statistic: str) -> np.ndarray:

@@ -14,7 +14,7 @@ _LEVEL = 0.05  # of the two tests here, whatever the confidence of the interval 
 _ROUNDING = 1e-6
 
 
-class Stretch(NamedTuple):
+class SteadyStretch(NamedTuple):
     """The steady records that lead up to one. The fields are arrays of one shape."""
 
     mean: np.ndarray
@@ -33,7 +33,7 @@ class Stretch(NamedTuple):
 
 def steady_stretches(
     means: np.ndarray, variances: np.ndarray, seeds: int, shortest: int = SHORTEST_STRETCH
-) -> Stretch:
+) -> SteadyStretch:
     """For each record of curves [curve, record], the last 8, 16, 32, ... records up to it, as many as agree.
 
     Records agree if their Student's intervals overlap. A rare outcome widens its own record's interval, and
@@ -56,7 +56,7 @@ def steady_stretches(
             length *= 2
             if length >= shortest:
                 found = np.where(steady, window, found)
-    return Stretch(*found)
+    return SteadyStretch(*found)
 
 
 def _earlier(values: np.ndarray, records: int) -> np.ndarray:

@@ -26,7 +26,7 @@ def with_interval(interval: Interval, plus_minus: str = "+/-") -> str:
     margin, spec = (high - low) / 2, ".4g"
     if math.isnan(margin):
         return f"{score:{spec}} (too few seeds)"
-    if margin <= 1e-9 * abs(score):
+    if margin <= 1e-7 * abs(score):  # float32's rounding
         return f"{score:{spec}}"
     if margin < 1e6 and abs(score) < 1e9:
         spec = f"z.{max(0, 1 - math.floor(math.log10(margin)))}f"

@@ -20,6 +20,7 @@ from jaxtd.core.machine import RUNS_A_CPU_DEVICE, cores
 
 COMMANDS = {
     "sweep": "sweep",
+    "tune": "tune",
     "plot": "plot",
     "table": "table",
     "reproduce": "reproduce",

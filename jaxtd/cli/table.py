@@ -7,9 +7,14 @@ from pathlib import Path
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that holds the results")
-    parser.add_argument("--statistic", metavar="S", help='average, final, or a share such as "last 10%%"')
     parser.add_argument("--format", choices=["text", "csv", "markdown", "latex"], default="text")
+    add_score_options(parser)
+
+
+def add_score_options(parser: argparse.ArgumentParser) -> None:
+    """Add `--metric`, `--statistic` and `--interval` to a command."""
     parser.add_argument("--metric", metavar="NAME", help="the metric to rank the settings by")
+    parser.add_argument("--statistic", metavar="S", help='average, final, or a share such as "last 10%%"')
     add_interval_option(parser)
 
 

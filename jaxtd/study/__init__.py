@@ -5,5 +5,18 @@ from jaxtd.study.result import Result
 from jaxtd.study.saved import load_result
 from jaxtd.study.study import Study, sweep
 from jaxtd.study.study_file import load_study
+from jaxtd.study.tuned import Tuned, Winner
 
-__all__ = ["Result", "Study", "fixed", "grid", "load_result", "load_study", "log_uniform", "sweep", "uniform"]
+__all__ = [
+    "Result",
+    "Study",
+    "Tuned",
+    "Winner",
+    "fixed",
+    "grid",
+    "load_result",
+    "load_study",
+    "log_uniform",
+    "sweep",
+    "uniform",
+]

@@ -1,5 +1,6 @@
 """A study's settings, and the columns that tell them apart."""
 
+import copy
 import json
 import math
 from collections import Counter, defaultdict
@@ -58,6 +59,7 @@ class Design:
 
     def __init__(self, env: Any, learner: Any) -> None:
         self.written = {"env": env, "learner": learner}
+        self.chosen: list[int] | None = None  # the only settings that it holds, if it is part of a search
         self._tables = {"env": _tables(env, "env", ENVS), "learner": _tables(learner, "learner", LEARNERS)}
         envs, learners = (sum(table.size for table in tables.values()) for tables in self._tables.values())
         self.size = envs * learners
@@ -67,6 +69,16 @@ class Design:
                     f"the axes multiply to {count:,} {what}, over the limit of {limit:,}; "
                     "use fewer values, or random search"
                 )
+
+    def part(self, chosen: Sequence[int]) -> "Design":
+        """Only some of the settings, with all the columns of the whole."""
+        part = copy.copy(self)
+        part.chosen, part.size = list(chosen), len(chosen)
+        part.settings = [self.settings[row] for row in chosen]
+        part.columns = {name: column[part.chosen] for name, column in self.columns.items()}
+        part.fingerprints = [self.fingerprints[row] for row in chosen]
+        part.descriptions = [self.descriptions[row] for row in chosen]
+        return part
 
     @cached_property
     def settings(self) -> list[Setting]:

@@ -20,7 +20,7 @@ _ROUNDING = 1e-13  # of a range's numbers, as a share of their size
 
 def with_saved_numbers(study: Definition, saved: Identity | None) -> Definition:
     """`study`, with the numbers of `saved` in place of those that differ from them only by rounding."""
-    if saved is None or not saved.revision:
+    if saved is None or not saved.revision or study.design.chosen is not None:
         return study
     if {name.split()[0] for name in saved.fingerprints} <= set(study.design.fingerprints):
         return study

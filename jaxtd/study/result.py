@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from jaxtd.checks import InputError
-from jaxtd.engine import Replay
+from jaxtd.checks import InputError, check_integer
+from jaxtd.engine import Replay, Setting
 from jaxtd.storage.spec import Throughput
 from jaxtd.study import replaying
 from jaxtd.study.limits import MAX_SETTINGS, spell_size
@@ -78,6 +78,22 @@ class Result:
         return dataset.assign_coords({name: levels for name, (_, levels) in axes.items()}).transpose(
             *axes, ...
         )
+
+    def setting(self, setting: int | dict[str, Any] | None = None, /, **values: Any) -> Setting:
+        """One setting's task and learner, as the pair of objects `env, learner`.
+
+        Name it by its row in summary.csv, or by its values, such as `learner="sarsa"`, if there are several.
+        """
+        if setting is None or isinstance(setting, dict):
+            where = (setting or {}) | values
+            setting, *others = self.select(**where).dataset["setting"].values.tolist()
+            if others:
+                names = ", ".join(["learner", *self.parameters])
+                raise InputError(f"{len(others) + 1:,} settings match {where}; choose one by its {names}")
+        elif values:
+            raise InputError("name the setting by its row or by its values, not both")
+        settings = self.study.settings
+        return settings[check_integer("setting", setting, 0, len(settings) - 1)]
 
     def replay(self, setting: int | dict[str, Any], seed: int) -> Replay:
         """One run again, as in `Study.replay`, unless the code that made it has changed."""

@@ -3,7 +3,7 @@
 import json
 import os
 import tomllib
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,5 +49,8 @@ def rebuild_study(dataset: "xr.Dataset") -> Study:
         )
     keys = {"first_seed", "keep", *(spec.name for spec in fields(Budget))} & saved["terms"].keys()
     study = Study(**parts, seeds=saved["seeds"], **{key: saved["terms"][key] for key in keys})
+    if chosen := json.loads(dataset.attrs.get("chosen", "null")):
+        study = study._part(chosen, study.definition.seed_range)
+    study.definition = replace(study.definition, rankings=json.loads(dataset.attrs.get("rankings", "[]")))
     check_same_fields(study.definition, dataset)
     return study

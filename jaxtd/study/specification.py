@@ -39,6 +39,7 @@ def spec_of(study: Definition, codes: Sequence[Code]) -> Spec:
         "env_parameters": [name for name, key in design.parameters.items() if key[0] == "env"],
         "rankings": study.rankings,
         "families": _own_families(design),
+        "chosen": design.chosen,
         "study": {"seeds": study.seeds, "terms": study.terms, "file": study.file_text},
         "recipe": write_recipe(design, study.metrics),
     }

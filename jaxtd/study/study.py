@@ -3,9 +3,11 @@
 import copy
 import os
 import warnings
+from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -28,6 +30,11 @@ from jaxtd.study.refining import with_saved_numbers
 from jaxtd.study.result import Result
 from jaxtd.study.specification import history_of, spec_of
 from jaxtd.study.stopping import saving_on_sigterm
+from jaxtd.study.tuned import Tuned
+
+if TYPE_CHECKING:
+    from jaxtd.analysis.normalising import Normalise
+    from jaxtd.analysis.statistics import Statistic
 
 Destination = str | os.PathLike[str] | None
 Metrics = Sequence[str | Metric] | str | Metric | None
@@ -102,6 +109,41 @@ class Study:
             warnings.warn(sentence, stacklevel=2)
         return result
 
+    def tune(
+        self,
+        out: Destination = None,
+        *,
+        metric: str | None = None,
+        statistic: "Statistic | None" = None,
+        aggregate: str = "mean",
+        shared: bool = False,
+        normalise: "Normalise | None" = None,
+        interval: str = "adjusted",
+        progress: Progress = False,
+        figures: Figures = True,
+        distributed: bool = False,
+    ) -> Tuned:
+        """Find each learner's best setting on each task, by halving the settings while doubling the seeds.
+
+        No setting gets more than `seeds`, and the winners are scored on as many fresh ones. `shared` asks for
+        one setting on all tasks, whose scores `normalise` puts on one scale (by default, percentiles). The
+        other keywords are those of `analysis.best_settings` and of `run`.
+        """
+        from jaxtd.study import tuning  # Its statistics are slow to load.
+
+        folder = None if out is None else Path(out)
+
+        def run_part(name: str, settings: np.ndarray, seeds: range) -> Result:
+            return self._part(settings.tolist(), seeds).run(
+                None if folder is None else folder / name,
+                progress=f"{progress}: {name}" if isinstance(progress, str) else progress and name,
+                figures=figures if name in (tuning.FIRST_ROUND, tuning.WINNERS) else False,
+                distributed=distributed,
+            )
+
+        choice = tuning.Choice(metric, statistic, aggregate, shared, normalise)
+        return tuning.tune(self.definition, choice, interval, folder, run_part)
+
     def estimate(self, out: Destination = None, *, trial: bool = False) -> Requirements:
         """The runs, memory and disk that `run(out)` needs. With `trial`, a brief run estimates the time."""
         study, todo, resumed = self.definition, None, 0.0
@@ -139,6 +181,19 @@ class Study:
         if swept := ", ".join(self.definition.design.parameters):
             size += f" over {swept}"
         return f"<Study of {size}: {', '.join(metric.name for metric in self.metrics)}>"
+
+    def _part(self, settings: list[int], seeds: range) -> "Study":
+        """The study of some of its settings, in their order here, on other seeds."""
+        whole, part = self.definition, copy.copy(self)
+        rankings = [each | {"first": bisect_left(settings, each["first"])} for each in whole.rankings]
+        size = replace(whole.size, settings=len(settings), seeds=len(seeds))
+        design = whole.design.part(settings)
+        part._define(
+            replace(
+                whole, design=design, first_seed=seeds.start, seeds=len(seeds), size=size, rankings=rankings
+            )
+        )
+        return part
 
     def _run_in(self, out: Path, progress: Progress, formats: list[str], distributed: bool) -> Result:
         run = run_alone
