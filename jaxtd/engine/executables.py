@@ -1,7 +1,11 @@
 """Compiling a lowered function, unless an earlier process has."""
 
 import re
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +16,7 @@ from jaxtd.engine.provenance import executable_key
 
 _CALLBACK = re.compile(r"custom_call @\w*callback")  # It points into this process.
 _UNKNOWN_OPTION = re.compile(r"No such compile option: '(\w+)'")
+_turn, _has_turn = threading.Lock(), ContextVar("has_turn", default=False)
 
 
 class Executable(NamedTuple):
@@ -22,13 +27,25 @@ class Executable(NamedTuple):
     bytes_needed: int
 
 
+@contextmanager
+def turn_to_trace() -> Iterator[None]:
+    """Threads trace in turn, since tracing is Python: the first can then compile while the next traces."""
+    with _turn:
+        token = _has_turn.set(True)
+        try:
+            yield
+        finally:
+            _has_turn.reset(token)
+
+
 def compile_lowered(lowered: Any, options: dict[str, Any], device: Any) -> Executable:
     """`lowered`, whose arguments and results are arrays in plain lists, compiled for `device`."""
     text = lowered.as_text()
     key = None if _CALLBACK.search(text) else executable_key(text, options, device)
     if stored := load_executable(key, device):
         return stored
-    compiled = _compiled(lowered, options)
+    with _giving_way():
+        compiled = _compiled(lowered, options)
     memory = compiled.memory_analysis()
     needed = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
     try:
@@ -44,6 +61,18 @@ def load_executable(key: str | None, device: Any) -> Executable | None:
         return None
     serialized, needed = stored
     return Executable(deserialize_and_load(*serialized, device.client, [device]), key, needed)
+
+
+@contextmanager
+def _giving_way() -> Iterator[None]:
+    """Let another thread have its turn to trace meanwhile."""
+    if had_turn := _has_turn.get():
+        _turn.release()
+    try:
+        yield
+    finally:
+        if had_turn:
+            _turn.acquire()
 
 
 def _compiled(lowered: Any, options: dict[str, Any]) -> Any:

@@ -18,6 +18,11 @@ class Hardware(NamedTuple):
     memory: int  # of each worker
     slow_because: str | None = None
 
+    @property
+    def compilers(self) -> int:
+        """Threads that only compile: one for each core without a worker, and one to trace meanwhile."""
+        return 1 + (0 if self.devices[0].platform == "cpu" else max(cores() - self.workers, 0))
+
     @classmethod
     def of(cls, devices: Sequence[Any], run_bytes: int) -> "Hardware":
         """As many workers on `devices` as have room for a run that needs `run_bytes`."""

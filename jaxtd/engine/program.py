@@ -14,7 +14,7 @@ from jaxtd.core.compiling import Target, compiling_for
 from jaxtd.engine import store
 from jaxtd.engine.batch import Axis, Batch, BlockShape, Output
 from jaxtd.engine.drivers.base import CannotAdvanceTogetherError, Driver
-from jaxtd.engine.executables import Executable, load_executable
+from jaxtd.engine.executables import Executable, load_executable, turn_to_trace
 from jaxtd.engine.footprint import measure_run
 from jaxtd.engine.lanes import CarryLayout
 from jaxtd.engine.provenance import describe, jax_settings, recipe_key
@@ -96,7 +96,7 @@ def _program(signature: Signature, device: Any, settings: str) -> Program:
     key = recipe_key("program", signature, describe(device)) if built_in else None
     if (recipe := store.load(key)) and (executable := load_executable(recipe[0], device)):
         return Program(executable, *recipe[1:])
-    with tracing_as(signature.identity):
+    with turn_to_trace(), tracing_as(signature.identity):
         program = _compile(signature, device)
     store.save(key, (program.executable.key, *program[1:]))
     return program

@@ -40,14 +40,20 @@ class Schedule:
             if (taken := self._take(device)) is None:
                 return
             index, block = taken
-            if (key := (self._programs[index], device)) not in self._ready:
-                self._groups[index].fitting(device)
-                with self._changed:
-                    self._ready.add(key)
-                    self._compiling.remove(key)
-                    self._changed.notify_all()
+            if (self._programs[index], device) not in self._ready:
+                self._compile(index, device)
             self.waited[threading.get_ident()] += time.perf_counter() - began
             yield self._groups[index], block
+
+    def compile_ahead(self, devices: Sequence[Any]) -> None:
+        """Compile the programs that no worker has come to yet, each for one of the `devices`."""
+        for index, program in enumerate(self._programs):
+            key = program, devices[program % len(devices)]
+            with self._changed:
+                if self._is_stopped or key in self._ready or key in self._compiling:
+                    continue
+                self._compiling.add(key)
+            self._compile(index, key[1])
 
     def stop(self) -> None:
         """Hand out no more."""
@@ -74,6 +80,13 @@ class Schedule:
                     self._compiling.add(key)
                 return index, block
         return None
+
+    def _compile(self, index: int, device: Any) -> None:
+        self._groups[index].fitting(device)
+        with self._changed:
+            self._ready.add(key := (self._programs[index], device))
+            self._compiling.remove(key)
+            self._changed.notify_all()
 
     def _refill(self, index: int) -> None:
         if (block := next(self._streams[index], None)) is not None:

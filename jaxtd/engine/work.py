@@ -6,7 +6,7 @@ import statistics
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
 from typing import Any, NamedTuple
@@ -191,20 +191,24 @@ class Work:
                     if done:
                         hand_over((group, *done))
 
-        def work_or_fail(device: Any) -> None:
+        def in_thread(task: Callable[[Any], None], argument: Any) -> None:
             try:
                 with ExitStack() as as_the_caller:
                     for setting, value in settings:
                         if setting.value != value:
                             as_the_caller.enter_context(setting(value))
-                    work(device)
+                    task(argument)
             except BaseException as error:
                 hand_over(error)
 
-        pool, left = ThreadPoolExecutor(workers, "jaxtd"), {group: group.runs for group in self.groups}
+        compilers = min(self.hardware.compilers, max(self.compilations - 1, 0))
+        pool = ThreadPoolExecutor(workers + compilers, "jaxtd")
+        left = {group: group.runs for group in self.groups}
         try:
             for device in itertools.islice(itertools.cycle(self.devices), workers):
-                pool.submit(work_or_fail, device)
+                pool.submit(in_thread, work, device)
+            for _ in range(compilers):
+                pool.submit(in_thread, self._schedule.compile_ahead, self.devices)
             while self._runs_taken < self.runs:
                 try:
                     result = results.get(timeout=HEARTBEAT_SECONDS)
