@@ -31,10 +31,12 @@ GUIDES = {
 # Public only because jaxtd's own modules share them. Users neither call nor override these.
 INTERNAL = """
     are_same Controller.current_policy Controller.require_probabilities Credit.summed
-    Credit.waits_for_episode_end Estimate.end_episode Expected.current_target Expected.next_policy
+    Credit.waits_for_episode_end Expected.current_target Expected.next_policy
     Learner.init_with_room Learner.settled Learner.waits_for_episode_end Metric.concludes
-    Part.unchecked Policy.at Rng.of_bits Store.change Store.get_span TDLearner.customises Trace.continuation
-    Trace.decay
+    Part.unchecked Policy.at Rng.of_bits Store.change Store.get_span Backup.correction_for Backup.is_next_value
+    Controller.has_probabilities Credit.correction_kind Estimate.steps_sparsely Estimate.with_reward_scale
+    Learner.hooked_parts Learner.pacing_fields UpdateRule.follows_schedules UpdateRule.reads_gradient
+    UpdateRule.steps_sparsely UpdateRule.takes_plain_steps Default overrides
 """
 # Users get these from a function, so their constructors' parameters are left out.
 NOT_CONSTRUCTED = {"Agent", "Buffer", "Estimate", "FiniteMDP", "Gridworld", "Optimizer", "Result"}

@@ -42,6 +42,10 @@ _PLAIN_CHECKS: dict[frozenset[type], Check] = {
 }
 
 
+class Default(float):
+    """A field's default, which is told by its type from an equal number that was given."""
+
+
 def number(default: float | None, low: float = -math.inf, high: float = math.inf) -> Any:
     """A traced real field with bounds."""
     return field(default, check=partial(check_number, low=low, high=high))
@@ -58,12 +62,17 @@ def choice(*options: str) -> Any:
 
 
 def nested(
-    default: Any, kind: type, named: Mapping[str, Callable[..., Any]], or_else: Check | None = None
+    default: Any,
+    kind: type,
+    named: Mapping[str, Callable[..., Any]],
+    or_else: Check | None = None,
+    *,
+    optional: bool = False,
 ) -> Any:
-    """A field that holds another part, given as an object or by its name in `named`."""
+    """A field that holds another part, as an object or by its name in `named`, or `None` if `optional`."""
 
     def check(name: str, value: Any) -> Any:
-        if isinstance(value, kind):
+        if isinstance(value, kind) or (optional and value is None):
             return value
         if isinstance(value, str) and value in named:
             return named[value]()
@@ -82,6 +91,11 @@ def field(default: Any = dataclasses.MISSING, *, static: bool = False, **metadat
 def is_traced(tree: Any) -> bool:
     """Whether any leaf is being traced, and so has no value yet."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def overrides(part: object, method: str, base: type) -> bool:
+    """Whether a subclass has replaced a method of `base`."""
+    return getattr(type(part), method) is not getattr(base, method)
 
 
 def are_same(first: Any, second: Any) -> bool:
@@ -122,7 +136,7 @@ class Part:
     def __post_init__(self) -> None:
         for spec in dataclasses.fields(self):
             check, value = self._checks.get(spec.name), getattr(self, spec.name)
-            left_out = value is None and spec.default is None
+            left_out = isinstance(value, Default) or (value is None and spec.default is None)
             if check and not left_out and not isinstance(value, jax.core.Tracer):
                 object.__setattr__(self, spec.name, check(spec.name, value))
         self.validate()
@@ -175,7 +189,7 @@ def _is_worth_showing(spec: dataclasses.Field[Any], value: Any) -> bool:
     if isinstance(default, str) and default in named:
         default = named[default]()
     return value is not None and (
-        _brief(value) != _brief(default) or (type(value) in (int, float) and value != 0)
+        _brief(value) != _brief(default) or (type(value) in (int, float, Default) and value != 0)
     )
 
 

@@ -16,7 +16,8 @@ def episodes_of(transitions):
     episodes, steps = [], []
     for time in range(len(transitions.reward)):
         row = {name: column[time].tolist() for name, column in columns.items() if column is not None}
-        steps.append(SimpleNamespace(time=time, **row))
+        unasked = {"cumulant": row["reward"], "discount": 1, "interest": 1}
+        steps.append(SimpleNamespace(time=time, **unasked | row))
         if steps[-1].terminated or steps[-1].truncated:
             episodes.append(steps)
             steps = []
@@ -84,12 +85,32 @@ def under_target_policy(p, w, step):
 
 
 def td_error(p, w, step, bootstrap=sampled):
-    return step.reward + p.gamma * bootstrap(p, w, step) - dot(w, p.here(step))
+    return step.cumulant + p.gamma * step.discount * bootstrap(p, w, step) - dot(w, p.here(step))
 
 
 def n_step_return(p, steps, value_after):
-    rewards = sum(p.gamma**k * step.reward for k, step in enumerate(steps))
-    return rewards + p.gamma ** len(steps) * value_after(steps[-1])
+    discounts = np.cumprod([1, *(p.gamma * step.discount for step in steps)])
+    return discounts @ [*(step.cumulant for step in steps), value_after(steps[-1])]
+
+
+def decays(p, episode):
+    """Each step with γλ, where γ is the step before's."""
+    return zip(episode, [0, *(p.gamma * step.discount * p.lam for step in episode)], strict=False)
+
+
+def corrected_return(p, w, steps, lam=1):
+    """Sutton & Barto's equation 7.13 for state values, and 7.16 for action values."""
+    step, *later = steps
+    gamma = p.gamma * step.discount
+    if p.actions is None:
+        after = sampled(p, w, step)
+        after += lam * (corrected_return(p, w, later, lam) - after) if later else 0
+        return step.ratio * (step.cumulant + gamma * after) + (1 - step.ratio) * dot(w, p.here(step))
+    q = p.next_q(w, step)
+    policy = target(p, q, step.next_legal) if hasattr(p, "target_epsilon") else step.next_policy
+    if later:
+        q[later[0].action] += lam * (corrected_return(p, w, later, lam) - q[later[0].action])
+    return step.cumulant + gamma * q @ policy
 
 
 def lambda_return(p, steps, value_after):
@@ -122,6 +143,14 @@ def one_step(p, w, episode, bootstrap=sampled, weighted=False):
 def n_step(p, w, episode, bootstrap=sampled):
     for time, step in enumerate(episode):
         w = p.toward(w, step, n_step_return(p, episode[time : time + p.n], under(p, w, bootstrap)))
+    return w
+
+
+@by_episode
+def off_policy_returns(p, w, episode):
+    for time, step in enumerate(episode):
+        steps = episode[time : time + getattr(p, "n", len(episode))]
+        w = p.toward(w, step, corrected_return(p, w, steps, getattr(p, "lam", 1)))
     return w
 
 
@@ -161,11 +190,11 @@ def online_lambda_return(p, start, episode):
 @by_episode
 def backward_view(p, start, episode, watkins=False):
     w, z = start, 0 * start
-    for step in episode:
+    for step, decay in decays(p, episode):
         basis, x = start if p.update == "summed" else w, p.here(step)
         if watkins and epsilon_greedy(p.features[step.observation] @ basis, 0, step.legal)[step.action] == 0:
             z = 0 * z
-        z = p.gamma * p.lam * z
+        z = decay * z
         z = np.where(x != 0, x, z) if p.trace == "replacing" else z + x
         w = w + p.alpha * td_error(p, basis, step, greatest if watkins else sampled) * z
     return w
@@ -176,7 +205,8 @@ def off_policy_trace(p, w, episode, passes):
     """Each TD error reaches each earlier state, through the product of what the actions between let pass."""
     for time, step in enumerate(episode):
         z = sum(
-            np.prod([p.gamma * p.lam * passes(between) for between in episode[k:time]]) * p.here(episode[k])
+            np.prod([p.gamma * between.discount * p.lam * passes(between) for between in episode[k:time]])
+            * p.here(episode[k])
             for k in range(time + 1)
         )
         w = w + p.alpha * step.ratio * td_error(p, w, step) * z
@@ -187,14 +217,14 @@ def off_policy_trace(p, w, episode, passes):
 def corrected_trace(p, w, episode, controls):
     """Munos and others' operator for action values, online: c is that of the action just taken."""
     z = 0 * w
-    for step in episode:
+    for step, decay in decays(p, episode):
         if controls:
             q = p.features[step.observation] @ w
             pi, b = (policy(p, q, step.legal)[step.action] for policy in (target, behaviour))
         else:
             pi, b = step.target_probability, step.target_probability / step.ratio
         c = {"retrace": min(1, pi / b), "tree_backup": pi, "importance": pi / b, "none": 1}[p.correction]
-        x, z = p.here(step), p.gamma * p.lam * c * z
+        x, z = p.here(step), decay * c * z
         z = np.where(x != 0, x, z) if p.trace == "replacing" else z + x
         w = w + p.alpha * td_error(p, w, step, expected if controls else under_target_policy) * z
     return w
@@ -204,7 +234,7 @@ def differential(p, episodes, bootstrap=sampled):
     w, average, after = p.weights, 0, []
     for episode in episodes:
         for step in episode:
-            delta = step.reward - average + bootstrap(p, w, step) - dot(w, p.here(step))
+            delta = td_error(p, w, step, bootstrap) - average
             w, average = w + p.alpha * delta * p.here(step), average + p.eta * p.alpha * delta
         after.append(w)
     return after
@@ -212,11 +242,11 @@ def differential(p, episodes, bootstrap=sampled):
 
 @by_episode
 def emphatic(p, w, episode):
-    z, follow_on, last_ratio = 0, 0, 0
-    for step in episode:
-        follow_on = last_ratio * p.gamma * follow_on + 1
-        z = step.ratio * (p.gamma * p.lam * z + (p.lam + (1 - p.lam) * follow_on) * p.here(step))
-        w, last_ratio = w + p.alpha * td_error(p, w, step) * z, step.ratio
+    z, follow_on, last = 0, 0, episode[0]
+    for step, decay in decays(p, episode):
+        follow_on = last.ratio * p.gamma * last.discount * follow_on + step.interest
+        z = step.ratio * (decay * z + (p.lam * step.interest + (1 - p.lam) * follow_on) * p.here(step))
+        w, last = w + p.alpha * td_error(p, w, step) * z, step
     return w
 
 
@@ -224,11 +254,11 @@ def gradient_td(p, episodes, gtd2=False):
     w, h, after = p.weights, 0 * p.weights, []
     for episode in episodes:
         z = 0
-        for step in episode:
+        for step, decay in decays(p, episode):
             x, delta = p.here(step), td_error(p, w, step)
-            z = step.ratio * (p.gamma * p.lam * z + x)
+            z = step.ratio * (decay * z + x)
             main = (h @ x) * x if gtd2 else delta * z
-            w = w + p.alpha * (main - p.gamma * (1 - p.lam) * (z @ h) * p.there(step))
+            w = w + p.alpha * (main - p.gamma * step.discount * (1 - p.lam) * (z @ h) * p.there(step))
             h = h + p.eta * p.alpha * (delta * z - (h @ x) * x - getattr(p, "beta", 0) * h)
         after.append(w)
     return after
@@ -238,9 +268,12 @@ def least_squares(p, episodes):
     a, b, after = p.ridge * np.eye(len(p.weights)), 0, []
     for episode in episodes:
         z = 0
-        for step in episode:
-            z = step.ratio * (p.gamma * p.lam * z + p.here(step))
-            a, b = a + np.outer(z, p.here(step) - p.gamma * p.there(step)), b + z * step.reward
+        for step, decay in decays(p, episode):
+            z = step.ratio * (decay * z + p.here(step))
+            a, b = (
+                a + np.outer(z, p.here(step) - p.gamma * step.discount * p.there(step)),
+                b + z * step.cumulant,
+            )
         after.append(np.linalg.solve(a, b))
     return after
 
@@ -272,6 +305,7 @@ REFERENCES = {
     "expected_sarsa": _with(one_step, bootstrap=expected),
     "n_step_td": n_step,
     "n_step_sarsa": n_step,
+    "n_step_tree_backup": off_policy_returns,
     "lambda_return": offline_lambda_return,
     "td_lambda": backward_view,
     "sarsa_lambda": backward_view,

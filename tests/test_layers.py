@@ -16,6 +16,7 @@ LAYERS = [
     "core",
     "kernels",
     "envs values schedules",
+    "estimates",
     "learners exact",
     "metrics",
     "identity",

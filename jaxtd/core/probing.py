@@ -49,6 +49,21 @@ def trace(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
     return shapes
 
 
+def used_by(function: Callable[[Any], Any], example: Any, *, even_idly: bool = False) -> Any:
+    """`example`, with `None` for each leaf on which the result of `function` does not depend.
+
+    With `even_idly`, a leaf stays if any operation reads it, though nothing comes of that.
+    """
+    program = jax.make_jaxpr(function)(example).jaxpr
+    needed = set(map(id, program.outvars))
+    for operation in reversed(program.eqns):
+        if even_idly or needed.intersection(map(id, operation.outvars)):
+            needed.update(map(id, operation.invars))
+    leaves, structure = jax.tree.flatten(example)
+    kept = [leaf if id(value) in needed else None for leaf, value in zip(leaves, program.invars, strict=True)]
+    return jax.tree.unflatten(structure, kept)
+
+
 def describe(tree: Any) -> str:
     """Types and shapes, for a message."""
     return str(jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree)).replace("'", "")

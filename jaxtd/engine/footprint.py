@@ -10,7 +10,6 @@ from jaxtd.core.compiling import Target, compiling_for
 from jaxtd.engine.provenance import remembered
 from jaxtd.engine.simulation import Simulation
 from jaxtd.engine.streams import Streams
-from jaxtd.learners.scaled_trace import ScaledTrace
 
 ROW_BYTES = 32  # about what a seed, a setting's numbers and an ending's counts take
 
@@ -25,7 +24,7 @@ class Footprint(NamedTuple):
     shares_trajectory: bool
     sparse: bool  # A step touches only a few weights.
     often_alone: bool  # Its episodes end with owed updates, or its records are costly.
-    folds: bool  # It has a scaled trace, so a step now and then runs a loop whose length follows γ and λ.
+    pacing_fields: tuple[str, ...]  # The learner's that decide how often a step runs a loop, if one does.
     setting_bytes: int = 0  # the arrays that its setting does not share with the others
 
     def bytes_with(self, records: int) -> int:
@@ -47,21 +46,17 @@ def _measured(simulation: Simulation, keep_weights: bool) -> Footprint:
     shared = {id(leaf) for leaf in jax.tree.leaves(simulation)}
     weights = bytes_of(learner.weights(carry.state))
     measured = sum(math.prod(simulation.measured_shape(metric)) for metric in simulation.metrics)
-    folds = any(map(_is_scaled, jax.tree.leaves(carry.state, is_leaf=_is_scaled)))
+    pacing_fields = learner.pacing_fields(carry.state)
     return Footprint(
         weight_bytes=weights,
         state_bytes=bytes_of([leaf for leaf in jax.tree.leaves(carry) if id(leaf) not in shared]),
         row_bytes=ROW_BYTES + (weights if keep_weights else 0),
         record_bytes=measured * jnp.result_type(float).itemsize,
         shares_trajectory=not learner.controls,
-        sparse=folds or bool(learner.updates_sparsely(simulation.env.space)),
+        sparse=bool(pacing_fields or learner.updates_sparsely(simulation.env.space)),
         often_alone=simulation.defers or not simulation.measures_quickly,
-        folds=folds,
+        pacing_fields=pacing_fields,
     )
-
-
-def _is_scaled(node: Any) -> bool:
-    return isinstance(node, ScaledTrace)
 
 
 def bytes_of(tree: Any) -> int:

@@ -45,8 +45,8 @@ class Group:
         self.runs = int(np.count_nonzero(self._todo))
         run = self.footprint(self._capacity_within(FIRST_CAPACITY))
         self.least_bytes = 2 * run.bytes_with(job.budget.records)  # A call holds its state twice.
-        if run.folds and run.shares_trajectory:
-            members.keep_apart("gamma", "lam")
+        if run.shares_trajectory:
+            members.keep_apart(*run.pacing_fields)
         self._block_mates = members.block_mates()
         self._lock = threading.Lock()
         self._runners: dict[Any, Runner] = {}

@@ -2,16 +2,14 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
-from jaxtd.learners import Learner, TDLearner, Transition
-from jaxtd.learners.double import DoubleEstimate, SplitState
-from jaxtd.learners.traces import DutchTrace
+from jaxtd.learners import Learner, Transition
+from jaxtd.learners.explaining import errors_of, tables_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +35,8 @@ class Note(NamedTuple):
 
 def note_step(learner: Learner[Any], space: Space, before: Any, t: Transition, rng: Rng, after: Any) -> Note:
     """The note for a step that took the learner's state from `before` to `after`."""
-    old, new = (_estimates(learner, space, state) for state in (before, after))
-    return Note(_errors(learner, before, t, rng), {name: _changes(old[name], new[name]) for name in old})
+    old, new = (tables_of(learner, space, state) for state in (before, after))
+    return Note(errors_of(learner, before, t, rng), {name: _changes(old[name], new[name]) for name in old})
 
 
 def tabulate(t: Any, notes: Any) -> "pd.DataFrame":
@@ -57,37 +55,6 @@ def tabulate(t: Any, notes: Any) -> "pd.DataFrame":
         "changes": [_spelled(notes.changes, step) for step in range(len(t.reward))],
     }
     return pd.DataFrame(columns).rename_axis("step")
-
-
-def _errors(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> dict[str, Array]:
-    """The target and δ, if this step's update rests on the learner's `td_error` of this very step."""
-    if not isinstance(learner, TDLearner):
-        return {}
-    # A dutch trace spells the same error out, since it needs the terms apart.
-    seen = [state] if type(learner.credit) is DutchTrace and not learner.customises("learn") else []
-
-    def listen(view: Any, step: Transition) -> Array:
-        if step is t and (view.whole if isinstance(view, SplitState) else view) is state:
-            seen.append(view)
-        return learner.td_error(view, step)
-
-    learner.evolve(td_error=listen).learn(state, t, rng)
-    if not seen:
-        return {}
-    error = learner.td_error(seen[0], t)
-    return {"target": seen[0].estimate.value(*learner.here(t)) + error, "δ": error}
-
-
-def _estimates(learner: Learner[Any], space: Space, state: Any) -> dict[str, Array]:
-    """Every state's values, or the weights where states cannot be listed."""
-    if space.num_states is None:
-        leaves = jax.tree.leaves_with_path(learner.weights(state))
-        return {f"w{jax.tree_util.keystr(path)}": leaf for path, leaf in leaves}
-    states, estimate = jnp.arange(space.num_states), getattr(state, "estimate", None)
-    if isinstance(estimate, DoubleEstimate):
-        return {f"Q{number}": jax.vmap(estimate.side(number == 1).values)(states) for number in (1, 2)}
-    values = jax.vmap(lambda observation: learner.predict(state, observation))(states)
-    return {"Q" if values.ndim > 1 else "V": values}
 
 
 def _changes(old: Array, new: Array) -> Changes:

@@ -1,6 +1,17 @@
 """Algorithms. A TD learner is a policy, a backup and a way to assign credit, written once for one run."""
 
 from jaxtd.core.indexing import Store, when
+from jaxtd.estimates import (
+    OPTIMIZERS,
+    TIDBD,
+    Estimate,
+    Gradient,
+    ObGD,
+    Optimizer,
+    UpdateRule,
+    new_estimate,
+    optimizer,
+)
 from jaxtd.learners.agent import Agent
 from jaxtd.learners.backups import Expected, ImportanceSampled, Max
 from jaxtd.learners.base import Controller, Deferring, Learner
@@ -14,18 +25,29 @@ from jaxtd.learners.control import (
     MCControl,
     NStepExpectedSarsa,
     NStepSarsa,
+    NStepTreeBackup,
     QLearning,
     Sarsa,
     SarsaLambda,
+    StreamQLambda,
     TrueOnlineSarsaLambda,
     WatkinsQLambda,
 )
 from jaxtd.learners.differential import DifferentialQLearning, DifferentialSarsa, DifferentialTD
 from jaxtd.learners.double import DoubleExpected, DoubleMax
-from jaxtd.learners.estimate import Estimate, Gradient
-from jaxtd.learners.gradient import GTD, GTD2, TDRC, EmphaticTD
 from jaxtd.learners.least_squares import LSTD
-from jaxtd.learners.optimizers import OPTIMIZERS, Optimizer, optimizer
+from jaxtd.learners.off_policy import (
+    GTD,
+    GTD2,
+    TDRC,
+    EmphaticTD,
+    OffPolicyTD0,
+    OffPolicyTDLambda,
+    TDActionValues,
+    TDLambdaActionValues,
+    TreeBackup,
+    VTrace,
+)
 from jaxtd.learners.policies import POLICIES, EpsilonGreedy, Policy, Softmax, TaskPolicy
 from jaxtd.learners.prediction import (
     TD0,
@@ -33,16 +55,11 @@ from jaxtd.learners.prediction import (
     MCActionValues,
     MonteCarlo,
     NStepTD,
-    OffPolicyTD0,
-    OffPolicyTDLambda,
-    TDActionValues,
     TDLambda,
-    TDLambdaActionValues,
-    TreeBackup,
     TrueOnlineTDLambda,
-    VTrace,
 )
 from jaxtd.learners.returns import FullReturn, LambdaReturns, NStep
+from jaxtd.learners.step import Step, TDState
 from jaxtd.learners.temporal_difference import (
     Backup,
     Credit,
@@ -50,7 +67,6 @@ from jaxtd.learners.temporal_difference import (
     Sampled,
     TDController,
     TDLearner,
-    TDState,
 )
 from jaxtd.learners.traces import DutchTrace, Trace
 from jaxtd.learners.transition import Buffer, Transition
@@ -67,6 +83,7 @@ __all__ = [
     "TD",
     "TD0",
     "TDRC",
+    "TIDBD",
     "AfterstateLearning",
     "Agent",
     "Backup",
@@ -102,6 +119,8 @@ __all__ = [
     "NStepExpectedSarsa",
     "NStepSarsa",
     "NStepTD",
+    "NStepTreeBackup",
+    "ObGD",
     "OffPolicyTD0",
     "OffPolicyTDLambda",
     "OneStep",
@@ -112,7 +131,9 @@ __all__ = [
     "Sarsa",
     "SarsaLambda",
     "Softmax",
+    "Step",
     "Store",
+    "StreamQLambda",
     "TDActionValues",
     "TDController",
     "TDLambda",
@@ -125,9 +146,11 @@ __all__ = [
     "TreeBackup",
     "TrueOnlineSarsaLambda",
     "TrueOnlineTDLambda",
+    "UpdateRule",
     "VTrace",
     "WatkinsQLambda",
     "learner_name",
+    "new_estimate",
     "optimizer",
     "when",
 ]
@@ -164,6 +187,8 @@ LEARNERS: dict[str, type[Learner]] = {
     "true_online_sarsa_lambda": TrueOnlineSarsaLambda,
     "n_step_expected_sarsa": NStepExpectedSarsa,
     "expected_sarsa_lambda": ExpectedSarsaLambda,
+    "n_step_tree_backup": NStepTreeBackup,
+    "stream_q_lambda": StreamQLambda,
     "differential_td": DifferentialTD,
     "differential_sarsa": DifferentialSarsa,
     "differential_q_learning": DifferentialQLearning,

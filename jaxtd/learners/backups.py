@@ -1,13 +1,13 @@
 """Backups besides the sampled one: under an importance ratio, expected, and the maximum."""
 
-from typing import Any
-
 from jax import Array
 
 from jaxtd.checks import InputError
-from jaxtd.kernels import epsilon_greedy, expected_value, max_value
+from jaxtd.core.indexing import pick
+from jaxtd.kernels import epsilon_greedy, expected_value, greedy_actions, max_value
 from jaxtd.learners.policies import POLICIES, EpsilonGreedy, Policy, TaskPolicy
-from jaxtd.learners.temporal_difference import Backup, Sampled, TDLearner
+from jaxtd.learners.step import State
+from jaxtd.learners.temporal_difference import Backup, Sampled, TDController, TDLearner
 from jaxtd.learners.transition import Transition, required
 from jaxtd.parts import nested
 from jaxtd.schedules import Clock, counts_visits
@@ -32,36 +32,36 @@ class Expected(Backup):
 
     needs_action_values = True
 
-    def check(self, learner: Any) -> None:
+    def check(self, learner: TDLearner) -> None:
         super().check(learner)
         if self.target is not None and not learner.controls:
             raise InputError("prediction evaluates the task's policy; leave out the backup's target")
         if isinstance(self.target, TaskPolicy):
             raise InputError("to evaluate the task's policy, give TaskPolicy to TD as its policy")
-        if self.target is None and learner.controls:
+        if self.target is None and isinstance(learner, TDController) and learner.controls:
             learner.require_probabilities()
 
     def is_off_policy(self, learner: TDLearner) -> bool:
         return learner.off_policy or self.target is not None
 
-    def bootstrap(self, learner: TDLearner, state: Any, t: Transition) -> Array:
+    def bootstrap(self, learner: TDLearner, state: State, t: Transition) -> Array:
         return expected_value(state.estimate.values(t.next_observation), self.next_policy(learner, state, t))
 
-    def next_policy(self, learner: TDLearner, state: Any, t: Transition) -> Array:
+    def next_policy(self, learner: TDLearner, state: State, t: Transition) -> Array:
         """π(· | S′)."""
-        if not learner.controls:
+        if not isinstance(learner, TDController) or not learner.controls:
             return required(t, "next_policy")
         return self.target_probabilities(learner, state, t.next_observation, t.next_legal, next_clock(t))
 
     def target_probabilities(
-        self, learner: Any, state: Any, observation: Array, legal: Array | None, clock: Clock
+        self, learner: TDController, state: State, observation: Array, legal: Array | None, clock: Clock
     ) -> Array:
         if self.target is None:
             return learner.probabilities(state, observation, legal, clock)
         policy = self.current_target(learner, state, observation, clock)
         return policy.probabilities(state.estimate.values(observation), legal)
 
-    def current_target(self, learner: Any, state: Any, observation: Array, clock: Clock) -> Policy:
+    def current_target(self, learner: TDController, state: State, observation: Array, clock: Clock) -> Policy:
         """A controller's target policy, with each schedule replaced by its current value."""
         if self.target is None:
             return learner.current_policy(state, observation, clock)
@@ -79,13 +79,19 @@ class Max(Backup):
     def is_off_policy(self, learner: TDLearner) -> bool:
         return True
 
-    def bootstrap(self, learner: TDLearner, state: Any, t: Transition) -> Array:
+    def bootstrap(self, learner: TDLearner, state: State, t: Transition) -> Array:
         return max_value(state.estimate.values(t.next_observation), t.next_legal)
 
     def target_probabilities(
-        self, learner: Any, state: Any, observation: Array, legal: Array | None, clock: Clock
+        self, learner: TDController, state: State, observation: Array, legal: Array | None, clock: Clock
     ) -> Array:
         return epsilon_greedy(state.estimate.values(observation), 0.0, legal)
+
+    def correction_for(self, learner: TDLearner, state: State, t: Transition, kind: str) -> Array:
+        if kind != "retrace":
+            return super().correction_for(learner, state, t, kind)
+        # For a greedy target that is Watkins's cut, which needs no probabilities.
+        return pick(greedy_actions(state.estimate.values(t.observation), t.legal), t.action).astype(float)
 
 
 def next_clock(t: Transition) -> Clock:

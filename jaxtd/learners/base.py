@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -9,15 +10,17 @@ from jax.typing import ArrayLike
 from jaxtd.checks import InputError
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
+from jaxtd.estimates import Estimate
 from jaxtd.kernels import sample_categorical
+from jaxtd.learners.hooks import hook, refuse_unreached
 from jaxtd.learners.policies import POLICIES, EpsilonGreedy, Policy, TaskPolicy
 from jaxtd.learners.transition import Transition
-from jaxtd.parts import Part, nested, number
+from jaxtd.parts import Default, Part, nested, number, overrides
 from jaxtd.schedules import Clock, counts_visits, current, scheduled
 
 State = TypeVar("State")
 
-_DEFAULT_EPSILON = float("0.1")  # An object of its own, so that `is` tells it from a 0.1 that was given.
+_EPSILON = Default(0.1)
 
 
 class Learner(Part, Generic[State]):
@@ -36,6 +39,12 @@ class Learner(Part, Generic[State]):
 
     def check(self, space: Space) -> None:
         """Raise `InputError` if this learner cannot work on `space`."""
+        refuse_unreached(self, space)
+
+    @property
+    def hooked_parts(self) -> tuple[Part | None, ...]:
+        """The parts, besides itself, whose hooks its methods should reach."""
+        return ()
 
     def settled(self, space: Space) -> Self:
         """This learner, with the defaults that depend on the task written out."""
@@ -64,6 +73,11 @@ class Learner(Part, Generic[State]):
     def updates_sparsely(self, space: Space) -> bool:
         """Whether a step touches only a few weights. The engine sizes its blocks by this."""
         return False
+
+    def pacing_fields(self, state: State) -> tuple[str, ...]:
+        """Any fields that decide how often a step runs a loop. Runs that step together should share them."""
+        nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, Estimate))
+        return ("gamma", "lam") if any(isinstance(node, Estimate) and node.folds for node in nodes) else ()
 
     def is_linear(self, space: Space) -> bool:
         """Whether `features` is defined, as the metric `projected_bellman_error` needs."""
@@ -125,17 +139,17 @@ class Deferring(Learner[State]):
 class Controller(Learner[State]):
     """A learner that chooses actions by its action values: ε-greedily, or by its `policy`."""
 
-    epsilon: Any = scheduled(_DEFAULT_EPSILON, high=1)
+    epsilon: Any = scheduled(_EPSILON, high=1)
     policy: Policy | None = nested(None, Policy, POLICIES)
 
     controls = True
     per_action = True
 
     def __post_init__(self) -> None:
-        if self.policy is not None and self.epsilon is not None and self.epsilon is not _DEFAULT_EPSILON:
+        if self.epsilon is None:
+            object.__setattr__(self, "epsilon", _EPSILON)
+        if self.policy is not None and not isinstance(self.epsilon, Default):
             raise InputError("epsilon has no effect beside a policy; leave it out, or set it to None")
-        epsilon = _DEFAULT_EPSILON if self.epsilon is None or self.policy is not None else self.epsilon
-        object.__setattr__(self, "epsilon", epsilon)
         super().__post_init__()
         if self.policy is not None:
             object.__setattr__(self, "epsilon", None)
@@ -145,8 +159,6 @@ class Controller(Learner[State]):
         EpsilonGreedy.unchecked(epsilon=self.epsilon).validate()
         if self.controls and isinstance(self.policy, TaskPolicy):
             raise InputError(f"{type(self).__name__} chooses its own actions; give TaskPolicy to TD instead")
-        if self.policy is not None and overrides(self, "exploration", Controller):
-            raise InputError("`exploration` is overridden, but ε has no effect beside a policy; drop one")
 
     def act(self, state: State, observation: Array, legal: Array | None, clock: Clock, rng: Rng) -> Array:
         """The action to take: a draw from `probabilities`."""
@@ -162,9 +174,14 @@ class Controller(Learner[State]):
         policy = self.current_policy(state, observation, clock)
         return policy.probabilities(self.predict(state, observation), legal)
 
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether `probabilities` says what `act` does, as it does unless only `act` is overridden."""
+        return overrides(self, "probabilities", Controller) or not overrides(self, "act", Controller)
+
     def require_probabilities(self) -> None:
-        """Raise `InputError` if `act` is overridden and `probabilities` is not."""
-        if overrides(self, "act", Controller) and not overrides(self, "probabilities", Controller):
+        """Raise `InputError` unless it `has_probabilities`."""
+        if not self.has_probabilities:
             raise InputError(
                 f"{type(self).__name__} overrides `act`, so its action probabilities are unknown; override "
                 "`probabilities(state, observation, legal, clock)` instead or as well, or give it a `policy`"
@@ -176,6 +193,7 @@ class Controller(Learner[State]):
             return EpsilonGreedy.unchecked(epsilon=self.exploration(state, observation, clock))
         return self.policy.at(clock, self.visits(state, observation) if counts_visits(self.policy) else None)
 
+    @hook
     def exploration(self, state: State, observation: Array, clock: Clock) -> Array:
         """The current ε in this state."""
         visits = self.visits(state, observation) if counts_visits(self.epsilon) else None
@@ -193,8 +211,3 @@ def make_owed_updates(learner: Learner[State], state: State, clock: Clock, due: 
     owed = jnp.where(due, learner.backlog(state), 0)
     state = lax.fori_loop(0, owed, lambda index, state: learner.look_back(state, owed - 1 - index), state)
     return lax.fori_loop(0, owed, lambda index, state: learner.catch_up(state, index, clock), state)
-
-
-def overrides(part: Part, method: str, base: type) -> bool:
-    """Whether a subclass has replaced a method of `base`."""
-    return getattr(type(part), method) is not getattr(base, method)

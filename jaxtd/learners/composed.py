@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from jaxtd.learners.backups import Expected, ImportanceSampled, Max
+from jaxtd.learners.documenting import documented
 from jaxtd.learners.double import DoubleExpected, DoubleMax
 from jaxtd.learners.policies import POLICIES, Policy, TaskPolicy
 from jaxtd.learners.returns import FullReturn, LambdaReturns, NStep
@@ -28,11 +29,18 @@ CREDITS: dict[str, type[Credit]] = {
 }
 
 
+@documented
 class TD(TDController):
     """Any policy, backup and credit together. It predicts with the task's policy, and acts with others.
 
+    The backup gives δ = R + γ · bootstrap − v̂(S), and the credit moves the weights: w ← w + α δ ∇v̂(S) by
+    default. Sutton and Barto (2018), Reinforcement Learning: An Introduction, chapters 6, 7 and 12.
+
     >>> TD(policy="softmax", backup="expected", credit=NStep(n=3)).controls
     True
+
+    Args:
+        policy: How actions are chosen: by the task's policy, which is then evaluated, or from action values.
     """
 
     policy: Policy = nested("task", Policy, {"task": TaskPolicy, **POLICIES})

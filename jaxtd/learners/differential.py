@@ -1,4 +1,4 @@
-"""Average-reward learners, whose values are relative to the reward rate R̄ that they also learn."""
+"""Learners whose values are relative to the reward rate R̄, which they also learn."""
 
 from typing import Any, NamedTuple
 
@@ -8,10 +8,12 @@ from jax import Array
 from jaxtd.checks import InputError, check_number
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
+from jaxtd.estimates import Estimate
+from jaxtd.estimates.sums import compensated_sum
 from jaxtd.learners.backups import Max
-from jaxtd.learners.estimate import Estimate, compensated_sum
+from jaxtd.learners.documenting import documented
 from jaxtd.learners.temporal_difference import TDController, TDLearner
-from jaxtd.learners.transition import Transition
+from jaxtd.learners.transition import Transition, cumulant_of
 from jaxtd.parts import field, number
 
 
@@ -24,16 +26,14 @@ class DifferentialState(NamedTuple):
     remainder: Array
 
 
-def _undiscounted(name: str, value: Any) -> float:
-    if value is not None and check_number(name, value) != 1:
-        raise InputError(f"a differential learner has no discount; leave out {name} = {value}")
-    return 1.0
+def _discount(name: str, value: Any) -> float:
+    return 1.0 if value is None else check_number(name, value, 0, 1)
 
 
-class DifferentialTD(TDLearner):
-    """Differential TD(0): δ = R − R̄ + v̂(S′) − v̂(S), and R̄ ← R̄ + η α δ."""
+class Centering(TDLearner):
+    """Wraps a TD learner's step: R̄ is taken from each reward, and then R̄ ← R̄ + η α δ."""
 
-    gamma: Any = field(1.0, check=_undiscounted)
+    gamma: Any = field(1.0, check=_discount)
     eta: float = number(0.1, low=0)
 
     differential = True
@@ -42,31 +42,75 @@ class DifferentialTD(TDLearner):
         estimate, memory = super().init(space, rng)
         return DifferentialState(estimate, memory, jnp.zeros(()), jnp.zeros(()))
 
+    def learn(self, state: DifferentialState, t: Transition, rng: Rng) -> DifferentialState:
+        step = self.step_of(state, t)
+        size = self.eta * state.estimate.step_size(step.clock, *step.visit)
+        average, remainder = compensated_sum(state.average_reward, state.remainder, size * step.error)
+        return self.hand_down(state, step, self.credit)._replace(average_reward=average, remainder=remainder)
+
     def average_reward(self, state: DifferentialState) -> Array:
         """R̄."""
         return state.average_reward
 
-    def td_error(self, state: DifferentialState, t: Transition) -> Array:
-        return super().td_error(state, t._replace(reward=t.reward - state.average_reward))
+    def validate(self) -> None:
+        super().validate()
+        if self.scale_rewards:
+            raise InputError("R̄ would lag behind a changing scale of rewards; leave out scale_rewards")
+        if self.credit.uses_returns:
+            raise InputError("R̄ learns from each step's TD error, so it needs one-step credit or a trace")
 
-    def learn(self, state: DifferentialState, t: Transition, rng: Rng) -> DifferentialState:
-        error = self.backup.weigh(self.td_error(state, t), t)
-        step = self.eta * state.estimate.step_size(t.clock, *self.here(t))
-        average, remainder = compensated_sum(state.average_reward, state.remainder, step * error)
-        return self.credit.assign(self, state, t, error)._replace(average_reward=average, remainder=remainder)
+    def _cumulant(self, state: DifferentialState, t: Transition) -> Array:
+        return cumulant_of(t) - state.average_reward
 
 
-class DifferentialSarsa(TDController, DifferentialTD):
-    """Differential SARSA: `sarsa` for the average reward."""
+@documented
+class DifferentialTD(Centering):
+    """Differential TD(0): `td0` for the average reward, or with rewards centered on it.
 
-    gamma: Any = field(1.0, check=_undiscounted)
+    δ = R − R̄ + γ v̂(S′) − v̂(S), then w ← w + α δ ∇v̂(S) and R̄ ← R̄ + η α δ.
+
+    Wan, Naik and Sutton (2021), Learning and planning in average-reward Markov decision processes.
+    Naik, Wan, Tomar and Sutton (2024), Reward centering.
+
+    Args:
+        gamma: 1 for the average reward. Below 1, this is reward centering.
+        eta: η, the step size of R̄ as a multiple of α.
+    """
+
+
+@documented
+class DifferentialSarsa(TDController, Centering):
+    """Differential SARSA: `sarsa` for the average reward, or with rewards centered on it.
+
+    δ = R − R̄ + γ q̂(S′, A′) − q̂(S, A), then w ← w + α δ ∇q̂(S, A) and R̄ ← R̄ + η α δ.
+
+    Sutton and Barto (2018), Reinforcement Learning: An Introduction, section 10.3.
+    Naik, Wan, Tomar and Sutton (2024), Reward centering.
+
+    Args:
+        gamma: 1 for the average reward. Below 1, this is reward centering.
+        eta: η, the step size of R̄ as a multiple of α.
+    """
+
+    gamma: Any = field(1.0, check=_discount)
 
     looks_ahead = True
 
 
-class DifferentialQLearning(TDController, DifferentialTD):
-    """Differential Q-learning: `q_learning` for the average reward. R̄ estimates the best policy's."""
+@documented
+class DifferentialQLearning(TDController, Centering):
+    """Differential Q-learning: `q_learning` for the average reward. R̄ estimates the best policy's.
 
-    gamma: Any = field(1.0, check=_undiscounted)
+    δ = R − R̄ + γ maxₐ q̂(S′, a) − q̂(S, A), then w ← w + α δ ∇q̂(S, A) and R̄ ← R̄ + η α δ.
+
+    Wan, Naik and Sutton (2021), Learning and planning in average-reward Markov decision processes.
+    Naik, Wan, Tomar and Sutton (2024), Reward centering.
+
+    Args:
+        gamma: 1 for the average reward. Below 1, this is reward centering.
+        eta: η, the step size of R̄ as a multiple of α.
+    """
+
+    gamma: Any = field(1.0, check=_discount)
 
     backup = Max()

@@ -26,11 +26,13 @@ class Link(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """The bookings of one episode. Visit t is where step t begins, and `decay` is γλ."""
+    """The bookings of one episode. Visit t is where step t begins."""
 
     origin: Array  # the steps of earlier episodes, which spares clearing `ahead`
     ahead: Store  # in the backward pass, each weight's next visit (counted from the run's start) and share
     links: Ring  # for each step, a `Link` for each active weight
+    decay: Array  # γλ of the episode's first step
+    is_steady: Array  # Every later step's is the same. Otherwise the bookings are of no use.
     sums: Ring  # Node n has the bookings of visits n up to n + (n's lowest bit), discounted to n.
 
     @classmethod
@@ -38,15 +40,21 @@ class Drift(NamedTuple):
         """Room for `capacity` steps, each with `active` of the `weights`."""
         link = Link(jnp.int32(0), jnp.zeros(()), jnp.zeros(()))
         ahead = Store((jnp.zeros(weights, jnp.uint32), jnp.zeros(weights)))
-        return cls(jnp.uint32(0), ahead, Ring.of([link] * active, capacity), Ring.of(link.share, capacity))
+        links, sums = Ring.of([link] * active, capacity), Ring.of(link.share, capacity)
+        return cls(jnp.uint32(0), ahead, links, jnp.zeros(()), jnp.bool_(True), sums)
 
-    def arrive(self, time: Array, length: Array, active: list[Any], share: Array, decay: Array) -> "Drift":
+    def seeing(self, time: Array, decay: Array, terminated: Array) -> "Drift":
+        """As the episode goes, take in the γλ of step `time`."""
+        is_steady = (time == 0) | (self.is_steady & (terminated | (decay == self.decay)))
+        return self._replace(decay=jnp.where(time == 0, decay, self.decay), is_steady=is_steady)
+
+    def arrive(self, time: Array, length: Array, active: list[Any], share: Array) -> "Drift":
         """Going backward, take in visit `time`, whose value has this `share` in the return before it."""
         drift, stamp = self, self.origin + time.astype(jnp.uint32)
         for position in active:
             later, rest = drift._next(position, length)
             # Always `stamp`. But XLA copies an array unless the write to it depends on the read.
-            entry = jnp.where(later < 0, 0, stamp), share + _discounted(rest, decay, later - time)
+            entry = jnp.where(later < 0, 0, stamp), share + _discounted(rest, self.decay, later - time)
             drift = drift._replace(ahead=drift.ahead.set((position,), entry))
         return drift._replace(sums=self.sums.write(time, 0.0))
 
@@ -55,22 +63,22 @@ class Drift(NamedTuple):
         links = [Link(*self._next(position, length), weights.get(position)) for position in active]
         return self._replace(links=self.links.write(time, links))
 
-    def of_return(self, time: Array, length: Array, active: list[Any], weights: Store, decay: Array) -> Array:
+    def of_return(self, time: Array, length: Array, active: list[Any], weights: Store) -> Array:
         """Going forward, how far the return from `time` has moved."""
         node, total, discount = time + 1, jnp.zeros(()), jnp.ones(())
-        for span, power in self._levels(decay):
+        for span, power in self._levels():
             taken = (node & span > 0) & (node <= length)
             total += jnp.where(taken, discount * self.sums.at(node), 0.0)
             node, discount = node + (node & span), jnp.where(taken, discount * power, discount)
         for visit, moved in self._moved(time, active, weights):  # These are between bookings just now.
-            total += _discounted(moved, decay, visit - time - 1)
+            total += _discounted(moved, self.decay, visit - time - 1)
         return total
 
-    def book(self, time: Array, active: list[Any], weights: Store, decay: Array) -> "Drift":
+    def book(self, time: Array, active: list[Any], weights: Store) -> "Drift":
         """Going forward, book the weights of visit `time`, once they have been updated."""
         sums = self.sums
         for node, amount in self._moved(time, active, weights):
-            for span, power in self._levels(decay):
+            for span, power in self._levels():
                 taken = node & span > 0
                 sums = sums.write(node, sums.at(node) + jnp.where(taken, amount, 0.0))
                 node, amount = node - (node & span), jnp.where(taken, amount * power, amount)
@@ -80,8 +88,9 @@ class Drift(NamedTuple):
         """Ready for the episode after one of this length."""
         return self._replace(origin=self.origin + length.astype(jnp.uint32))
 
-    def _levels(self, decay: Array) -> Iterator[tuple[int, Array]]:
+    def _levels(self) -> Iterator[tuple[int, Array]]:
         """Each number of visits that a node may cover, and the discount across them."""
+        decay = self.decay
         for level in range(self.sums.capacity.bit_length()):
             yield 1 << level, decay
             decay = decay * decay

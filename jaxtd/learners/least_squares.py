@@ -8,11 +8,12 @@ from jax import Array
 from jaxtd.checks import InputError
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
+from jaxtd.estimates.sums import DoubleWord, compensated_sum
 from jaxtd.kernels import accumulating_trace, inner_product
+from jaxtd.kernels.backups import weighted
 from jaxtd.learners.base import Learner
-from jaxtd.learners.double_word import DoubleWord
-from jaxtd.learners.estimate import compensated_sum
-from jaxtd.learners.transition import Transition, required
+from jaxtd.learners.documenting import documented
+from jaxtd.learners.transition import Transition, cumulant_of, discount_of, required
 from jaxtd.parts import number
 from jaxtd.values import Representation, values_field
 
@@ -29,10 +30,17 @@ class Solution(NamedTuple):
     # Its entries range from 1 / ridge, where features are redundant, to 1 / steps: too far for one float32.
     inverse: DoubleWord
     trace: Array
+    discount: Array  # the last step's
 
 
+@documented
 class LSTD(Learner[Solution]):
-    """LSTD(λ): the TD fixed point of all the data so far, on or off policy, kept by rank-one updates."""
+    """LSTD(λ): the TD fixed point of all the data so far, on or off policy, kept by rank-one updates.
+
+    z ← ρ (γλ z + x), and w solves (ridge · I + Σ z (x − γ x′)ᵀ) w = ridge · w₀ + Σ z R.
+
+    Boyan (2002), Technical update: least-squares temporal difference learning.
+    """
 
     lam: float = number(0.0, 0, 1)
     ridge: float = number(0.01, low=1e-6)
@@ -55,21 +63,24 @@ class LSTD(Learner[Solution]):
         if len(weights) > MAX_LSTD_FEATURES:
             raise InputError(f"LSTD holds a square matrix, and takes at most {MAX_LSTD_FEATURES:,} features")
         inverse = DoubleWord.of(jnp.eye(len(weights)) / self.ridge)
-        return Solution(representation, context, weights, 0 * weights, inverse, 0 * weights)
+        return Solution(representation, context, weights, 0 * weights, inverse, 0 * weights, jnp.zeros(()))
 
     def learn(self, state: Solution, t: Transition, rng: Rng) -> Solution:
         x, next_x = self.features(state, t.observation), self.features(state, t.next_observation)
-        difference = x - self.gamma * jnp.where(t.terminated, 0.0, next_x)
-        trace = accumulating_trace(state.trace, x, self.gamma * self.lam) * required(t, "ratio")
+        discount = discount_of(t, self.gamma)
+        difference = x - weighted(discount, next_x)
+        trace = accumulating_trace(state.trace, x, state.discount * self.lam) * required(t, "ratio")
         # Sherman and Morrison: A⁻¹ ← A⁻¹ − A⁻¹z dᵀA⁻¹ / (1 + dᵀA⁻¹z)
         z, d = DoubleWord.of(trace), DoubleWord.of(difference)
         column = state.inverse.times(z.expanded(0)).sum(axis=1)
         row = state.inverse.times(d.expanded(1)).sum(axis=0)
         gain = column.times(d.times(column).sum(axis=0).plus(DoubleWord.of(jnp.ones(()))).reciprocal())
         inverse = state.inverse.minus(gain.expanded(1).times(row.expanded(0)))
-        error = t.reward - inner_product(difference, state.weights)
+        error = cumulant_of(t) - inner_product(difference, state.weights)
         weights, remainder = compensated_sum(state.weights, state.remainder, gain.high * error)
-        return state._replace(weights=weights, remainder=remainder, inverse=inverse, trace=trace)
+        return state._replace(
+            weights=weights, remainder=remainder, inverse=inverse, trace=trace, discount=discount
+        )
 
     def end_episode(self, state: Solution) -> Solution:
         return state._replace(trace=jnp.zeros_like(state.trace))

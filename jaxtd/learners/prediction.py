@@ -1,21 +1,38 @@
-"""The named learners that evaluate a task's policy. Each is a preset of a backup and a credit."""
+"""The named learners that evaluate the policy that they watch.
 
-from typing import Any, ClassVar
+x is ∇v̂(S) or ∇q̂(S, A), and δ = R + γ v̂(S′) − v̂(S).
+"""
 
-from jaxtd.learners.backups import for_prediction
 from jaxtd.learners.base import Deferring
+from jaxtd.learners.documenting import documented
 from jaxtd.learners.returns import FullReturn, LambdaReturns, NStep
-from jaxtd.learners.temporal_difference import Backup, Credit, TDLearner
-from jaxtd.learners.traces import CORRECTIONS, DutchTrace, Trace, refuse_optimizer
+from jaxtd.learners.step import State
+from jaxtd.learners.temporal_difference import Credit, OneStep, Sampled, TDLearner
+from jaxtd.learners.traces import DutchTrace, Trace, refuse_optimizer
 from jaxtd.parts import choice, integer, number
 
 
+@documented
 class TD0(TDLearner):
-    """TD(0): w ← w + α δ ∇v̂(S)."""
+    """TD(0): each state moves toward one reward and the value after it.
+
+    w ← w + α (R + γ v̂(S′) − v̂(S)) ∇v̂(S).
+
+    Sutton (1988), Learning to predict by the methods of temporal differences.
+    """
+
+    backup = Sampled()
+    credit = OneStep()
 
 
-class NStepTD(Deferring[Any], TDLearner):
-    """n-step TD: each state moves toward n rewards and the value after them, n steps late."""
+@documented
+class NStepTD(Deferring[State], TDLearner):
+    """n-step TD: each state moves toward n rewards and the value after them, n steps late.
+
+    w ← w + α (Rₜ₊₁ + … + γⁿ⁻¹ Rₜ₊ₙ + γⁿ v̂(Sₜ₊ₙ) − v̂(Sₜ)) ∇v̂(Sₜ).
+
+    Sutton and Barto (2018), Reinforcement Learning: An Introduction, section 7.1.
+    """
 
     n: int = integer(4, low=1, high=1_000_000_000, traced=True)
 
@@ -24,8 +41,14 @@ class NStepTD(Deferring[Any], TDLearner):
         return NStep.unchecked(n=self.n)
 
 
-class MonteCarlo(Deferring[Any], TDLearner):
-    """Monte Carlo: at an episode's end, in time order, each visit moves toward its return."""
+@documented
+class MonteCarlo(Deferring[State], TDLearner):
+    """Monte Carlo: at an episode's end, in time order, each visit moves toward its return.
+
+    w ← w + α (Gₜ − v̂(Sₜ)) ∇v̂(Sₜ), where Gₜ = Rₜ₊₁ + γ Gₜ₊₁.
+
+    Sutton and Barto (2018), Reinforcement Learning: An Introduction, sections 5.1 and 9.3.
+    """
 
     visit: str = choice("every", "first")
     update: str = choice("sequential", "summed")
@@ -35,14 +58,33 @@ class MonteCarlo(Deferring[Any], TDLearner):
         return FullReturn.unchecked(visit=self.visit, update=self.update)
 
 
-class MCActionValues(MonteCarlo):
-    """Monte Carlo evaluation of a fixed policy's action values."""
+@documented
+class MCActionValues(Deferring[State], TDLearner):
+    """Monte Carlo evaluation of a fixed policy's action values.
+
+    w ← w + α (Gₜ − q̂(Sₜ, Aₜ)) ∇q̂(Sₜ, Aₜ), where Gₜ = Rₜ₊₁ + γ Gₜ₊₁.
+
+    Sutton and Barto (2018), Reinforcement Learning: An Introduction, section 5.2.
+    """
+
+    visit: str = choice("every", "first")
+    update: str = choice("sequential", "summed")
 
     per_action = True
 
+    @property
+    def credit(self) -> Credit:
+        return FullReturn.unchecked(visit=self.visit, update=self.update)
 
-class LambdaReturn(Deferring[Any], TDLearner):
-    """The offline λ-return algorithm: Gₜ = Rₜ₊₁ + γ ((1 − λ) v̂(Sₜ₊₁) + λ Gₜ₊₁), at the episode's end."""
+
+@documented
+class LambdaReturn(Deferring[State], TDLearner):
+    """The offline λ-return algorithm: at an episode's end, each visit moves toward its λ-return.
+
+    w ← w + α (Gₜ − v̂(Sₜ)) ∇v̂(Sₜ), where Gₜ = Rₜ₊₁ + γ ((1 − λ) v̂(Sₜ₊₁) + λ Gₜ₊₁).
+
+    Sutton and Barto (2018), Reinforcement Learning: An Introduction, section 12.1.
+    """
 
     lam: float = number(0.9, 0, 1)
     update: str = choice("sequential", "summed")
@@ -52,8 +94,14 @@ class LambdaReturn(Deferring[Any], TDLearner):
         return LambdaReturns.unchecked(lam=self.lam, update=self.update)
 
 
+@documented
 class TDLambda(TDLearner):
-    """TD(λ): z ← γλ z + ∇v̂(S), then w ← w + α δ z."""
+    """TD(λ): each TD error reaches earlier states along an eligibility trace.
+
+    z ← γλ z + ∇v̂(S), then w ← w + α (R + γ v̂(S′) − v̂(S)) z.
+
+    Sutton (1988), Learning to predict by the methods of temporal differences.
+    """
 
     lam: float = number(0.9, 0, 1)
     trace: str = choice("accumulating", "replacing")
@@ -64,8 +112,15 @@ class TDLambda(TDLearner):
         return Trace.unchecked(lam=self.lam, trace=self.trace, update=self.update)
 
 
+@documented
 class TrueOnlineTDLambda(TDLearner):
-    """True online TD(λ), which equals the online λ-return algorithm."""
+    """True online TD(λ), which equals the online λ-return algorithm.
+
+    z ← γλ z + α (1 − γλ zᵀx) x, then w ← w + (δ + v̂ − v̂_old) z − α (v̂ − v̂_old) x, where v̂_old is the last
+    step's bootstrap.
+
+    van Seijen and Sutton (2014), True online TD(λ).
+    """
 
     lam: float = number(0.9, 0, 1)
 
@@ -76,63 +131,3 @@ class TrueOnlineTDLambda(TDLearner):
     def validate(self) -> None:
         super().validate()
         refuse_optimizer(self)
-
-
-class OffPolicyTD0(TD0):
-    """TD(0) on the behaviour policy's steps, each weighted by its importance ratio."""
-
-    off_policy = True
-
-    @property
-    def backup(self) -> Backup:
-        return for_prediction(self)
-
-
-class TDActionValues(OffPolicyTD0):
-    """One-step evaluation of a fixed policy's action values, on or off that policy.
-
-    It bootstraps from the target policy's expectation, so it needs no importance ratio.
-    """
-
-    per_action = True
-
-
-class TDLambdaActionValues(TDActionValues):
-    """Evaluation of a fixed policy's action values with a trace, on or off that policy: z ← γλ c z + x."""
-
-    lam: float = number(0.9, 0, 1)
-    trace: str = choice("accumulating", "replacing")
-    correction: str = choice(*CORRECTIONS)
-
-    @property
-    def credit(self) -> Credit:
-        return Trace.unchecked(lam=self.lam, trace=self.trace, correction=self.correction)
-
-
-class OffPolicyTDLambda(TDLearner):
-    """Importance-sampled TD(λ): z ← γλ c z + ∇v̂(S), then w ← w + α ρ δ z, where c is the last step's ρ."""
-
-    lam: float = number(0.9, 0, 1)
-
-    off_policy = True
-    correction: ClassVar[str] = "importance"
-
-    @property
-    def backup(self) -> Backup:
-        return for_prediction(self)
-
-    @property
-    def credit(self) -> Credit:
-        return Trace.unchecked(lam=self.lam, correction=self.correction)
-
-
-class TreeBackup(OffPolicyTDLambda):
-    """Tree Backup(λ) for prediction: off-policy TD(λ) in which c is the last action's target probability."""
-
-    correction = "tree_backup"
-
-
-class VTrace(OffPolicyTDLambda):
-    """V-trace(λ): off-policy TD(λ) in which c is the last step's ρ, clipped at 1."""
-
-    correction = "retrace"

@@ -8,16 +8,19 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import LARGEST_INT32, InputError
-from jaxtd.core.indexing import Index, Store, when
+from jaxtd.core.indexing import Store, when
+from jaxtd.core.loops import in_any_run
+from jaxtd.core.probing import used_by
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
+from jaxtd.estimates import Visit
+from jaxtd.estimates.vectors import zeros_like
 from jaxtd.kernels import inner_product, td_target
-from jaxtd.learners.base import make_owed_updates
+from jaxtd.kernels.backups import weighted
 from jaxtd.learners.drift import Drift
-from jaxtd.learners.estimate import zeros_like
-from jaxtd.learners.temporal_difference import Credit, Sampled, TDLearner, TDState
-from jaxtd.learners.traces import require_plain_returns
-from jaxtd.learners.transition import Transition, blank_transition, like, read_by, without
+from jaxtd.learners.step import Hindsight, Step, TDState
+from jaxtd.learners.temporal_difference import Credit, TDLearner
+from jaxtd.learners.transition import Transition, blank_transition, like
 from jaxtd.learners.window import Ring, SlidingSum, Stretch
 from jaxtd.parts import Part, choice, integer, number
 from jaxtd.schedules import Clock
@@ -33,31 +36,33 @@ class Unreserved(Part):
 
 
 class History(NamedTuple):
-    """The episode so far. Only one kind of `Returns` has each of the fields that may be `None`."""
+    """The episode so far. Only some kinds of `Returns` have the fields that may be `None`."""
 
     length: Array
     visits: Ring
-    rewards: Ring
-    last: Transition  # of the latest step, just what its discount and bootstrap read
+    steps: Ring  # of `Stretch`es: each step's cumulant and discount
+    last: Transition  # of the latest step, just what hindsight reads
     tails: Ring  # for each step, what the backward pass found of its return
     tail: Any  # the backward pass's running value
-    # Whether updates are owed, and their clock. It is None where the caller has undertaken to make them.
-    owing: tuple[Array, Clock] | None
+    # The clock of any owed updates, and whether there are some. It is None where the caller makes them.
+    owing: tuple[Clock, Array] | None
+    arrivals: Ring | None = None  # `last`, for every step
     window: SlidingSum | None = None
     last_updated: Store | None = None  # for each state or pair, the episode of its last first visit
-    arrivals: Ring | None = None  # `last`, for every step
     drift: Drift | None = None
 
 
-State = TDState[History]
+Stored = TDState[History]
 
 
 class Returns(Credit):
     """Stores an episode's steps. At its end, each step still owed an update moves toward its return.
 
-    An episode that was cut bootstraps from the state where it stopped.
+    An episode that was cut bootstraps from the state where it stopped. Off policy, a return is
+    Gₜ = Rₜ₊₁ + γ (bootstrap + c (Gₜ₊₁ − v̂ₜ₊₁)), with the next step's correction c.
     """
 
+    uses_returns = True
     defers = True
     touches_all_weights: ClassVar[bool] = False
     waits_for_episode_end = True
@@ -67,88 +72,141 @@ class Returns(Credit):
         """The most steps that it ever needs to hold at once."""
         return LARGEST_INT32
 
-    def check(self, learner: TDLearner, space: Space) -> None:
-        require_plain_returns(learner, f"the credit {type(self).__name__}")
-
     def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Unreserved]:
         memory = Unreserved(num_states=space.num_states, num_actions=space.num_actions)
         return TDState(learner.new_estimate(space, rng), memory)
 
-    def reserve(self, learner: TDLearner, state: Any, observation: Array, capacity: int) -> State:
+    def reserve(self, state: TDState[Any], observation: Array, capacity: int, hindsight: Hindsight) -> Stored:
         """`state` with room for `capacity` steps."""
         if capacity < 1 or capacity & (capacity - 1):
             raise InputError(f"capacity must be a power of two, not {capacity}")
         blank = blank_transition(jnp.asarray(observation), state.memory.num_actions)
-        tail = self._empty(learner, state)
-        last = read_by(lambda t: self._future(learner, state, t), blank)
-        visits, rewards, tails = (
-            Ring.of(each, capacity) for each in (learner.here(blank), blank.reward, tail)
+        readers = [read for read in (hindsight.bootstrap, hindsight.correction) if read is not None]
+        last = used_by(lambda t: [read(state, t) for read in readers], blank, even_idly=True)
+        tail = self._empty(state, hindsight)
+        visits, steps, tails = (
+            Ring.of(each, capacity) for each in (hindsight.visit(blank), Stretch.empty(), tail)
         )
-        owing = jnp.bool_(False), Clock(*blank.clock[:2])
-        return state._replace(memory=History(jnp.int32(0), visits, rewards, last, tails, tail, owing))
+        owing = Clock(*blank.clock[:2]), jnp.bool_(False)
+        arrivals = Ring.of(last, capacity) if self._revalues_each_step(hindsight) else None
+        return state._replace(memory=History(jnp.int32(0), visits, steps, last, tails, tail, owing, arrivals))
 
-    def leave_to_caller(self, state: State) -> State:
+    def leave_to_caller(self, state: Stored) -> Stored:
         """`state` for a caller that makes the owed updates before each `end_episode`."""
         return _with(state, owing=None)
 
-    def learn(self, learner: TDLearner, state: State, t: Transition) -> State:
-        history = _history(learner, state)
+    def owing(self, state: Stored) -> tuple[Clock, Array] | None:
+        """Unless they are left to the caller: the owed updates' clock, and whether they are still due."""
+        return _history(state).owing
+
+    def store(self, state: Stored, step: Step, hindsight: Hindsight) -> Stored:
+        """The state with one more step."""
+        history = _history(state)
+        time, last = history.length, like(history.last, step.transition)
         return _with(
             state,
-            length=history.length + 1,
-            visits=history.visits.write(history.length, learner.here(t)),
-            rewards=history.rewards.write(history.length, t.reward),
-            last=like(history.last, t),
-            owing=history.owing and (jnp.bool_(True), Clock(*map(jnp.uint32, t.clock[:2]))),
+            length=time + 1,
+            visits=history.visits.write(time, step.visit),
+            steps=history.steps.write(time, Stretch(step.cumulant, step.discount)),
+            last=last,
+            arrivals=None if history.arrivals is None else history.arrivals.write(time, last),
+            owing=None
+            if history.owing is None
+            else (Clock(*map(jnp.uint32, step.clock[:2])), jnp.bool_(True)),
         )
 
-    def backlog(self, state: State) -> Array:
+    def backlog(self, state: Stored) -> Array:
         """The number of steps that are owed an update."""
         return state.memory.length
 
-    def look_back(self, learner: TDLearner, state: State, index: Array) -> State:
+    def look_back(self, state: Stored, index: Array, hindsight: Hindsight) -> Stored:
         """Work out the return from the `index`-th owed step."""
+        if hindsight.correction is not None:
+            return state
         history = state.memory
         time = history.length - self.backlog(state) + index
-        tail = self._extend(learner, state, time, history.tail)
+        tail = self._extend(state, time, history.tail, hindsight)
         return _with(state, tails=history.tails.write(time, tail), tail=tail)
 
-    def catch_up(self, learner: TDLearner, state: State, index: Array, clock: Clock) -> State:
+    def catch_up(self, state: Stored, index: Array, clock: Clock, hindsight: Hindsight) -> Stored:
         """Make the `index`-th owed update."""
         history = state.memory
         time = history.length - self.backlog(state) + index
-        state = self._update_toward(self._target(learner, state, time), state, time, clock)
-        return _with(state, owing=history.owing and (jnp.bool_(False), history.owing[1]))
+        if hindsight.correction is None:
+            target = self._target(state, time, hindsight)
+        else:
+            target = self._target_anew(state, time, history.length, hindsight)
+        state = self._update_toward(target, state, time, clock, hindsight)
+        return state if history.owing is None else _with(state, owing=(history.owing[0], jnp.bool_(False)))
 
-    def end_episode(self, learner: TDLearner, state: State) -> State:
-        if (owing := _history(learner, state).owing) is not None:
-            state = make_owed_updates(learner, state, clock=owing[1], due=owing[0])
+    def end_episode(self, learner: TDLearner, state: Stored) -> Stored:
         state = super().end_episode(learner, state)
-        return _with(state, length=jnp.int32(0), tail=self._empty(learner, state))
+        return _with(state, length=jnp.int32(0), tail=self._cleared(state.memory.tail))
 
-    def _empty(self, learner: TDLearner, state: Any) -> Any:
+    @property
+    def _lam(self) -> ArrayLike:
+        """The share of the next step's return in a step's own."""
+        return 1.0
+
+    def _revalues_each_step(self, hindsight: Hindsight) -> bool:
+        return hindsight.correction is not None
+
+    def _empty(self, state: TDState[Any], hindsight: Hindsight) -> Any:
         """What the backward pass starts from."""
         return Stretch.empty()
 
-    def _extend(self, learner: TDLearner, state: State, time: Array, later: Any) -> Any:
+    def _cleared(self, tail: Any) -> Any:
+        return Stretch.empty()
+
+    def _extend(self, state: Stored, time: Array, later: Any, hindsight: Hindsight) -> Any:
         """The tail from `time`, given the one from the step after."""
-        return Stretch(state.memory.rewards.at(time), learner.gamma).then(later)
+        return state.memory.steps.at(time).then(later)
 
-    def _target(self, learner: TDLearner, state: State, time: Array) -> Array:
-        """The return from `time`, under the weights as they now stand."""
-        return state.memory.tails.at(time).toward(self._future(learner, state, state.memory.last))
+    def _target(self, state: Stored, time: Array, hindsight: Hindsight) -> Array:
+        """The return from `time`, on policy, under the weights as they now stand."""
+        return state.memory.tails.at(time).toward(hindsight.bootstrap(state, state.memory.last))
 
-    def _future(self, learner: TDLearner, state: Any, t: Transition) -> Array:
-        return jnp.where(t.terminated, 0.0, learner.bootstrap(state, t))
+    def _target_anew(self, state: Stored, start: Array, end: Array, hindsight: Hindsight) -> Array:
+        """The return from `start` to `end`, summed forward for as long as a step has any weight in it."""
+        history, arrivals = state.memory, state.memory.arrivals
+        assert arrivals is not None
 
-    def _update_toward(self, target: Array, state: State, time: Array, clock: Clock) -> State:
-        """w ← w + α (target − v̂) ∇v̂, for the visit at `time`."""
+        def add_step(sums: _Sum) -> _Sum:
+            time, step = sums.time, history.steps.at(sums.time)
+            bootstrap = replaced = hindsight.bootstrap(state, arrivals.at(time))
+            share = self._lam
+            if hindsight.correction is not None:
+                share *= hindsight.correction(state, arrivals.at(time + 1))
+                replaced = state.estimate.value(*history.visits.at(time + 1))
+            share = jnp.where(time + 1 < end, share, 0.0)
+            total = sums.total + weighted(sums.weight, step.toward(bootstrap - weighted(share, replaced)))
+            # One more step after the weight has gone, since the derivative at λ = 0 needs it.
+            goes_on = (time + 1 < end) & (sums.weight != 0)
+            return _Sum(time + 1, sums.weight * step.discount * share, total, goes_on)
+
+        is_wanted = (start >= 0) & (start < end)
+        first = _Sum(start, is_wanted.astype(float), jnp.zeros(()), is_wanted)
+        return jax.lax.while_loop(lambda sums: in_any_run(sums.goes_on), add_step, first).total
+
+    def _update_toward(
+        self, target: Array, state: Stored, time: Array, clock: Clock, hindsight: Hindsight
+    ) -> Stored:
+        """w ← w + α (target − v̂) ∇v̂ for the visit at `time`, times ρ for state values off policy."""
         history = state.memory
         visit = history.visits.at(time)
         if history.owing is not None:  # By hand, nothing else stops an episode from outgrowing its room.
             target = jnp.where(history.length - time > history.visits.capacity, jnp.nan, target)
         error = target - state.estimate.value(*visit)
+        if hindsight.correction is not None and history.arrivals is not None and not state.estimate.outputs:
+            error *= hindsight.correction(state, history.arrivals.at(time))
         return state._replace(estimate=state.estimate.update(clock, error, *visit))
+
+
+class _Sum(NamedTuple):
+    time: Array
+    weight: Array
+    total: Array
+    goes_on: Array
 
 
 class NStep(Returns):
@@ -162,24 +220,31 @@ class NStep(Returns):
     def span(self) -> ArrayLike:
         return self.n
 
-    def reserve(self, learner: TDLearner, state: Any, observation: Array, capacity: int) -> State:
-        return _with(super().reserve(learner, state, observation, capacity), window=SlidingSum.empty())
+    def reserve(self, state: TDState[Any], observation: Array, capacity: int, hindsight: Hindsight) -> Stored:
+        window = SlidingSum.empty() if hindsight.correction is None else None
+        return _with(super().reserve(state, observation, capacity, hindsight), window=window)
 
-    def learn(self, learner: TDLearner, state: State, t: Transition) -> State:
-        state = super().learn(learner, state, t)
-        history, latest = state.memory, Stretch(t.reward, learner.gamma)
-        assert history.window is not None
+    def store(self, state: Stored, step: Step, hindsight: Hindsight) -> Stored:
+        state = super().store(state, step, hindsight)
+        history = state.memory
         now = history.length - 1
-        window, tails, rewards = history.window.slide(history.rewards, history.tails, now, latest, self.n)
-        state = _with(state, window=window, tails=tails)
-        target, due = rewards.toward(self._future(learner, state, t)), now - self.n + 1
-        return when(due >= 0, lambda state: self._update_toward(target, state, due, t.clock), state)
+        due = now - self.n + 1
+        if history.window is None:
+            target = self._target_anew(state, due, history.length, hindsight)
+        else:
+            latest = Stretch(step.cumulant, step.discount)
+            window, tails, last_n = history.window.slide(history.steps, history.tails, now, latest, self.n)
+            state, target = _with(state, window=window, tails=tails), last_n.toward(step.bootstrap)
+        return when(
+            due >= 0, lambda state: self._update_toward(target, state, due, step.clock, hindsight), state
+        )
 
-    def backlog(self, state: State) -> Array:
+    def backlog(self, state: Stored) -> Array:
         return jnp.minimum(state.memory.length, self.n - 1)
 
-    def end_episode(self, learner: TDLearner, state: State) -> State:
-        return _with(super().end_episode(learner, state), window=SlidingSum.empty())
+    def end_episode(self, learner: TDLearner, state: Stored) -> Stored:
+        state = super().end_episode(learner, state)
+        return state if state.memory.window is None else _with(state, window=SlidingSum.empty())
 
 
 class FullReturn(Returns):
@@ -193,30 +258,28 @@ class FullReturn(Returns):
         return self.update == "summed"
 
     def check(self, learner: TDLearner, space: Space) -> None:
-        super().check(learner, space)
         if self.visit == "first" and space.num_states is None:
             raise InputError('first visits need numbered states; use visit = "every"')
 
-    def reserve(self, learner: TDLearner, state: Any, observation: Array, capacity: int) -> State:
-        reserved = super().reserve(learner, state, observation, capacity)
+    def reserve(self, state: TDState[Any], observation: Array, capacity: int, hindsight: Hindsight) -> Stored:
+        reserved = super().reserve(state, observation, capacity, hindsight)
         if self.visit == "every":
             return reserved
         never = jnp.zeros((state.memory.num_states, *state.estimate.outputs), jnp.uint32)
         return _with(reserved, last_updated=Store(never))
 
-    def catch_up(self, learner: TDLearner, state: State, index: Array, clock: Clock) -> State:
+    def catch_up(self, state: Stored, index: Array, clock: Clock, hindsight: Hindsight) -> Stored:
         update, marks = super().catch_up, state.memory.last_updated
         if marks is None:
-            return update(learner, state, index, clock)
+            return update(state, index, clock, hindsight)
         # Marking a state with the episode's number spares clearing the marks between episodes.
         observation, output = state.memory.visits.at(index)
         mark = clock.episode + 1
-        state = when(
-            marks.get(observation, *output) != mark, lambda s: update(learner, s, index, clock), state
-        )
+        is_first = marks.get(observation, *output) != mark
+        state = when(is_first, lambda state: update(state, index, clock, hindsight), state)
         return _with(state, last_updated=marks.set((observation, *output), mark))
 
-    def end_episode(self, learner: TDLearner, state: State) -> State:
+    def end_episode(self, learner: TDLearner, state: Stored) -> Stored:
         state = super().end_episode(learner, state)
         by_hand = state.memory.owing is not None  # Then nothing says that the clock counts episodes.
         return _with(state, last_updated=zeros_like(state.memory.last_updated)) if by_hand else state
@@ -236,116 +299,127 @@ class LambdaReturns(Returns):
     def summed(self) -> bool:
         return self.update == "summed"
 
-    def reserve(self, learner: TDLearner, state: Any, observation: Array, capacity: int) -> State:
-        reserved = super().reserve(learner, state, observation, capacity)
-        reserved = _with(reserved, arrivals=Ring.of(without(reserved.memory.last, "terminated"), capacity))
-        if not self._drifts(learner, state):
+    def reserve(self, state: TDState[Any], observation: Array, capacity: int, hindsight: Hindsight) -> Stored:
+        reserved = super().reserve(state, observation, capacity, hindsight)
+        if not self._drifts(state, hindsight):
             return reserved
-        active = _active(state, jnp.asarray(observation), learner.output(0))
+        active = _active(reserved, reserved.memory.visits.at(jnp.int32(0)))
         return _with(reserved, drift=Drift.empty(state.estimate.weights.size, len(active), capacity))
 
-    def learn(self, learner: TDLearner, state: State, t: Transition) -> State:
-        state = super().learn(learner, state, t)
-        history = state.memory
-        assert history.arrivals is not None
-        arrival = without(history.last, "terminated")
-        return _with(state, arrivals=history.arrivals.write(history.length - 1, arrival))
-
-    def look_back(self, learner: TDLearner, state: State, index: Array) -> State:
-        state = super().look_back(learner, state, index)
-        history = state.memory
-        if history.drift is None:
-            return state
-        t, lam = self._arrival(state, index)
-        reached = _active(state, t.next_observation, learner.output(t.next_action))
-        share, decay = learner.discount(t) * (1 - lam), learner.gamma * self.lam
-        drift = history.drift.arrive(index + 1, history.length, reached, share, decay)
-        left = _active(state, *history.visits.at(index))
-        return _with(state, drift=drift.link(index, history.length, left, state.estimate.stored))
-
-    def catch_up(self, learner: TDLearner, state: State, index: Array, clock: Clock) -> State:
-        state = super().catch_up(learner, state, index, clock)
+    def store(self, state: Stored, step: Step, hindsight: Hindsight) -> Stored:
+        time, state = _history(state).length, super().store(state, step, hindsight)
         if (drift := state.memory.drift) is None:
             return state
-        active = _active(state, *state.memory.visits.at(index))
-        return _with(state, drift=drift.book(index, active, state.estimate.stored, learner.gamma * self.lam))
+        return _with(state, drift=drift.seeing(time, step.discount * self.lam, step.transition.terminated))
 
-    def end_episode(self, learner: TDLearner, state: State) -> State:
-        length, state = _history(learner, state).length, super().end_episode(learner, state)
-        return _with(state, drift=state.memory.drift and state.memory.drift.after(length))
+    def look_back(self, state: Stored, index: Array, hindsight: Hindsight) -> Stored:
+        state = super().look_back(state, index, hindsight)
+        history = state.memory
+        if history.drift is None or hindsight.reached is None:
+            return state
+        t, step, lam = self._arrival(state, index)
+        reached, share = _active(state, hindsight.reached(t)), step.discount * (1 - lam)
+        drift = history.drift.arrive(index + 1, history.length, reached, share)
+        left = _active(state, history.visits.at(index))
+        return _with(state, drift=drift.link(index, history.length, left, state.estimate.stored))
 
-    def _arrival(self, state: State, time: Array) -> tuple[Transition, Array]:
+    def catch_up(self, state: Stored, index: Array, clock: Clock, hindsight: Hindsight) -> Stored:
+        state = super().catch_up(state, index, clock, hindsight)
+        if (drift := state.memory.drift) is None:
+            return state
+        active = _active(state, state.memory.visits.at(index))
+        return _with(state, drift=drift.book(index, active, state.estimate.stored))
+
+    def end_episode(self, learner: TDLearner, state: Stored) -> Stored:
+        if (drift := state.memory.drift) is not None:
+            state = _with(state, drift=drift.after(state.memory.length))
+        return super().end_episode(learner, state)
+
+    @property
+    def _lam(self) -> ArrayLike:
+        return self.lam
+
+    def _revalues_each_step(self, hindsight: Hindsight) -> bool:
+        return True
+
+    def _arrival(self, state: Stored, time: Array) -> tuple[Transition, Stretch, Array]:
         """Step `time`, and its λ: the last step's return is all bootstrap."""
         history = state.memory
         assert history.arrivals is not None
-        is_last = time == history.length - 1
-        t = history.arrivals.at(time)._replace(terminated=is_last & history.last.terminated)
-        return t, jnp.where(is_last, 0.0, self.lam)
+        return (
+            history.arrivals.at(time),
+            history.steps.at(time),
+            jnp.where(time == history.length - 1, 0.0, self.lam),
+        )
 
-    def _empty(self, learner: TDLearner, state: Any) -> Any:
+    def _empty(self, state: TDState[Any], hindsight: Hindsight) -> Any:
         zero = jnp.zeros(())
-        return (zero, zeros_like(state.estimate.weights)) if self._by_coefficients(learner, state) else zero
+        return (zero, zeros_like(state.estimate.weights)) if self._by_coefficients(state, hindsight) else zero
 
-    def _extend(self, learner: TDLearner, state: State, time: Array, later: Any) -> Any:
-        t, lam = self._arrival(state, time)
-        reward, discount = state.memory.rewards.at(time), learner.discount(t)
+    def _cleared(self, tail: Any) -> Any:
+        return zeros_like(tail)
+
+    def _extend(self, state: Stored, time: Array, later: Any, hindsight: Hindsight) -> Any:
+        t, step, lam = self._arrival(state, time)
 
         def blend(reward: ArrayLike, bootstrap: Array, later: Array) -> Array:
-            return td_target(reward, discount, (1 - lam) * bootstrap + lam * later)
+            return td_target(reward, step.discount, (1 - lam) * bootstrap + lam * later)
 
-        if not self._by_coefficients(learner, state):
-            return blend(reward, learner.bootstrap(state, t), later)
+        if hindsight.reached is None or not self._by_coefficients(state, hindsight):
+            return blend(step.reward, hindsight.bootstrap(state, t), later)
         constant, coefficients = later
-        gradient = state.estimate.gradient(t.next_observation, learner.output(t.next_action))
+        gradient = state.estimate.gradient(*hindsight.reached(t))
         return (
-            reward + learner.gamma * lam * constant,
+            step.reward + step.discount * lam * constant,
             jax.tree.map(lambda x, z: blend(0.0, x, z), gradient, coefficients),
         )
 
-    def _target(self, learner: TDLearner, state: State, time: Array) -> Array:
-        history = state.memory
+    def _target(self, state: Stored, time: Array, hindsight: Hindsight) -> Array:
+        history, drift = state.memory, state.memory.drift
         if self.summed:
             return history.tails.at(time)
-        if history.drift is not None:
-            active, decay = _active(state, *history.visits.at(time)), learner.gamma * self.lam
-            moved = history.drift.of_return(time, history.length, active, state.estimate.stored, decay)
-            return history.tails.at(time) + moved
-        if self._by_coefficients(learner, state):
+        if self._by_coefficients(state, hindsight):
             constant, coefficients = history.tails.at(time)
             return constant + inner_product(coefficients, state.estimate.weights)
+        if drift is None:
+            return self._target_anew(state, time, history.length, hindsight)
+        active = _active(state, history.visits.at(time))
+        moved = drift.of_return(time, history.length, active, state.estimate.stored)
+        anew = self._target_anew(
+            state, time, jnp.where(in_any_run(~drift.is_steady), history.length, 0), hindsight
+        )
+        return jnp.where(drift.is_steady, history.tails.at(time) + moved, anew)
 
-        def extend(back: Array, later: Array) -> Array:
-            return self._extend(learner, state, history.length - 1 - back, later)
+    def _by_coefficients(self, state: TDState[Any], hindsight: Hindsight) -> bool:
+        return self._is_affine(state, hindsight) and not self._drifts(state, hindsight)
 
-        return jax.lax.fori_loop(0, history.length - time, extend, jnp.zeros(()))
-
-    def _by_coefficients(self, learner: TDLearner, state: Any) -> bool:
-        return self._is_affine(learner, state) and not self._drifts(learner, state)
-
-    def _drifts(self, learner: TDLearner, state: Any) -> bool:
+    def _drifts(self, state: TDState[Any], hindsight: Hindsight) -> bool:
         estimate = state.estimate
-        many = estimate.representation.sparse and estimate.weights.size > FEW_WEIGHTS
-        return many and not learner.optimizer and self._is_affine(learner, state)
+        return (
+            estimate.steps_sparsely
+            and estimate.weights.size > FEW_WEIGHTS
+            and self._is_affine(state, hindsight)
+        )
 
-    def _is_affine(self, learner: TDLearner, state: Any) -> bool:
-        is_sampled = type(learner.backup) is Sampled and not learner.customises("bootstrap")
+    def _is_affine(self, state: TDState[Any], hindsight: Hindsight) -> bool:
+        is_sampled = hindsight.reached is not None and hindsight.correction is None
         return is_sampled and state.estimate.representation.linear and not self.summed
 
 
-def _active(state: State, observation: Array, output: Index) -> list[Any]:
+def _active(state: Stored, visit: Visit) -> list[Array]:
     """Where a visit's sparse weights are stored."""
     estimate = state.estimate
-    return estimate.representation.positions(estimate.context, estimate.weights.shape, observation, output)
+    return estimate.representation.positions(estimate.context, estimate.weights.shape, *visit)
 
 
-def _history(learner: TDLearner, state: TDState[Any]) -> History:
+def _history(state: TDState[Any]) -> History:
     if isinstance(state.memory, Unreserved):
         raise InputError(
-            f"{type(learner).__name__} stores an episode's steps, and has no room for them; feed it through "
-            "jaxtd.Agent, or call `reserve(state, observation, capacity)` after `init`"
+            "this learner stores an episode's steps, and has no room for them; feed it through jaxtd.Agent, "
+            "or call `reserve(state, observation, capacity)` after `init`"
         )
     return state.memory
 
 
-def _with(state: State, **changes: Any) -> State:
+def _with(state: Stored, **changes: Any) -> Stored:
     return state._replace(memory=state.memory._replace(**changes))

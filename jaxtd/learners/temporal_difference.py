@@ -1,39 +1,34 @@
-"""A TD learner: a policy, a backup that values the next state, and a way to assign credit."""
+"""A TD learner: a policy, a backup that values the next state, and a credit that moves the weights.
 
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+Data flows one way. `TDLearner.step_of` works a transition out, once, and the credit applies that `Step`.
+"""
+
+from typing import Any, ClassVar, Protocol, Self, cast
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import Index, Store, pick
+from jaxtd.core.indexing import Index, pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
+from jaxtd.estimates import OPTIMIZERS, Estimate, UpdateRule, Visit, new_estimate
+from jaxtd.estimates.moments import RewardScale
+from jaxtd.estimates.vectors import Weights
 from jaxtd.kernels import td_target
-from jaxtd.learners.base import Controller, Learner, overrides
-from jaxtd.learners.dense_trace import DenseTrace
-from jaxtd.learners.estimate import Estimate, zeros_like
-from jaxtd.learners.optimizers import OPTIMIZERS, Optimizer
-from jaxtd.learners.scaled_trace import ScaledTrace
-from jaxtd.learners.transition import Transition, required
-from jaxtd.parts import Part, nested, number
-from jaxtd.schedules import Clock, counts_visits, scheduled
+from jaxtd.learners.base import Controller, Learner, make_owed_updates
+from jaxtd.learners.hooks import count_calls, hook
+from jaxtd.learners.step import Hindsight, State, Step, TDState
+from jaxtd.learners.transition import Transition, cumulant_of, discount_of, required
+from jaxtd.parts import Default, Part, nested, number, overrides
+from jaxtd.schedules import Clock, Schedule, counts_visits, scheduled
 from jaxtd.values import Representation, values_field
+from jaxtd.values.bounds import Bounded
 from jaxtd.values.sparse import Partitions
 
 # A plain float32 sum stalls about 2⁻²⁴ / α of a value's size from its target, which shows below this α.
 SMALL_STEP = 2.0**-10
-_DEFAULT_ALPHA = float("0.1")  # An object of its own, so that `is` tells it from a 0.1 that was given.
-
-Memory = TypeVar("Memory")
-
-
-class TDState(NamedTuple, Generic[Memory]):
-    """An estimate, and whatever else its learner takes from one step to the next."""
-
-    estimate: Estimate
-    memory: Memory
 
 
 class Backup(Part):
@@ -42,7 +37,8 @@ class Backup(Part):
     looks_ahead: ClassVar[bool] = False  # It reads the next action, which is then chosen before the update.
     needs_action_values: ClassVar[bool] = False
 
-    def bootstrap(self, learner: "TDLearner", state: Any, t: Transition) -> Array:
+    @hook
+    def bootstrap(self, learner: "TDLearner", state: State, t: Transition) -> Array:
         """The next state's value. The learner applies the discount, and ignores it at a terminal state."""
         raise NotImplementedError(f"{type(self).__name__} must define `bootstrap(self, learner, state, t)`")
 
@@ -56,21 +52,40 @@ class Backup(Part):
         return learner.off_policy
 
     def target_probabilities(
-        self, learner: Any, state: Any, observation: Array, legal: Array | None, clock: Clock
+        self, learner: "TDController", state: State, observation: Array, legal: Array | None, clock: Clock
     ) -> Array:
         """π(· | s) [A] for the policy that a controller learns about: by default, the one that it follows."""
         return learner.probabilities(state, observation, legal, clock)
 
+    def correction_for(self, learner: "TDLearner", state: State, t: Transition, kind: str) -> Array:
+        """c for this step's action, under one of a trace's corrections."""
+        if not isinstance(learner, TDController) or not learner.controls:
+            return _task_correction(t, kind)
+        now = state, t.observation, t.legal, t.clock
+        target = pick(self.target_probabilities(learner, *now), t.action)
+        if kind == "tree_backup":
+            return target
+        ratio = jnp.where(target > 0, target / pick(learner.probabilities(*now), t.action), 0.0)
+        return jnp.minimum(ratio, 1.0) if kind == "retrace" else ratio
+
+    @property
+    def is_next_value(self) -> bool:
+        """Whether the bootstrap is just the value of the next visit."""
+        return False
+
+    @hook
     def weigh(self, error: Array, t: Transition) -> Array:
         """The TD error times any importance ratio."""
         return error
 
-    def init(self, learner: "TDLearner", space: Space, rng: Rng) -> Any:
+    @hook
+    def init(self, learner: "TDLearner", space: Space, rng: Rng) -> State:
         """The learner's state. A backup that keeps estimates of its own overrides this and `learn`."""
         return learner.credit.init(learner, space, rng)
 
-    def learn(self, learner: "TDLearner", state: Any, t: Transition, rng: Rng) -> Any:
-        """The learner's state after one more step."""
+    @hook
+    def learn(self, learner: "TDLearner", state: State, t: Transition, rng: Rng) -> State:
+        """The learner's state after one more step. An override wraps the step, as double learning does."""
         return learner.credit.learn(learner, state, t)
 
 
@@ -80,22 +95,32 @@ class Sampled(Backup):
     looks_ahead = True
 
     def check(self, learner: "TDLearner") -> None:
-        if learner.off_policy and not learner.customises("bootstrap", "td_error", "learn"):
+        may_correct = any(overrides(learner, name, TDLearner) for name in ("bootstrap", "td_error", "learn"))
+        if learner.off_policy and not may_correct:
             fix = "expected" if learner.per_action else "importance_sampled"
             raise InputError(f'off policy, a sampled backup evaluates the behaviour; use backup = "{fix}"')
 
-    def bootstrap(self, learner: "TDLearner", state: Any, t: Transition) -> Array:
+    def bootstrap(self, learner: "TDLearner", state: State, t: Transition) -> Array:
         if learner.controls:  # It has just read these values to act, and the compiler reads them once.
             return pick(state.estimate.values(t.next_observation), required(t, "next_action"))
         output = (required(t, "next_action"),) if learner.per_action else ()
         return state.estimate.value(t.next_observation, output)
 
+    @property
+    def is_next_value(self) -> bool:
+        return not overrides(self, "bootstrap", Sampled)
+
 
 class Credit(Part):
-    """Which earlier visits a TD error reaches, and when. Define `assign`, and `init` for any memory."""
+    """Which earlier visits a TD error reaches, and when. Define `apply`, and `init` for any memory.
 
-    defers: ClassVar[bool] = False  # It stores steps and works out their returns later.
+    With `has_trace = True` and a field `lam`, its estimate has a trace and its steps have a `decay`.
+    A credit that needs the learner itself defines `assign` instead, and may hand on to `super().assign`.
+    """
+
     has_trace: ClassVar[bool] = False
+    uses_returns: ClassVar[bool] = False  # It works from cumulants and bootstraps, and not from δ.
+    defers: ClassVar[bool] = False  # It stores steps and works out their returns later. See `Storing`.
     needs_linear: ClassVar[bool] = False
     touches_all_weights: ClassVar[bool] = True
 
@@ -109,24 +134,36 @@ class Credit(Part):
         """Whether nothing is learned until an episode ends."""
         return self.summed
 
+    def correction_kind(self, off_policy: bool) -> str | None:
+        """The correction that its trace needs, if any."""
+        return None
+
     def check(self, learner: "TDLearner", space: Space) -> None:
         """Raise `InputError` if it does not suit this learner or task."""
 
-    def init(self, learner: "TDLearner", space: Space, rng: Rng) -> Any:
+    @hook
+    def init(self, learner: "TDLearner", space: Space, rng: Rng) -> State:
         """The learner's state: a named tuple with an `estimate`."""
-        return TDState(learner.new_estimate(space, rng), None)
+        return TDState(learner.new_estimate(space, rng, trace=self.has_trace), None)
 
-    def learn(self, learner: "TDLearner", state: Any, t: Transition) -> Any:
-        """The state after one more step."""
-        return self.assign(learner, state, t, learner.backup.weigh(learner.td_error(state, t), t))
+    @hook
+    def apply(self, state: State, step: Step) -> State:
+        """The state once this step has reached the weights."""
+        raise NotImplementedError(f"{type(self).__name__} must define `apply(self, state, step)`")
 
-    def assign(self, learner: "TDLearner", state: Any, t: Transition, error: Array) -> Any:
-        """The state once this step's TD error has reached the weights."""
-        raise NotImplementedError(
-            f"{type(self).__name__} must define `assign(self, learner, state, t, error)`"
-        )
+    @hook
+    def assign(self, learner: "TDLearner", state: State, t: Transition, error: Array) -> State:
+        """The state once this TD error has reached the weights. An override wraps or replaces `apply`."""
+        step = learner.step_of(state, t)
+        return _passed_on(self.apply(state, step._replace(error=error)), step)
 
-    def end_episode(self, learner: "TDLearner", state: Any) -> Any:
+    @hook
+    def learn(self, learner: "TDLearner", state: State, t: Transition) -> State:
+        """The state after one more step. An override wraps or replaces the working out of the step too."""
+        return learner.hand_down(state, learner.step_of(state, t), self)
+
+    @hook
+    def end_episode(self, learner: "TDLearner", state: State) -> State:
         """The state for the next episode."""
         return state._replace(estimate=state.estimate.end_episode())
 
@@ -136,22 +173,38 @@ class OneStep(Credit):
 
     touches_all_weights = False
 
-    def assign(self, learner: "TDLearner", state: Any, t: Transition, error: Array) -> Any:
-        return state._replace(estimate=state.estimate.update(t.clock, error, *learner.here(t)))
+    def apply(self, state: State, step: Step) -> State:
+        return state._replace(estimate=state.estimate.update(step.clock, step.error, *step.visit))
 
 
-class TDLearner(Learner[Any]):
+class Storing(Protocol):
+    """A credit that `defers`. These are `Learner`'s methods for that, with the `Hindsight` that they need."""
+
+    @property
+    def span(self) -> ArrayLike: ...
+    def reserve(self, state: State, observation: Array, capacity: int, hindsight: Hindsight) -> State: ...
+    def store(self, state: State, step: Step, hindsight: Hindsight) -> State: ...
+    def backlog(self, state: State) -> Array: ...
+    def look_back(self, state: State, index: Array, hindsight: Hindsight) -> State: ...
+    def catch_up(self, state: State, index: Array, clock: Clock, hindsight: Hindsight) -> State: ...
+    def leave_to_caller(self, state: State) -> State: ...
+    def owing(self, state: State) -> tuple[Clock, Array] | None: ...
+
+
+class TDLearner(Learner[State]):
     """Moves an estimate toward targets. Its state is a named tuple whose `estimate` is that estimate.
 
     As it stands it is TD(0). A subclass replaces its `backup` or `credit`, or overrides `bootstrap`,
-    `td_error` or `learn`, and keeps every representation, schedule and optimizer.
+    `discount`, `td_error` or `learn`, and keeps every representation, schedule and optimizer.
     """
 
-    alpha: Any = scheduled(_DEFAULT_ALPHA)
+    alpha: Any = scheduled(Default(0.1))
     initial_value: float = number(0.0)
     values: Representation = values_field("natural")
-    optimizer: Optimizer | None = nested(None, Optimizer, OPTIMIZERS)
+    optimizer: UpdateRule | None = nested(None, UpdateRule, OPTIMIZERS)
     split_alpha: bool | None = None
+    scale_observations: bool = False
+    scale_rewards: bool = False
 
     _derived = ("_compensated", "_splits_by_default")
     _compensated = True
@@ -163,7 +216,7 @@ class TDLearner(Learner[Any]):
         plain = all(isinstance(step, float) and not 0 < step < SMALL_STEP for step in self._step_sizes())
         object.__setattr__(self, "_compensated", not plain)
         # A trace on several tilings diverges at the default α, unless they share it.
-        left_out = self.alpha is _DEFAULT_ALPHA and self.split_alpha is None and not self.optimizer
+        left_out = isinstance(self.alpha, Default) and self.split_alpha is None and self.optimizer is None
         object.__setattr__(self, "_splits_by_default", left_out and self.credit.has_trace)
 
     @property
@@ -176,6 +229,143 @@ class TDLearner(Learner[Any]):
         """Which earlier visits an error reaches."""
         return OneStep()
 
+    # One step, from the transition to the weights.
+
+    def learn(self, state: State, t: Transition, rng: Rng) -> State:
+        if self.scale_rewards:
+            state, t = self._scale_reward(state, t)
+        if overrides(self.backup, "learn", Backup) or overrides(self.credit, "learn", Credit):
+            return self.backup.learn(self, state, t, rng)
+        return self.hand_down(state, self.step_of(state, t), self.credit)
+
+    def step_of(self, state: State, t: Transition) -> Step:
+        """All that its credit needs to know of this transition."""
+        credit = self.credit
+        step = Step(t, self.here(t), self._cumulant(state, t), self.discount(t))
+        if credit.uses_returns:
+            step = step._replace(bootstrap=self.bootstrap(state, t))
+        else:
+            delta = self.td_error(state, t)
+            step = step._replace(delta=delta, error=self.backup.weigh(delta, t))
+        if not credit.has_trace:
+            return step
+        # A terminal state's trace is cleared anyway, and a factor of 0 would cost a scaled one a fold.
+        onward = jnp.where(t.terminated, self.gamma, step.discount)
+        onward = onward if self.per_action else onward * self.continuation(t)
+        return step._replace(decay=self.decay(state, t), onward=onward)
+
+    def hand_down(self, state: State, step: Step, credit: Credit) -> State:
+        """The state once `credit` has taken the step."""
+        if credit.defers:
+            return cast(Storing, credit).store(state, step, self._hindsight)
+        if step.error is not None and overrides(credit, "assign", Credit):
+            return _passed_on(credit.assign(self, state, step.transition, step.error), step)
+        return _passed_on(credit.apply(state, step), step)
+
+    @hook
+    def here(self, t: Transition) -> Visit:
+        """The observation and output whose value this step is about: S, or S and A."""
+        return t.observation, (t.action,) if self.per_action else ()
+
+    @hook
+    def discount(self, t: Transition) -> Array:
+        """γ times any question's discount, or 0 if the next state is terminal."""
+        return discount_of(t, self.gamma)
+
+    @hook
+    def bootstrap(self, state: State, t: Transition) -> Array:
+        """The next state's value, according to the `backup`."""
+        return self.backup.bootstrap(self, state, t)
+
+    @hook
+    def td_error(self, state: State, t: Transition) -> Array:
+        """δ = R + γ · bootstrap − v̂(S)."""
+        target = td_target(self._cumulant(state, t), self.discount(t), self.bootstrap(state, t))
+        return target - state.estimate.value(*self.here(t))
+
+    @hook
+    def decay(self, state: State, t: Transition) -> Array:
+        """With a trace: γλc, the factor by which it decays before this step's visit is added."""
+        decay = state.estimate.carried * self.credit.lam  # type: ignore[attr-defined]
+        if not self.controls:
+            return decay * self.continuation(t) if self.per_action else decay
+        kind = self._correction_kind
+        return decay if kind is None else decay * self.backup.correction_for(self, state, t, kind)
+
+    @hook
+    def continuation(self, t: Transition) -> ArrayLike:
+        """With a trace, in prediction: the off-policy correction c for this step's action."""
+        kind = self._correction_kind
+        return 1.0 if kind is None else _task_correction(t, kind)
+
+    def _cumulant(self, state: State, t: Transition) -> Array:
+        return cumulant_of(t)
+
+    def _scale_reward(self, state: State, t: Transition) -> tuple[State, Transition]:
+        assert state.estimate.reward_scale is not None
+        scale = state.estimate.reward_scale.including(cumulant_of(t), self.gamma, t.terminated | t.truncated)
+        cumulant = None if t.cumulant is None else t.cumulant / scale.spread
+        scaled = t._replace(reward=t.reward / scale.spread, cumulant=cumulant)
+        return state._replace(estimate=state.estimate.with_reward_scale(scale)), scaled
+
+    @property
+    def _correction_kind(self) -> str | None:
+        return self.credit.correction_kind(self.backup.is_off_policy(self))
+
+    # Its state.
+
+    def init(self, space: Space, rng: Rng) -> State:
+        return self.backup.init(self, space, rng)
+
+    def new_estimate(
+        self, space: Space, rng: Rng, *, trace: bool = False, second: bool = False, **changes: Any
+    ) -> Estimate:
+        """An estimate at its starting weights: with a `trace` if asked, and the `second` weights of GTD.
+
+        `changes` set it apart from the learner's own, as `per_action=False, alpha=0.5` would a critic's.
+        """
+        options = {
+            "alpha": self.alpha,
+            "per_action": self.per_action,
+            "initial_value": self.initial_value,
+            "optimizer": self.optimizer,
+            "split_alpha": bool(self.settled(space).split_alpha),
+            "scale_observations": self.scale_observations,
+            "count_visits": self.counts_visits,
+            "summed": self.summed,
+            "compensated": self._compensated,
+        }
+        estimate = new_estimate(self.values, space, rng, trace=trace, second=second, **options | changes)
+        return estimate.evolve(
+            carried=jnp.ones(()) * self.gamma if self.credit.has_trace else None,
+            reward_scale=RewardScale.empty() if self.scale_rewards else None,
+        )
+
+    def end_episode(self, state: State) -> State:
+        if self.credit.defers and (owing := self._storing.owing(state)) is not None:
+            state = make_owed_updates(self, state, *owing)
+        return self.credit.end_episode(self, state)
+
+    def predict(self, state: State, observation: Array) -> Array:
+        values = state.estimate.values(observation)
+        return values * state.estimate.reward_scale.spread if self.scale_rewards else values  # type: ignore[union-attr]
+
+    def weights(self, state: State) -> Weights:
+        return state.estimate.weights
+
+    def features(self, state: State, observation: Array) -> Array:
+        return state.estimate.gradient(observation).ravel()
+
+    def outputs(self, space: Space) -> tuple[int, ...]:
+        """The shape of an observation's values."""
+        return (space.num_actions,) if self.per_action else ()
+
+    def output(self, action: Any) -> Index:
+        """Which of an observation's values an action concerns."""
+        return (action,) if self.per_action else ()
+
+    # What the engine asks of it.
+
     @property
     def summed(self) -> bool:
         """Whether increments wait for the episode's end."""
@@ -187,165 +377,129 @@ class TDLearner(Learner[Any]):
         return counts_visits((self, self.backup, self.credit))
 
     @property
-    def defers(self) -> bool:
-        return self.credit.defers
-
-    @property
     def waits_for_episode_end(self) -> bool:
         return self.credit.waits_for_episode_end
 
-    def customises(self, *methods: str) -> bool:
-        """Whether a subclass overrides any of these methods."""
-        return any(overrides(self, method, TDLearner) for method in methods)
-
-    def validate(self) -> None:
-        super().validate()
-        if self.optimizer and counts_visits(self.alpha):
-            raise InputError("an optimizer has one learning rate; give alpha a schedule by step or episode")
-
-    def check(self, space: Space) -> None:
-        representation = self.values.resolve(space)
-        representation.check(space, self.outputs(space), self.initial_value)
-        name = type(representation).__name__
-        if self.credit.needs_linear and not representation.linear:
-            raise InputError(f"this method is defined for linear values only, and {name} is not linear")
-        if self.counts_visits and not representation.sparse:
-            raise InputError(f"{name} has no visits to count; use a schedule by step or episode, such as 1/t")
-        if self.split_alpha and not representation.sparse:
-            raise InputError(f"split_alpha shares α among a few active features, which {name} does not have")
-        self.backup.check(self)
-        self.credit.check(self, space)
+    @property
+    def hooked_parts(self) -> tuple[Part, ...]:
+        return self.backup, self.credit
 
     def settled(self, space: Space) -> Self:
         values = self.values.resolve(space)
         several = self._splits_by_default and isinstance(values, Partitions) and values.shape(space)[0] > 1
         return self.evolve(split_alpha=True) if several else self
 
-    def outputs(self, space: Space) -> tuple[int, ...]:
-        """The shape of an observation's values."""
-        return (space.num_actions,) if self.per_action else ()
-
-    def output(self, action: Any) -> Index:
-        """Which of an observation's values an action concerns."""
-        return (action,) if self.per_action else ()
-
-    def here(self, t: Transition) -> tuple[Array, Index]:
-        """The observation and output whose value this step is about: S, or S and A."""
-        return t.observation, (t.action,) if self.per_action else ()
-
-    def new_estimate(self, space: Space, rng: Rng, *, trace: bool = False, second: bool = False) -> Estimate:
-        """An estimate at its starting weights: with a `trace` if asked, and the `second` weights of GTD."""
-        representation, outputs, rng = self.values.resolve(space), self.outputs(space), Rng.of(rng)
-        context = representation.prepare(space, rng.fold_in(0))
-        weights = representation.init(context, outputs, self.initial_value, rng.fold_in(1))
-        shape, weights = (weights.shape, weights.ravel()) if representation.sparse else (None, weights)
-        counts, blank = self.counts_visits, (space.blank_observation(), self.output(0))
-        # Afterstates share their weights among states, whose visits must then be counted separately.
-        counts_states = counts and outputs and shape and shape[1:] != outputs and space.num_states
-        splits = self.settled(space).split_alpha
-        estimate = Estimate(
-            representation=representation,
-            context=context,
-            outputs=outputs,
-            stored=Store(weights),
-            shape=shape,
-            alpha=self.alpha,
-            alpha_shares=len(representation.entries(context, *blank)) if splits else 1,
-            optimizer=self.optimizer,
-            optimizer_state=self.optimizer and self.optimizer.build(0.0).init(weights),
-            visits=Store(jnp.zeros(weights.shape, jnp.uint32)) if counts else None,
-            state_visits=Store(jnp.zeros(space.num_states, jnp.uint32)) if counts_states else None,
-            remainder=Store(zeros_like(weights)) if self.summed or self._compensated else None,
-            summed=self.summed,
-            compensated=self._compensated,
-        )
-        if not (trace or second):
-            return estimate
-        if ScaledTrace.suits(estimate):
-            return ScaledTrace.of(estimate, second, len(representation.entries(context, *blank)))
-        return DenseTrace.of(estimate, second)
-
-    def init(self, space: Space, rng: Rng) -> Any:
-        return self.backup.init(self, space, rng)
-
-    def learn(self, state: Any, t: Transition, rng: Rng) -> Any:
-        return self.backup.learn(self, state, t, rng)
-
-    def end_episode(self, state: Any) -> Any:
-        return self.credit.end_episode(self, state)
-
-    def predict(self, state: Any, observation: Array) -> Array:
-        return state.estimate.values(observation)
-
-    def weights(self, state: Any) -> Any:
-        return state.estimate.weights
-
     def updates_sparsely(self, space: Space) -> bool:
-        return self.values.resolve(space).sparse and not (self.optimizer or self.credit.touches_all_weights)
+        by_entries = self.optimizer is None or self.optimizer.steps_sparsely(self.alpha)
+        return by_entries and self.values.resolve(space).sparse and not self.credit.touches_all_weights
 
     def is_linear(self, space: Space) -> bool:
         return self.values.resolve(space).linear
 
-    def features(self, state: Any, observation: Array) -> Array:
-        return state.estimate.gradient(observation).ravel()
+    def validate(self) -> None:
+        super().validate()
+        if self.optimizer is not None and counts_visits(self.alpha):
+            raise InputError("an optimizer has one learning rate; give alpha a schedule by step or episode")
 
-    def bootstrap(self, state: Any, t: Transition) -> Array:
-        """The next state's value, according to the `backup`."""
-        return self.backup.bootstrap(self, state, t)
-
-    def discount(self, t: Transition) -> Array:
-        """γ, or 0 if the next state is terminal."""
-        return jnp.where(t.terminated, 0.0, self.gamma)
-
-    def td_error(self, state: Any, t: Transition) -> Array:
-        """δ = R + γ · bootstrap − v̂(S)."""
-        target = td_target(t.reward, self.discount(t), self.bootstrap(state, t))
-        return target - state.estimate.value(*self.here(t))
-
-    def decay(self, state: Any, t: Transition) -> Array:
-        """With a trace: γλc, the factor by which it decays before this step's visit is added."""
-        return self._credit.decay(self, state, t)
-
-    def continuation(self, t: Transition) -> Array:
-        """With a trace, in prediction: the off-policy correction c for this step's action."""
-        return self._credit.continuation(t)
-
-    @property
-    def span(self) -> ArrayLike:
-        return self._credit.span
-
-    def reserve(self, state: Any, observation: Array, capacity: int) -> Any:
-        return self._credit.reserve(self, state, observation, capacity)
-
-    def init_with_room(self, space: Space, rng: Rng, observation: Array, capacity: int) -> Any:
-        state = super().init_with_room(space, rng, observation, capacity)
-        return self._credit.leave_to_caller(state) if self.credit.defers else state
-
-    def backlog(self, state: Any) -> Array:
-        return self._credit.backlog(state)
-
-    def look_back(self, state: Any, index: Array) -> Any:
-        return self._credit.look_back(self, state, index)
-
-    def catch_up(self, state: Any, index: Array, clock: Clock) -> Any:
-        return self._credit.catch_up(self, state, index, clock)
-
-    @property
-    def _credit(self) -> Any:
-        """The credit, for methods that only a trace or only `Returns` has."""
-        return self.credit
+    def check(self, space: Space) -> None:
+        values, rule = self.values.resolve(space), self.optimizer
+        values.check(space, self.outputs(space), self.initial_value)
+        name = type(values).__name__
+        if self.credit.needs_linear and not values.linear:
+            raise InputError(f"this method is defined for linear values only, and {name} is not linear")
+        if self.counts_visits and not values.sparse:
+            raise InputError(f"{name} has no visits to count; use a schedule by step or episode, such as 1/t")
+        if self.split_alpha and not values.sparse:
+            raise InputError(f"split_alpha shares α among a few active features, which {name} does not have")
+        if self.scale_observations and (space.num_states or values.sparse or isinstance(values, Bounded)):
+            raise InputError(
+                f"scale_observations is for vectors that go into a network or your own features; {name} goes "
+                "by the task's own states or bounds here"
+            )
+        if rule is not None and isinstance(self.alpha, Schedule) and not rule.follows_schedules():
+            raise InputError(
+                "this optimizer only starts from alpha, and would ignore its schedule; give a number"
+            )
+        self.backup.check(self)
+        self.credit.check(self, space)
+        super().check(space)
+        if self.scale_rewards and overrides(self, "learn", TDLearner):
+            calls = count_calls(self, space, ((type(self), "_scale_reward"),))
+            if any(count != 1 for count in calls.values()):
+                raise InputError(
+                    "scale_rewards needs a `learn` that calls `super().learn` once for each step"
+                )
 
     def _step_sizes(self) -> list[Any]:
         return [self.alpha]
 
+    # With a credit that stores steps.
 
-class TDController(Controller[Any], TDLearner):
+    @property
+    def defers(self) -> bool:
+        return self.credit.defers
+
+    @property
+    def span(self) -> ArrayLike:
+        return self._storing.span
+
+    def reserve(self, state: State, observation: Array, capacity: int) -> State:
+        return self._storing.reserve(state, observation, capacity, self._hindsight)
+
+    def init_with_room(self, space: Space, rng: Rng, observation: Array, capacity: int) -> State:
+        state = super().init_with_room(space, rng, observation, capacity)
+        return self._storing.leave_to_caller(state) if self.credit.defers else state
+
+    def backlog(self, state: State) -> Array:
+        return self._storing.backlog(state)
+
+    def look_back(self, state: State, index: Array) -> State:
+        return self._storing.look_back(state, index, self._hindsight)
+
+    def catch_up(self, state: State, index: Array, clock: Clock) -> State:
+        return self._storing.catch_up(state, index, clock, self._hindsight)
+
+    @property
+    def _storing(self) -> Storing:
+        return cast(Storing, self.credit)
+
+    @property
+    def _hindsight(self) -> Hindsight:
+        backup, kind = self.backup, "tree_backup" if self.per_action else "importance"
+
+        def correction(state: State, t: Transition) -> Array:
+            return backup.correction_for(self, state, t, kind)
+
+        def reached(t: Transition) -> Visit:
+            return t.next_observation, self.output(t.next_action)
+
+        is_next_value = backup.is_next_value and not overrides(self, "bootstrap", TDLearner)
+        off_policy = backup.is_off_policy(self)
+        return Hindsight(
+            self.here, self.bootstrap, correction if off_policy else None, reached if is_next_value else None
+        )
+
+
+class TDController(Controller[State], TDLearner):
     """A `TDLearner` that chooses actions by its action values."""
 
-    def visits(self, state: Any, observation: Array) -> Array:
+    def visits(self, state: State, observation: Array) -> Array:
         return state.estimate.visits_to(observation)
 
-    def evaluate(self, state: Any, selector: Array, evaluator: Array, t: Transition, draw: Array) -> Array:
+    @hook
+    def evaluate(self, state: State, selector: Array, evaluator: Array, t: Transition, draw: Array) -> Array:
         """With a double backup: the next state's value, from the two estimates' action values there."""
-        backup: Any = self.backup
-        return backup.evaluate(self, state, selector, evaluator, t, draw)
+        return self.backup.evaluate(self, state, selector, evaluator, t, draw)  # type: ignore[attr-defined]
+
+
+def _task_correction(t: Transition, kind: str) -> Array:
+    if kind == "tree_backup":
+        return required(t, "target_probability")
+    return jnp.minimum(required(t, "ratio"), 1.0) if kind == "retrace" else required(t, "ratio")
+
+
+def _passed_on(state: State, step: Step) -> State:
+    """`state`, with what the next step's decay needs of this one."""
+    return (
+        state if step.onward is None else state._replace(estimate=state.estimate.evolve(carried=step.onward))
+    )

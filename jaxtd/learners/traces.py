@@ -1,7 +1,6 @@
 """Credit by the backward view, which passes each TD error along an eligibility trace."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +8,15 @@ import numpy as np
 from jax import Array
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
-from jaxtd.kernels import greedy_actions, td_target
-from jaxtd.learners.backups import Max
-from jaxtd.learners.base import overrides
-from jaxtd.learners.estimate import Gradient
-from jaxtd.learners.temporal_difference import Backup, Credit, TDLearner, TDState
-from jaxtd.learners.transition import Transition, required
-from jaxtd.parts import choice, is_traced, number
+from jaxtd.estimates import Gradient, UpdateRule
+from jaxtd.estimates.rules import refuse_direction
+from jaxtd.kernels import td_target
+from jaxtd.kernels.backups import weighted
+from jaxtd.learners.step import State, Step, TDState
+from jaxtd.learners.temporal_difference import Credit, TDLearner
+from jaxtd.parts import choice, is_traced, number, overrides
 from jaxtd.values import Representation
 from jaxtd.values.dense import Basis
 
@@ -42,9 +40,18 @@ class Trace(Credit):
 
     has_trace = True
 
+    def apply(self, state: State, step: Step) -> State:
+        estimate = state.estimate.decay_trace(step.decay)
+        mark = estimate.replace_in_trace if self.trace == "replacing" else estimate.add_to_trace
+        return state._replace(estimate=mark(*step.visit).update_traced(step.clock, step.error))
+
     @property
     def summed(self) -> bool:
         return self.update == "summed"
+
+    def correction_kind(self, off_policy: bool) -> str | None:
+        is_one = self.correction == "none" or (self.correction != "tree_backup" and not off_policy)
+        return None if is_one else self.correction
 
     def check(self, learner: TDLearner, space: Space) -> None:
         values = learner.values.resolve(space)
@@ -53,53 +60,6 @@ class Trace(Credit):
                 f"a replacing trace needs features that switch on and off, which {type(values).__name__} "
                 'lacks here; use trace = "accumulating"'
             )
-        if learner.controls and learner.customises("continuation"):
-            raise InputError("a controller never calls the overridden `continuation`; override `decay`")
-
-    def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Array | None]:
-        previous_c = jnp.zeros(()) if self._corrects(learner) and not learner.per_action else None
-        return TDState(learner.new_estimate(space, rng, trace=True), previous_c)
-
-    def assign(self, learner: TDLearner, state: Any, t: Transition, error: Array) -> Any:
-        estimate = state.estimate.decay_trace(learner.decay(state, t))
-        mark = estimate.replace_in_trace if self.trace == "replacing" else estimate.add_to_trace
-        state = state._replace(estimate=mark(*learner.here(t)).update_traced(t.clock, error))
-        if self._corrects(learner) and not learner.per_action:
-            return state._replace(memory=jnp.asarray(learner.continuation(t), float))
-        return state
-
-    def decay(self, learner: TDLearner, state: Any, t: Transition) -> Array:
-        """γλ c."""
-        decay = learner.gamma * self.lam
-        if not self._corrects(learner):
-            return decay
-        if learner.controls:
-            return decay * self._control_continuation(learner, state, t)
-        return decay * (learner.continuation(t) if learner.per_action else state.memory)
-
-    def continuation(self, t: Transition) -> Array:
-        """c for this step's action, under the task's policies."""
-        if self.correction == "tree_backup":
-            return required(t, "target_probability")
-        return self._limited(required(t, "ratio"))
-
-    def _control_continuation(self, learner: Any, state: Any, t: Transition) -> Array:
-        if isinstance(learner.backup, Max) and self.correction == "retrace":  # This is Watkins's cut.
-            return pick(greedy_actions(state.estimate.values(t.observation), t.legal), t.action).astype(float)
-        now = state, t.observation, t.legal, t.clock
-        target = pick(learner.backup.target_probabilities(learner, *now), t.action)
-        if self.correction == "tree_backup":
-            return target
-        followed = pick(learner.probabilities(*now), t.action)
-        return self._limited(jnp.where(target > 0, target / followed, 0.0))
-
-    def _limited(self, ratio: Array) -> Array:
-        return jnp.minimum(ratio, 1.0) if self.correction == "retrace" else ratio
-
-    def _corrects(self, learner: TDLearner) -> bool:
-        if learner.customises("continuation") or self.correction == "tree_backup":
-            return True
-        return self.correction != "none" and learner.backup.is_off_policy(learner)
 
 
 class DutchTrace(Credit):
@@ -108,56 +68,107 @@ class DutchTrace(Credit):
     lam: float = number(0.9, 0, 1)
 
     has_trace = True
+    uses_returns = True
     needs_linear = True
-
-    def check(self, learner: TDLearner, space: Space) -> None:
-        refuse_optimizer(learner)
-        require_usual_decay(learner)
-        require_plain_returns(learner, "a dutch trace")
 
     def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Array]:
         return TDState(learner.new_estimate(space, rng, trace=True), jnp.zeros(()))
 
-    def learn(self, learner: TDLearner, state: Any, t: Transition) -> Any:
-        estimate, old_value, here = state.estimate, state.memory, learner.here(t)
-        alpha, value = estimate.step_size(t.clock, *here), estimate.value(*here)
-        next_value = jnp.where(t.terminated, 0.0, learner.bootstrap(state, t))
-        error, change = td_target(t.reward, learner.gamma, next_value) - value, value - old_value
-
+    def apply(self, state: TDState[Array], step: Step) -> TDState[Array]:
+        estimate, old_value, visit = state.estimate, state.memory, step.visit
+        alpha, value = estimate.step_size(step.clock, *visit), estimate.value(*visit)
+        error, change = td_target(step.cumulant, step.discount, step.bootstrap) - value, value - old_value
         # z ← γλ z + α (1 − γλ zᵀx) x. With α inside the trace, the equality also holds under a schedule.
-        estimate = estimate.decay_trace(learner.gamma * self.lam)
-        estimate = estimate.add_to_trace(*here, scale=alpha * (1 - estimate.trace_dot(*here)))
+        estimate = estimate.decay_trace(step.decay)
+        estimate = estimate.add_to_trace(*visit, scale=alpha * (1 - estimate.trace_dot(*visit)))
         # w ← w + (δ + v̂ − v̂_old) z − α (v̂ − v̂_old) x
-        estimate = estimate.add_to_weights(error + change, Gradient(-alpha * change, *here))
-        return state._replace(estimate=estimate, memory=next_value)
+        estimate = estimate.add_to_weights(error + change, Gradient(-alpha * change, *visit))
+        return state._replace(estimate=estimate, memory=step.bootstrap)
 
-    def end_episode(self, learner: TDLearner, state: Any) -> Any:
+    def end_episode(self, learner: TDLearner, state: TDState[Array]) -> TDState[Array]:
         return super().end_episode(learner, state)._replace(memory=jnp.zeros(()))
+
+    def check(self, learner: TDLearner, space: Space) -> None:
+        refuse_optimizer(learner)
+        if learner.backup.is_off_policy(learner):
+            raise InputError(
+                "a dutch trace cannot correct for actions that the target policy would not take; use an "
+                'on-policy backup, or credit = "trace"'
+            )
+
+
+class EmphaticTrace(Credit):
+    """F ← γ ρ₋ F + i and z ← ρ (γλ z + (λ i + (1 − λ) F) x), then w ← w + α δ z. Its memory is γ ρ F."""
+
+    lam: float = number(0.9, 0, 1)
+
+    has_trace = True
+
+    def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Array]:
+        return TDState(learner.new_estimate(space, rng, trace=True), jnp.zeros(()))
+
+    def apply(self, state: TDState[Array], step: Step) -> TDState[Array]:
+        follow_on = state.memory + step.interest
+        emphasis = self.lam * step.interest + (1 - self.lam) * follow_on
+        estimate = state.estimate.decay_trace(step.ratio * step.decay)
+        estimate = estimate.add_to_trace(*step.visit, scale=step.ratio * emphasis)
+        estimate = estimate.update_traced(step.clock, step.delta)
+        return state._replace(estimate=estimate, memory=step.discount * (step.ratio * follow_on))
+
+    def end_episode(self, learner: TDLearner, state: TDState[Array]) -> TDState[Array]:
+        return super().end_episode(learner, state)._replace(memory=jnp.zeros(()))
+
+    def check(self, learner: TDLearner, space: Space) -> None:
+        _require_state_values(learner)
+
+
+class GradientTrace(Credit):
+    """A trace with the correction of gradient TD, by second weights h for which hᵀx estimates E[δ]."""
+
+    lam: float = number(0.9, 0, 1)
+    eta: float = number(1.0, low=0)
+    beta: float | None = number(None, low=0)  # the pull of the second weights toward zero
+    follows_expected_error: bool = False  # The weights move by (hᵀx) x in place of δ z.
+
+    has_trace = True
+    needs_linear = True
+
+    def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[None]:
+        return TDState(learner.new_estimate(space, rng, second=True), None)
+
+    def apply(self, state: State, step: Step) -> State:
+        estimate, visit, clock = state.estimate, step.visit, step.clock
+        expected, second_step = estimate.second_dot(*visit), self.eta * estimate.step_size(clock, *visit)
+        # z ← ρ (γλ z + x)
+        estimate = estimate.decay_trace(step.ratio * step.decay).add_to_trace(*visit, scale=step.ratio)
+        # w ← w + α (δ z − γ (1 − λ) (zᵀh) x′)
+        correction = weighted(step.discount * (1 - self.lam), estimate.trace_dot_second())
+        corrected = Gradient(-correction, step.transition.next_observation)
+        if self.follows_expected_error:
+            estimate = estimate.update_traced(clock, 0.0, Gradient(expected, *visit), corrected)
+        else:
+            estimate = estimate.update_traced(clock, step.delta, corrected)
+        # h ← h + ηα (δ z − β h − (hᵀx) x)
+        estimate = estimate.update_second(
+            second_step, step.delta, Gradient(-expected, *visit), leak=self.beta
+        )
+        return state._replace(estimate=estimate)
+
+    def check(self, learner: TDLearner, space: Space) -> None:
+        _require_state_values(learner)
+        if learner.optimizer is not None and not overrides(learner.optimizer, "follow", UpdateRule):
+            refuse_direction(learner.optimizer)
 
 
 def refuse_optimizer(learner: TDLearner) -> None:
     """Raise `InputError` for a true online method with an optimizer."""
-    if learner.optimizer:
+    if learner.optimizer is not None:
         raise InputError("true online methods are derived for plain steps; leave out the optimizer")
 
 
-def require_usual_decay(learner: TDLearner) -> None:
-    """Refuse a `decay` method on a learner whose trace is derived for one decay alone."""
-    if learner.customises("decay") and callable(learner.decay):
-        raise InputError("this method sets its trace's decay itself, and never calls the overridden `decay`")
-
-
-def require_plain_returns(learner: TDLearner, credit: str) -> None:
-    """Refuse what a credit that works with uncorrected returns would get wrong, or ignore."""
-    if learner.backup.is_off_policy(learner) or overrides(learner.backup, "weigh", Backup):
-        raise InputError(
-            f"{credit} cannot correct for actions that the target policy would not take; use an on-policy "
-            'backup, or credit = "trace"'
-        )
-    if learner.customises("td_error"):
-        raise InputError(
-            f"{credit} works with returns and never calls the overridden `td_error`; override `bootstrap`"
-        )
+def _require_state_values(learner: TDLearner) -> None:
+    if learner.per_action:
+        raise InputError("this method is derived for state values; use td_lambda_action_values")
 
 
 def _features_switch_off(values: Representation, space: Space, outputs: tuple[int, ...]) -> bool:

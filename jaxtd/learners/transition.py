@@ -1,6 +1,5 @@
 """One step of experience, and a place to keep many."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -48,6 +47,16 @@ def required(t: Transition, name: str) -> Array:
     return value
 
 
+def cumulant_of(t: Transition) -> Array:
+    """What is summed: a question's cumulant, or else the reward."""
+    return t.reward if t.cumulant is None else t.cumulant
+
+
+def discount_of(t: Transition, gamma: ArrayLike) -> Array:
+    """γ times any question's discount, or 0 if the next state is terminal."""
+    return jnp.where(t.terminated, 0.0, gamma if t.discount is None else gamma * t.discount)
+
+
 def blank_transition(observation: Array, actions: int) -> Transition:
     """A transition with every field, for their shapes and types. Every action is legal."""
     action, number, no, legal = jnp.int32(0), jnp.zeros(()), jnp.bool_(False), jnp.ones(actions, bool)
@@ -61,22 +70,15 @@ def without(t: Transition, *names: str) -> Transition:
     return Transition._make(None if name in names else value for name, value in t._asdict().items())
 
 
-def read_by(function: Callable[[Transition], Any], example: Transition) -> Transition:
-    """`example`, with `None` for all that `function` makes no use of."""
-    program = jax.make_jaxpr(function)(example).jaxpr
-    used = {id(value) for step in program.eqns for value in step.invars} | set(map(id, program.outvars))
-    leaves, structure = jax.tree.flatten(example)
-    kept = [leaf if id(value) in used else None for leaf, value in zip(leaves, program.invars, strict=True)]
-    return jax.tree.unflatten(structure, kept)
-
-
 def like(example: Transition, t: Transition) -> Transition:
     """`t`, with just the fields that `example` has, in their types."""
 
     def take(name: str, wanted: Any) -> Any:
         if not jax.tree.leaves(wanted):
             return wanted
-        if name in MASKS and getattr(t, name) is None:
+        if name == "cumulant":
+            return cast(wanted, cumulant_of(t))
+        if name in MASKS + QUESTION and getattr(t, name) is None:
             return jnp.ones_like(wanted)
         return jax.tree.map(cast, wanted, required(t, name), is_leaf=lambda node: node is None)
 
@@ -92,10 +94,14 @@ class Buffer(NamedTuple):
     store: Store
 
     @classmethod
-    def of(cls, space: Space, size: int) -> "Buffer":
-        """Room for `size` steps on `space`, with their observations, action, reward, ending and masks."""
+    def of(cls, space: Space, size: int, *, questions: bool = False) -> "Buffer":
+        """Room for `size` steps on `space`, with their observations, action, reward, ending and masks.
+
+        With `questions` it also keeps their cumulant, discount and interest.
+        """
         blank = blank_transition(space.blank_observation(), space.num_actions)
-        kept = without(blank, "clock", "next_action", "target_probability", "ratio", "next_policy", *QUESTION)
+        kept = without(blank, "clock", "next_action", "target_probability", "ratio", "next_policy")
+        kept = kept if questions else without(kept, *QUESTION)
         return cls(Store(jax.tree.map(lambda x: jnp.zeros((size, *x.shape), x.dtype), kept)))
 
     def get(self, index: ArrayLike, clock: Clock) -> Transition:
@@ -104,4 +110,6 @@ class Buffer(NamedTuple):
 
     def set(self, index: ArrayLike, t: Transition) -> "Buffer":
         """A buffer with `t` at `index`."""
+        if t.cumulant is not None and self.store.value.cumulant is None:
+            raise InputError("this buffer would drop the task's question; make it with questions=True")
         return Buffer(self.store.set((index,), like(self.store.get(index), t)))

@@ -77,12 +77,12 @@ class SlidingSum(NamedTuple):
         return cls(jnp.int32(0), Stretch.empty(), Stretch.empty(), Stretch.empty())
 
     def slide(
-        self, rewards: Ring, tails: Ring, time: Array, latest: Stretch, n: ArrayLike
+        self, steps: Ring, tails: Ring, time: Array, latest: Stretch, n: ArrayLike
     ) -> tuple["SlidingSum", Ring, Stretch]:
         """Take in step `time`. Returns the new state, `tails`, and the last n steps once there are n."""
         half = jnp.maximum(jnp.asarray(n) >> 1, 1)
         earlier = time - 2 * self.offset - 1
-        tail = Stretch(rewards.at(earlier), latest.discount).then(self.tail)
+        tail = steps.at(earlier).then(self.tail)
         tails = tails.write(earlier, tail)
         this_block, two_blocks = self.this_block.then(latest), self.two_blocks.then(latest)
 

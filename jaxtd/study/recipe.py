@@ -112,7 +112,7 @@ class _Writer:
         if key == "factory" and is_built_in(value):
             import optax
 
-            for name in (name for name in OPTIMIZERS if getattr(optax, name) is value):
+            for name in (name for name in OPTIMIZERS if getattr(optax, name, None) is value):
                 return {"optax": name}
         raise _UnwritableError
 

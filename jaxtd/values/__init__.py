@@ -59,7 +59,7 @@ REPRESENTATIONS: dict[str, Callable[..., Representation]] = {
 }
 
 
-def values_field(default: str) -> Any:
+def values_field(default: str | Representation) -> Any:
     """A field that holds a representation, given as one, by its name, or as an Equinox or Flax module."""
 
     def wrap(name: str, value: Any) -> Module:

@@ -107,7 +107,7 @@ def test_an_optimizers_numbers_are_traced_and_its_flags_are_not():
     assert jax.tree.leaves(optimizer("sgd", momentum=0.9)) == [0.9]
 
 
-@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize("name", sorted(OPTIMIZERS.keys() - {"obgd", "tidbd"}))
 def test_every_named_optimizer_builds(name):
     assert OPTIMIZERS[name]().factory is getattr(optax, name)
 

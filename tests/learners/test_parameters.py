@@ -10,6 +10,7 @@ import pytest
 from feeding import experience, task
 
 from jaxtd import InputError, Rng
+from jaxtd.identity.programs import program_digest
 from jaxtd.learners import LEARNERS, TDLearner
 from jaxtd.learners.agent import absorb
 from jaxtd.values import Tiles
@@ -28,7 +29,9 @@ def step_code(learner):
 
 
 # Of equals this keeps the last, which is a controller where there is one.
-REPRESENTATIVES = {step_code(kind()): name for name, kind in LEARNERS.items() if name != "td"}.values()
+REPRESENTATIVES = {
+    step_code(kind()): name for name, kind in LEARNERS.items() if name not in ("td", "stream_q_lambda")
+}.values()
 
 
 def own_options(name):
@@ -40,12 +43,11 @@ def program(learner):
     t, space = jax.tree.map(lambda steps: steps[0], experience()), task().space
     learner.check(space)
 
-    def step(t, rng):
+    def step(learner, t, rng):
         state = absorb(learner, learner.init_with_room(space, rng, t.observation, 4), t, rng)
         return state, learner.act(state, t.observation, None, t.clock, rng) if learner.controls else None
 
-    traced = jax.make_jaxpr(step)(t, Rng.from_seed(0))
-    return [(each.primitive, len(each.invars)) for each in traced.eqns], traced.out_avals
+    return program_digest(jax.make_jaxpr(step)(learner, t, Rng.from_seed(0)))
 
 
 @pytest.mark.parametrize("name", [name for name in LEARNERS if name in REPRESENTATIVES or own_options(name)])
@@ -66,4 +68,5 @@ def test_no_option_is_left_out():
     specs = [spec for kind in LEARNERS.values() for spec in dataclasses.fields(kind)]
     others = {spec.name for spec in specs if "options" not in spec.metadata} - COMMON.keys()
     numbers = {"gamma", "alpha", "initial_value", "epsilon", "target_epsilon", "lam", "n", "eta", "beta"}
-    assert others == {*numbers, "ridge", "backup", "credit"}  # test_parts_together.py tries the last two.
+    tried_elsewhere = "backup", "credit", "scale_observations", "scale_rewards"
+    assert others == {*numbers, "ridge", *tried_elsewhere}

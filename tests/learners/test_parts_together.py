@@ -22,7 +22,7 @@ POLICIES = {
     "actions off policy": TaskPolicy(per_action=True, off_policy=True),
     "control": Softmax(),
 }
-CORRECTING = ["one_step", "trace"]
+CORRECTING = [name for name in CREDITS if name != "dutch_trace"]
 SOUND = {
     ("states", "sampled"): CREDITS,
     ("states off policy", "importance_sampled"): CORRECTING,
@@ -109,11 +109,9 @@ def test_an_overridden_bootstrap_sees_the_whole_transition(name):
     [
         ("n_step_td", "td_error", "never calls the overridden `td_error`"),
         ("true_online_td_lambda", "td_error", "never calls the overridden `td_error`"),
-        ("gtd", "bootstrap", "an overridden `bootstrap`"),
-        ("tdrc", "leak", "or `leak`"),
-        ("true_online_td_lambda", "decay", "never calls the overridden `decay`"),
-        ("gtd", "decay", "never calls the overridden `decay`"),
-        ("emphatic_td", "decay", "never calls the overridden `decay`"),
+        ("td0", "decay", "never calls the overridden `decay`"),
+        ("mc", "decay", "never calls the overridden `decay`"),
+        ("q_learning", "evaluate", "never calls the overridden `evaluate`"),
         ("expected_sarsa_lambda", "continuation", "never calls the overridden `continuation`"),
         ("expected_sarsa", "act", "overrides `act`"),
         ("n_step_expected_sarsa", "act", "overrides `act`"),
@@ -130,7 +128,7 @@ def test_an_override_that_would_be_ignored_is_refused(base, member, message):
 
 def test_a_backup_that_cannot_take_effect_is_refused():
     weighing = type("Mine", (learners.Sampled,), {"weigh": lambda self, error, t: error / 2})()
-    with pytest.raises(InputError, match="cannot correct"):
+    with pytest.raises(InputError, match="never calls the overridden `weigh`"):
         TD(backup=weighing, credit="n_step").check(task().space)
     with pytest.raises(InputError, match="give TaskPolicy to TD"):
         TD(policy="softmax", backup=learners.Expected(target=TaskPolicy())).check(task().space)

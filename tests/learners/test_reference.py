@@ -26,6 +26,7 @@ VARIANTS = [
     ("sarsa_lambda", {"trace": "replacing", "update": "summed"}),
     ("watkins_q_lambda", {"trace": "replacing"}),
     ("expected_sarsa", {"target_epsilon": 0.6}),
+    ("n_step_tree_backup", {"target_epsilon": 0.6}),
 ]
 SOFTMAX = {"policy": Softmax(temperature=0.5), "epsilon": None}
 VARIANTS += [
@@ -70,7 +71,6 @@ class DifferentiatedLinear(Differentiated):
 def build(name, **options):
     fields = {spec.name for spec in dataclasses.fields(LEARNERS[name])}
     common = {**NUMBERS, "gamma": GAMMA, "initial_value": 0.25, "values": "table"}
-    common |= {"gamma": 1} if LEARNERS[name].differential else {}
     return LEARNERS[name](**{key: value for key, value in common.items() if key in fields} | options)
 
 
@@ -87,7 +87,7 @@ def assert_as_defined(name, learner, transitions, weights, features=ONE_HOT):
 
 
 def test_every_learner_has_a_reference():
-    assert set(LEARNERS) == {*REFERENCES, *DOUBLE}
+    assert set(LEARNERS) == {*REFERENCES, *DOUBLE, "stream_q_lambda"}  # test_streaming.py has the last.
 
 
 def test_the_experience_has_all_that_could_go_wrong():
@@ -103,8 +103,7 @@ def assert_every_number_matters(learner):
     """Each changes what is learned, or for ε how it acts. None of this compiles anew."""
     usual = jax.tree.leaves(feed(learner, experience()))
     for key in (spec.name for spec in dataclasses.fields(learner)):
-        is_number = isinstance(getattr(learner, key), int | float)
-        if not is_number or (key == "gamma" and learner.differential):
+        if type(getattr(learner, key)) not in (int, float):
             continue
         other = learner.replace(**{key: OTHER_NUMBERS[key]})
         if key == "epsilon":

@@ -7,10 +7,10 @@ import pytest
 
 import jaxtd
 from jaxtd import envs, exact, learners, values
-from jaxtd.learners import scaled_trace
+from jaxtd.estimates import building
+from jaxtd.estimates.dense_trace import DenseTrace
+from jaxtd.estimates.scaled_trace import ScaledTrace
 from jaxtd.learners.agent import absorb
-from jaxtd.learners.dense_trace import DenseTrace
-from jaxtd.learners.scaled_trace import ScaledTrace
 
 STEPS, LAMBDAS = 1500, [0.0, 0.3, 0.9, 1.0]
 RANDOM = np.random.default_rng(0)
@@ -37,7 +37,7 @@ def learned(learner, transitions, form):
             return state, own.weights(state)
 
         start = own.init(TASK.space, rng)
-        assert type(start.estimate) is form
+        assert isinstance(start.estimate, form)
         return jax.lax.scan(step, start, transitions)[1]
 
     return np.asarray(jax.jit(jax.vmap(with_lambda))(jnp.array(LAMBDAS)))
@@ -53,6 +53,8 @@ def learned(learner, transitions, form):
         learners.TrueOnlineTDLambda(alpha=0.2),
         learners.TrueOnlineTDLambda(alpha=1e-6),
         learners.WatkinsQLambda(alpha=0.1),
+        learners.SarsaLambda(alpha=0.5, optimizer="obgd"),
+        learners.TDLambda(alpha=0.01, optimizer="tidbd", values=values.Tiles(tilings=2, tiles=70)),
         learners.EmphaticTD(alpha=0.002),
         learners.GTD2(alpha=0.01, values=values.Tiles(tilings=2, tiles=70)),
         learners.TDRC(alpha=0.02, beta=5.0),
@@ -61,7 +63,7 @@ def learned(learner, transitions, form):
 )
 def test_it_is_the_dense_trace_to_rounding(learner, transitions, monkeypatch):
     scaled = learned(learner, transitions, ScaledTrace)
-    monkeypatch.setattr(scaled_trace, "FEWEST_WEIGHTS", np.inf)
+    monkeypatch.setattr(building, "FEWEST_SCALED", np.inf)
     with jax.enable_x64(True):
         precise = jax.tree.map(lambda x: x.astype(float) if x.dtype.kind == "f" else x, transitions)
         dense = learned(learner, precise, DenseTrace)
@@ -92,8 +94,6 @@ def test_runs_under_vmap_and_their_derivatives_are_those_of_the_dense_trace(monk
         return np.array([jax.tree.leaves(slope(0.1, lam)) for lam in (0.0, 0.6)])
 
     scaled = at_both_lambdas()
-    monkeypatch.setattr(scaled_trace, "FEWEST_WEIGHTS", np.inf)
-    monkeypatch.setattr(
-        jaxtd.engine.single, "_simulate", jax.jit(lambda *run: jaxtd.engine.single._differentiable(*run))
-    )
+    monkeypatch.setattr(building, "FEWEST_SCALED", np.inf)
+    jax.clear_caches()
     np.testing.assert_allclose(scaled, at_both_lambdas(), rtol=2e-4)

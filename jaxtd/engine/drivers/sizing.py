@@ -61,7 +61,8 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
 
 def _gains_together(run: Footprint) -> bool:
     limit = MOST_COPIED_BYTES if run.often_alone else MOST_SLOT_BYTES
-    return not run.folds and run.state_bytes <= limit and (run.sparse or run.weight_bytes <= MOST_DENSE_BYTES)
+    is_light = run.state_bytes <= limit and (run.sparse or run.weight_bytes <= MOST_DENSE_BYTES)
+    return is_light and not run.pacing_fields
 
 
 def _step_cost(run: Footprint) -> float:

@@ -1,4 +1,4 @@
-"""Optax optimizers as parts, so that their numbers can be swept."""
+"""Optax optimizers as update rules, so that their numbers can be swept, and every rule's name."""
 
 import inspect
 import math
@@ -12,28 +12,55 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_choice, check_flag, check_number
-from jaxtd.parts import Part, field, is_traced
+from jaxtd.estimates.rules import TIDBD, ObGD, UpdateRule
+from jaxtd.estimates.vectors import Weights, scaled
+from jaxtd.parts import field, is_traced
 
 _DECAYS = {"b1", "b2", "b3", "decay", "momentum", "rho"}
+_RULES: dict[str, type[UpdateRule]] = {"obgd": ObGD, "tidbd": TIDBD}
 
 
-class Optimizer(Part):
+class Optimizer(UpdateRule):
     """An optax optimizer whose learning rate is the learner's α. Build one with `optimizer`."""
 
     factory: Callable[..., Any]
     numbers: dict[str, Any] = field()
     choices: tuple[tuple[str, Any], ...] = field(static=True)
 
+    reads_gradient = False
+
     def build(self, learning_rate: ArrayLike) -> Any:
         """The optax transformation."""
         return self.factory(learning_rate=learning_rate, **self.numbers, **dict(self.choices))
 
+    def init_all(self, weights: Weights, alpha: ArrayLike) -> Any:
+        return self.build(alpha).init(weights)
 
-def optimizer(factory: str | Callable[..., Any], /, **options: Any) -> Optimizer:
-    """An optax optimizer by name, or any function from `learning_rate` and `options` to a transformation.
+    def update_all(
+        self,
+        numbers: Any,
+        alpha: ArrayLike,
+        error: ArrayLike,
+        trace: Weights,
+        gradient: Weights,
+        weights: Weights,
+    ) -> tuple[Weights, Any]:
+        return self.follow(numbers, alpha, scaled(error, trace), weights)
+
+    def follow(
+        self, numbers: Any, alpha: ArrayLike, direction: Weights, weights: Weights
+    ) -> tuple[Weights, Any]:
+        return self.build(alpha).update(scaled(-1.0, direction), numbers, weights)
+
+
+def optimizer(factory: str | Callable[..., Any], /, **options: Any) -> UpdateRule:
+    """An update rule by name, or any function from `learning_rate` and `options` to an optax transformation.
 
     Numbers among the options are traced, so they can be swept without compiling again.
     """
+    if isinstance(factory, str) and factory in _RULES:
+        return _RULES[factory](**options)
+
     import optax  # slow to import, and most studies do without it
 
     if isinstance(factory, str):
@@ -42,7 +69,7 @@ def optimizer(factory: str | Callable[..., Any], /, **options: Any) -> Optimizer
         raise InputError(f"optimizer needs a name or a function such as optax.adam, not {factory!r}")
     parameters = inspect.signature(factory).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    is_optax = any(factory is getattr(optax, name, None) for name in OPTIMIZERS)
+    is_optax = any(factory is getattr(optax, name, None) for name in _NAMES.split())
     numbers, choices = {}, {}
     for key, value in options.items():
         if key == "learning_rate":
@@ -76,8 +103,8 @@ def _first_update(made: Optimizer, learning_rate: Array, weights: Array) -> Any:
     return transformation.update(weights, transformation.init(weights), weights)
 
 
-def _named(name: str) -> Callable[..., Optimizer]:
-    def factory(**options: Any) -> Optimizer:
+def _named(name: str) -> Callable[..., UpdateRule]:
+    def factory(**options: Any) -> UpdateRule:
         return optimizer(name, **options)
 
     factory.__doc__ = f"optax.{name}, with alpha as its learning rate and its other options by name."
@@ -86,4 +113,7 @@ def _named(name: str) -> Callable[..., Optimizer]:
 
 _NAMES = """sgd adam adamw adamax adamaxw nadam nadamw radam amsgrad adabelief adadelta adagrad adan rmsprop
     lamb lars lion novograd sign_sgd yogi"""
-OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {name: _named(name) for name in _NAMES.split()}
+OPTIMIZERS: dict[str, Callable[..., UpdateRule]] = {
+    **_RULES,
+    **{name: _named(name) for name in _NAMES.split()},
+}

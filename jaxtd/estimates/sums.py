@@ -1,13 +1,25 @@
-"""Numbers kept as the sum of two floats, for twice the precision with no change of type."""
+"""Sums that keep what rounding would lose, with no change of type."""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxtd.estimates.vectors import Weights
+
+
+def compensated_sum(total: Weights, rest: Weights | None, increment: Weights) -> tuple[Weights, Weights]:
+    """Kahan's sum, over pytrees: the new total, and the `rest` that it could not hold, if one is kept."""
+    if rest is None:
+        return jax.tree.map(jnp.add, total, increment), None
+    owed = jax.tree.map(jnp.add, rest, increment)
+    new = jax.tree.map(jnp.add, total, owed)
+    return new, jax.tree.map(lambda total, owed, new: owed - (new - total), total, owed, new)
+
 
 class DoubleWord(NamedTuple):
-    """high + low, entry by entry, where `low` is within the rounding error of `high`."""
+    """high + low, entry by entry, for twice the precision. `low` is within the rounding error of `high`."""
 
     high: Array
     low: Array
