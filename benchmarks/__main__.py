@@ -10,6 +10,7 @@ from benchmarks.timing import hardware
 
 SUITES = {
     "workloads": "workloads:measure",
+    "waiting": "waiting:measure",
     "accelerator": "accelerator:measure",
     "h100": "h100:measure",
     "families": "families:measure",

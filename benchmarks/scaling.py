@@ -1,14 +1,10 @@
-"""How time and memory grow with a study's size and its cores, and what saving and start-up cost."""
+"""How time and memory grow with a study's size and its cores, and what saving costs."""
 
 import os
-import subprocess
-import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -17,11 +13,6 @@ from benchmarks.timing import ROUNDS, in_new_process, in_turns, peak_megabytes, 
 from benchmarks.workloads import WORKLOADS, long_walk
 
 SEEDS = 10, 100, 1000, 10_000
-SMALL_STUDY = """
-env = { name = "random_walk" }
-learner = { name = "td0", alpha = [0.05, 0.1, 0.15] }
-run = { seeds = 100, episodes = 100 }
-"""
 
 
 def measure_sizes() -> list[dict[str, Any]]:
@@ -39,9 +30,6 @@ def measure_overheads() -> list[dict[str, Any]]:
     for name, study in ("five million short runs", _large_study(5000)), ("128 long runs", _long_study()):
         quantity = f"checkpoints and progress bar, {name}: % more time"
         rows.append({"quantity": quantity, "value": _saving_overhead(study)})
-    first, repeated = _command_seconds()
-    rows.append({"quantity": "small study, command to figures: s, first time", "value": first})
-    rows.append({"quantity": "small study, command to figures: s, repeated", "value": repeated})
     return rows
 
 
@@ -101,13 +89,3 @@ def _saving_overhead(study: jaxtd.Study) -> float:
         with tempfile.TemporaryDirectory() as folder:
             saved.append(study.run(folder, progress=True, figures=False).throughput.seconds)
     return 100 * float(np.median(saved) / np.median(plain) - 1)
-
-
-def _command_seconds() -> tuple[float, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "study.toml").write_text(SMALL_STUDY)
-        environment = os.environ | {"XDG_CACHE_HOME": folder, "MPLCONFIGDIR": matplotlib.get_cachedir()}
-        run = partial(subprocess.run, cwd=folder, env=environment, check=True, capture_output=True)
-        command = [sys.executable, "-m", "jaxtd", "sweep", "study.toml", "--out"]
-        first, *repeated = (seconds(partial(run, [*command, f"out{turn}"])) for turn in range(4))
-    return first, float(np.median(repeated))

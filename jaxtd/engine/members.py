@@ -19,7 +19,9 @@ from jaxtd.envs.questions import question_of
 from jaxtd.identity import code_digest, fingerprint, own_code
 from jaxtd.metrics import Metric
 
-MOST_PADDED_STEPS = 20_000_000  # With more, what padding costs each step could outweigh a compilation.
+# In a small study, a program that serves other studies too saves more time than it costs.
+SMALL_STUDY_STEPS = 20_000_000
+MOST_PADDED_OUTCOMES = 1_000_000  # Padding larger tables takes about as long as compiling.
 
 
 class Leaf(NamedTuple):
@@ -42,6 +44,11 @@ class Leaf(NamedTuple):
         # Whole numbers, such as n, steer loops and indices, which settings on one trajectory must share.
         splits = differs and may_steer and distinct.dtype.kind != "f"
         return cls(distinct, chosen, differs and not splits, splits)
+
+    def free_to_vary(self, even_if_whole: bool) -> "Leaf":
+        """The leaf as one that varies within a block, if it is a single number."""
+        is_free = self.distinct.ndim == 1 and (even_if_whole or self.distinct.dtype.kind == "f")
+        return self._replace(varies=self.varies or is_free)
 
     def take(self, members: Any) -> np.ndarray:
         """Its value for one member, or for each of several."""
@@ -66,6 +73,7 @@ class Members:
         env, learner = example_of(settings[0].env), self.learners[0]
         self.identity = code_digest(env, learner, metrics)
         self.steps_to_hold = np.array([steps_to_hold(env, learner, budget) for learner in self.learners])
+        self.is_small = len(indices) * len(seeds) * budget.guess_steps(env) <= SMALL_STUDY_STEPS
         self._only_tables = padding.is_only_tables(env, metrics)
         self._size = self._common_size(env, seeds) if self._only_tables else None
 
@@ -80,8 +88,9 @@ class Members:
         common = jax.tree.leaves((tuple(metrics), self.simulation.budget))
         self._tables = [Leaf.of(leaves, may_steer=False) for leaves in by_task]
         self._numbers = [Leaf.of(leaves, may_steer=not learner.controls) for leaves in by_learner]
-        if learner.controls:  # It costs nothing there, and sweeping another number then needs no new program.
-            self._numbers = [x._replace(varies=x.varies or x.distinct.ndim == 1) for x in self._numbers]
+        # Sweeping another number then needs no new program. It costs a little where settings are lanes.
+        if learner.controls or (self.is_small and not self.identity):
+            self._numbers = [leaf.free_to_vary(learner.controls) for leaf in self._numbers]
         self._common = [_canonical(leaf) for leaf in common]
         self._placed: dict[Any, dict[int, Any]] = {}
 
@@ -150,8 +159,8 @@ class Members:
         return [*tables, *map(take, self._numbers), *self._common]
 
     def release(self) -> None:
-        """Free the devices' copies of the tables."""
-        self._placed.clear()
+        """Free the cards' copies of the tables."""
+        self._placed = {device: kept for device, kept in self._placed.items() if device.platform == "cpu"}
 
     def task(self, member: int, seed: int) -> Env:
         """The environment of a run, as it was given."""
@@ -180,7 +189,7 @@ class Members:
                 size = size._replace(states=size.states + 1)  # so that every one of them is padded
             elif len({own, *sizes}) > 1:
                 return None if env.question else size
-        elif len(self.indices) * len(seeds) * self._budget.guess_steps(env) <= MOST_PADDED_STEPS:
+        elif self.is_small and env.reward.size <= MOST_PADDED_OUTCOMES:
             size = own._replace(states=own.states + 1).rounded()
         if size != own and padding.can_pad(env, size.states, self.learners[0], self._metrics, self._target):
             return size
@@ -201,6 +210,9 @@ class Members:
         if (placed := self._placed.get(device)) is None:
             shared = {i: x.distinct[0] for i, x in enumerate(self._tables) if not x.varies}
             placed = self._placed[device] = jax.device_put(shared, device)
+            if device.platform == "cpu":  # One copy in the host's memory is enough.
+                for index, table in placed.items():
+                    self._tables[index] = self._tables[index]._replace(distinct=np.asarray(table)[None])
         return placed
 
     def _drawn_tables(self, seed: int, learner: Any) -> list[np.ndarray]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend import source_info_util
 
 from jaxtd.core.compiling import Target, compiling_for
 from jaxtd.engine import store
@@ -96,7 +97,9 @@ def _program(signature: Signature, device: Any, settings: str) -> Program:
     key = recipe_key("program", signature, describe(device)) if built_in else None
     if (recipe := store.load(key)) and (executable := load_executable(recipe[0], device)):
         return Program(executable, *recipe[1:])
-    with turn_to_trace(), tracing_as(signature.identity):
+    # Noting where each operation came from is a fifth of tracing and lowering, and only users' code needs it.
+    origin = source_info_util.current().traceback if built_in else None
+    with turn_to_trace(), tracing_as(signature.identity), source_info_util.user_context(origin):
         program = _compile(signature, device)
     store.save(key, (program.executable.key, *program[1:]))
     return program

@@ -44,16 +44,20 @@ class Reduction(NamedTuple):
         deviations = precise - mean
         m2 = xp.einsum("tlb...,tlb...->lt...", deviations, deviations)
 
+        skips = self.skip_missing and (xp is not np or np.isnan(mean).any())
+
         def mean_over(first: int, weights: np.ndarray) -> Any:
+            if len(weights) == 1:
+                return records[first]
             inside, total = precise[first : first + len(weights)], weights.sum()
-            if self.skip_missing:
+            if skips:
                 is_there = ~xp.isnan(inside)
                 inside, total = xp.where(is_there, inside, 0.0), xp.einsum("t,t...->...", weights, is_there)
             return (xp.einsum("t,t...->...", weights, inside) / total).astype(records.dtype)
 
-        tenths = xp.stack([mean_over(*tenth) for tenth in _tenths(self.budget)], 2)
+        tenths = xp.moveaxis(xp.stack([mean_over(*tenth) for tenth in _tenths(self.budget)]), 0, 2)
         curves = xp.moveaxis(records, 0, 2).copy() if self.keep_curves else None
-        average, final = mean_over(0, np.ones(count)), records[-1].copy()
+        average, final = mean_over(0, np.ones(count)).copy(), records[-1].copy()
         return Reduced(average, final, tenths, xp.moveaxis(mean[:, :, 0], 0, 1), m2, curves)
 
 

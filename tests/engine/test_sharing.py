@@ -51,7 +51,7 @@ def test_predictions_on_walks_of_like_size_share_a_program():
 def test_padding_shows_in_no_result(env, learner, metric, monkeypatch):
     arguments = env, [learner], range(4), [metric]
     padded = prepared(*arguments, episodes=6, max_episode_steps=200)
-    monkeypatch.setattr(members, "MOST_PADDED_STEPS", 0)
+    monkeypatch.setattr(members, "MOST_PADDED_OUTCOMES", 0)
     exact = prepared(*arguments, episodes=6, max_episode_steps=200)
     sizes = [work.groups[0].members.simulation.env.space.num_states for work in (padded, exact)]
     assert sizes[0] > sizes[1] == env.space.num_states
