@@ -88,7 +88,8 @@ class Space(Part):
         (lows, nesting), (highs, other) = (jax.tree.flatten(b, _is_array) for b in (self.low, self.high))
         lows, highs = [_array("low", low) for low in lows], [_array("high", high) for high in highs]
         pairs = list(zip(lows, highs, strict=False))
-        if nesting != other or any(a.shape != b.shape and a.ndim and b.ndim for a, b in pairs):
+        shapes_differ = any(a.shape != b.shape and a.ndim and b.ndim for a, b in pairs)
+        if nesting != other or shapes_differ:  # type: ignore[operator]
             raise InputError("a Space's `low` and `high` must have one shape, which is the observation's")
         shapes = tuple(a.shape or b.shape for a, b in pairs)
         low, high = _joined(lows, shapes), _joined(highs, shapes)

@@ -145,7 +145,7 @@ def finite_mdp(
         labels=np.flatnonzero(kept) if ended.any() else None,
         layout=_space(kept, actions, features, initial_weights, coordinates, afterstates),
         gamma=gamma,
-        has_presumed_ends=is_presuming and ended.any(),
+        has_presumed_ends=is_presuming and bool(ended.any()),
         time_limit=None if time_limit is None else check_integer("time_limit", time_limit, 1),
     )
 

@@ -83,10 +83,16 @@ class FiniteMDP(Env):
         return np.maximum.accumulate(firsts)
 
     def __repr__(self) -> str:
-        states, actions = self.layout.num_states, self.layout.num_actions
-        limit = f", time limit {self.time_limit:,}" if self.time_limit else ""
-        size = f"{states:,} state{'s' * (states != 1)}, {actions:,} action{'s' * (actions != 1)}"
-        return f"<{type(self).__name__}: {size}, γ = {self.gamma:g}{limit}{', continuing' * self.endless}>"
+        counts = {"state": self.layout.num_states, "action": self.layout.num_actions}
+        facts = [f"1 {noun}" if count == 1 else f"{count:,} {noun}s" for noun, count in counts.items()]
+        facts.append(f"γ = {self.gamma:g}")
+        if self.time_limit:
+            facts.append(f"time limit {self.time_limit:,}")
+        if self.endless:
+            facts.append("continuing")
+        if self.question is not None:
+            facts.append("with a question")
+        return f"<{type(self).__name__}: {', '.join(facts)}>"
 
     @property
     def space(self) -> Space:
