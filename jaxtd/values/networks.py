@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_number
-from jaxtd.core.compiling import computed_once
+from jaxtd.core.compiling import current_target
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.parts import choice, field, integer
@@ -88,7 +88,7 @@ class MLP(Representation):
             if self.layer_norm:
                 centred = sums - sums.mean()
                 sums = centred * jax.lax.rsqrt(jnp.mean(centred**2) + _LAYER_NORM_EPSILON)
-            activity = computed_once(getattr(jax.nn, self.activation)(sums))
+            activity = getattr(jax.nn, self.activation)(sums)
         return _affine(weights["last"], activity)
 
     def _hidden_layer(self, inputs: int, rng: Rng) -> dict[str, Array]:
@@ -103,6 +103,8 @@ class MLP(Representation):
 
 
 def _affine(layer: dict[str, Array], inputs: Array) -> Array:
-    # Each run has its own weights and one input, so there is no matrix product worth a library call.
     weight = layer["weight"]
+    if current_target() != "accelerator":
+        return inputs @ weight + layer["bias"]
+    # Each run has its own weights and one input, so there is no matrix product worth a launch of its own.
     return jnp.sum(jnp.expand_dims(inputs, range(1, weight.ndim)) * weight, axis=0) + layer["bias"]

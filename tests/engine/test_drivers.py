@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -129,13 +131,35 @@ class MedianTD(PlainTD):
         return jnp.sort(v)[observation]
 
 
+class RoomyTD(PlainTD):
+    def init(self, space, rng):
+        return jnp.zeros(5000)
+
+    def weights(self, v):
+        return v[:7]
+
+
+class ShuffledTD(PlainTD):
+    def init(self, space, rng):
+        return 0.0 * jnp.linalg.qr(jax.random.permutation(rng.key, jnp.eye(space.num_states)))[0][0]
+
+
+SORTING_LINE = f"test_drivers.py:{MedianTD.predict.__code__.co_firstlineno + 1}"
+
+
 @pytest.mark.parametrize(
-    ("learner", "reason"), [(PlainTD(), "one at a time, since a part uses a scatter"), (MedianTD(), "a sort")]
+    ("learner", "reasons"),
+    [
+        (PlainTD(), []),
+        (ShuffledTD(), []),
+        (RoomyTD(), [r"RoomyTD.*one at a time, since a part uses a scatter.*test_drivers.py:\d+ .*Store"]),
+        (MedianTD(), [rf"MedianTD.*a sort at .*{SORTING_LINE} \(use max"]),
+    ],
 )
-def test_a_slow_path_says_so_and_why(learner, reason, together):
+def test_a_slow_path_names_its_line_and_the_remedy_and_a_start_causes_none(learner, reasons, together):
     work = prepared(WALK, [learner], range(20), **EPISODES)
     weights = gathered(work)["weights"]
-    assert [reason in line and type(learner).__name__ in line for line in work.slow_paths] == [True]
+    assert all(re.search(reason, line) for reason, line in zip(reasons, work.slow_paths, strict=True))
     np.testing.assert_allclose(
         weights, simulate(WALK, [learners.TD0(alpha=0.125)], range(20), **EPISODES)["weights"], atol=1e-6
     )
@@ -162,7 +186,7 @@ def test_no_built_in_learner_needs_the_runtime_to_step_alone_or_together(name, t
     (group,) = prepared(env, [learner], range(20), ["episode_return"], steps=50, max_episode_steps=8).groups
     signature = group.signature(group.plan.tiling.shape._replace(width=8), group.plan.capacity)
     function, shapes, _ = program.block_function(signature, "native")
-    assert obstacle(jax.jit(function).trace(*shapes), together=True) is None
+    assert obstacle(jax.jit(function).trace(*shapes)) is None
 
 
 @pytest.mark.parametrize("kind", [learners.QLearning, learners.NStepSarsa, learners.TDActionValues])

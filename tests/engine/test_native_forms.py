@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxtd.engine.drivers.rewriting import rewritten
+from jaxtd.engine.drivers.rewriting import with_native_forms
 
 PLACES = np.array([[2, 0, 2], [1, 9, -1]])
 
@@ -65,7 +65,9 @@ def test_a_value_and_its_gradient_are_the_same_without_the_runtime(case, batch):
     function, *shapes = CASES[case]
     function = jax.vmap(with_gradient(function)) if batch else with_gradient(function)
     arrays = [np.random.default_rng(0).normal(size=batch + shape).astype(np.float32) / 2 for shape in shapes]
-    lowered = jax.jit(lambda arrays: rewritten(function)(arrays)).lower(arrays)
+    traced = jax.make_jaxpr(function)(arrays)
+    rewritten = with_native_forms(traced.jaxpr)
+    lowered = jax.jit(lambda arrays: jax.core.eval_jaxpr(rewritten, traced.consts, *arrays)).lower(arrays)
     assert not re.search(r"hlo\.(convolution|scatter|select_and_scatter)", lowered.as_text())
-    found, expected = lowered.compile()(arrays), jax.jit(function)(arrays)
+    found, expected = lowered.compile()(arrays), jax.tree.leaves(jax.jit(function)(arrays))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4), found, expected)

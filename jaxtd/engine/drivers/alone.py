@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxtd.core.indexing import Store, pick
+from jaxtd.engine.drivers.in_place import in_place
 from jaxtd.engine.drivers.native import inner_loop
-from jaxtd.engine.lanes import Trajectory
+from jaxtd.engine.lanes import Move, Trajectory
 from jaxtd.engine.simulation import Carry, Simulation, later
 from jaxtd.engine.streams import Streams
 
@@ -41,9 +42,8 @@ def run_alone(trajectory: Trajectory, streams: Streams, first_record: Array, run
             return carry.world.clock.step - first.step
 
         def advance(carry: Carry) -> Carry:
-            return trajectory.move(
-                Simulation.advance, carry, jax.tree.map(lambda x: pick(x, drawn(carry)), draws)
-            )
+            own = jax.tree.map(lambda x: pick(x, drawn(carry)), draws)
+            return _learning(trajectory, Simulation.advance, carry, own)
 
         def run_to_boundary(run: Alone) -> Alone:
             world, stop = run.carry.world, size
@@ -77,10 +77,20 @@ def close_episode(trajectory: Trajectory, carry: Carry, streams: Streams) -> Car
             carry = lax.fori_loop(
                 0, owed, lambda i, c: trajectory.move(Simulation.look_back, c, owed - 1 - i), carry
             )
-            carry = lax.fori_loop(0, owed, lambda i, c: trajectory.move(Simulation.catch_up, c, i), carry)
+            carry = lax.fori_loop(
+                0, owed, lambda i, c: _learning(trajectory, Simulation.catch_up, c, i), carry
+            )
         return trajectory.move(Simulation.next_episode, carry, streams)
 
     return once_if(lambda carry: carry.world.over, close, carry)
+
+
+def _learning(trajectory: Trajectory, move: Move, carry: Carry, *shared: Any) -> Carry:
+    """A move that changes the weights, and may pass over all of them."""
+    learner, env = trajectory.simulation.learner, trajectory.simulation.env
+    if trajectory.layout.lanes or learner.updates_sparsely(env.space):
+        return trajectory.move(move, carry, *shared)
+    return in_place(lambda carry: trajectory.move(move, carry, *shared), carry)
 
 
 def once_if(condition: Callable[[T], Any], change: Callable[[T], T], value: T) -> T:

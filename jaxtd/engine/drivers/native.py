@@ -5,19 +5,21 @@ step. It compiles loops whole only when it judges them small. This module asks i
 attributes and options that are XLA's internals.
 """
 
+import functools
 import re
 from collections.abc import Callable, Sequence
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 import jax
-from jax import lax
+from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.stages import Traced
 
 from jaxtd.core.compiling import avoiding_threads
-from jaxtd.engine.batch import BlockShape
 from jaxtd.engine.drivers.base import Compiled
 from jaxtd.engine.drivers.obstacles import obstacle
+from jaxtd.engine.drivers.rewriting import with_native_forms
 from jaxtd.engine.executables import Executable, compile_lowered
 
 T = TypeVar("T")
@@ -26,6 +28,7 @@ OPTIONS: dict[str, Any] = {
     # Library calls for reductions cannot stand inside a native function.
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 2,  # At 3, LLVM unrolls loops of a few dozen turns into scalar code.
 }
 # Work that is shared among threads cannot stand in one either, and a split reduction is no vector work.
 SKIPPED_PASSES = ["cpu-parallel-task-assigner", "tree_reduction_rewriter"]
@@ -35,7 +38,10 @@ HOISTING = "while-loop-invariant-code-motion"
 
 # The optimized HLO is the same whether or not a loop is native. Only the executable lists what is dispatched.
 _DISPATCHED_LOOP = re.compile(rb"\n\x05while\x12..?\n.(while[.\d]*)", re.DOTALL)
-_INNER_LOOP = re.compile(r'%(while[.\d]*) = .*op_name="[^"]*inner_loop/while"')
+_INNER = "inner_loop"
+_INNER_LOOP = re.compile(rf'%(while[.\d]*) = .*op_name="[^"]*{_INNER}/while"')
+# Set where each inner loop is a native function of its own.
+_marking_loops = ContextVar("marking_loops", default=False)
 
 
 class NotNativeError(Exception):
@@ -46,11 +52,11 @@ def inner_loop(condition: Callable[[T], Any], change: Callable[[T], T], value: T
     """`lax.while_loop`, for a loop that turns so often that a block is slow unless it is native."""
 
     def loop(value: T) -> T:
-        with jax.named_scope("inner_loop"):
+        with jax.named_scope(_INNER):
             return lax.while_loop(condition, change, value)
 
     # Marking a loop's body in this way is no alternative: JAX 0.12 miscompiles that.
-    return _marked(loop)(value) if avoiding_threads.get() else loop(value)
+    return _marked(loop)(value) if _marking_loops.get() else loop(value)
 
 
 def dispatches_inner_loop(compiled: Any) -> bool:
@@ -59,31 +65,31 @@ def dispatches_inner_loop(compiled: Any) -> bool:
     return bool(dispatched and dispatched.intersection(_INNER_LOOP.findall(compiled.as_text())))
 
 
-def options_for(shape: BlockShape, sparse: bool, built_in: bool) -> dict[str, Any]:
-    """The compiler's options for a block of this `shape`, whose parts may all be `built_in`."""
-    # At level 3, LLVM unrolls loops of a few dozen turns. That makes scalar code of a loop over lanes, but
-    # lets a single network's layers be vector code.
-    is_one_dense_run = not (sparse or shape.in_lanes or shape.width > 1)
-    return OPTIONS | {
-        "xla_backend_optimization_level": 3 if is_one_dense_run else 2,
-        "xla_disable_hlo_passes": ",".join(SKIPPED_PASSES + [HOISTING] * built_in),
-    }
+def options_for(built_in: bool) -> dict[str, Any]:
+    """The compiler's options for a block, whose parts may all be `built_in`."""
+    return OPTIONS | {"xla_disable_hlo_passes": ",".join(SKIPPED_PASSES + [HOISTING] * built_in)}
 
 
 def compile_whole(
-    function: Callable[..., Any], shapes: Sequence[Any], device: Any, together: bool, options: dict[str, Any]
+    function: Callable[..., Any], shapes: Sequence[Any], device: Any, options: dict[str, Any]
 ) -> Compiled:
     """`function` as one native function, or else with each of its inner loops as one."""
 
-    def attempt() -> Executable:
-        def using_every_argument(*arguments: Any) -> Any:
-            # XLA aborts the process if a native function is left with an argument that it never reads.
-            used = sum((leaf.ravel()[:1] != 0).sum() for leaf in jax.tree.leaves(arguments))
-            return *function(*arguments), used
+    def trace(whole: bool) -> Traced:
+        def block(*arguments: Any) -> Any:
+            *inputs, state, steps = arguments
+            advance = functools.partial(function, *inputs)
+            return (_marked(advance) if whole else advance)(state, steps)
 
-        traced = jax.jit(_marked(using_every_argument)).trace(*shapes)
-        if operation := obstacle(traced, together):
-            raise NotNativeError(f"a part uses {operation}")
+        context = copy_context()
+        context.run(_marking_loops.set, avoiding_threads.get() or not whole)
+        return context.run(jax.jit(block).trace, *shapes)
+
+    def attempt() -> Executable:
+        if obstacle(traced := trace(whole=True)):
+            if operation := obstacle(traced, _INNER):
+                raise NotNativeError(f"a part uses {operation}")
+            traced = trace(whole=False)  # It is done as a run starts or ends, where the runtime costs little.
         try:
             return compile_lowered(traced.lower(), options, device)
         except jax.errors.JaxRuntimeError as error:
@@ -101,7 +107,20 @@ def compile_whole(
 
 
 def _marked(function: Callable[..., T]) -> Callable[..., T]:
+    """`function`, which reads all its arguments, as a native function."""
+
     def marked(*arguments: Any) -> T:
-        return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
+        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        enclosed = {at: value for at, value in enumerate(traced.consts) if isinstance(value, jax.core.Tracer)}
+
+        def native(enclosed: dict[int, Array], leaves: list[Array]) -> Any:
+            values = [enclosed.get(at, value) for at, value in enumerate(traced.consts)]
+            # XLA aborts the process if a native function is left with an argument that it never reads.
+            used = sum((value.ravel()[:1] != 0).sum() for value in enclosed.values())
+            return jax.core.eval_jaxpr(with_native_forms(traced.jaxpr), values, *leaves), used
+
+        results = jax.jit(native)(enclosed, jax.tree.leaves(arguments))
+        results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+        return jax.tree.unflatten(jax.tree.structure(shapes), lax.optimization_barrier(results)[0])
 
     return marked

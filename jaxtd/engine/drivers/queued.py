@@ -92,9 +92,8 @@ class Queued(Driver):
     ) -> Compiled:
         reason = None
         if device.platform == "cpu":
-            options = native.options_for(shape, run.sparse, built_in)
             try:
-                return native.compile_whole(function, arguments, device, shape.width > 1, options)
+                return native.compile_whole(function, arguments, device, native.options_for(built_in))
             except native.NotNativeError as error:
                 if shape.width > 1:
                     raise CannotAdvanceTogetherError(error) from error

@@ -4,27 +4,18 @@ This comes after `grad` and `vmap`, and so serves whatever code wrote the operat
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from jaxtd.core.compiling import compiling_for
 from jaxtd.engine.drivers.native_forms import NATIVE_FORMS
 
-T = TypeVar("T")
 
-
-def rewritten(function: Callable[..., T]) -> Callable[..., T]:
-    """`function`, with each operation that has a native form replaced, however deep it lies."""
-
-    def call(*arguments: Any) -> T:
-        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        results = jaxpr_as_fun(_rewrite(traced, {}))(*jax.tree.leaves(arguments))
-        return jax.tree.unflatten(jax.tree.structure(shapes), results)
-
-    return call
+def with_native_forms(jaxpr: Jaxpr) -> Jaxpr:
+    """`jaxpr`, with each operation that has a native form replaced, however deep it lies."""
+    return _rewrite(jaxpr, {})
 
 
 def _rewrite(node: Any, done: dict[int, Any]) -> Any:

@@ -1,0 +1,87 @@
+"""Scheduling a step that rewrites whole arrays, such as a network's weights, its trace and Adam's moments.
+
+XLA copies an array unless its write depends on every read of it. So the traced step is cut in two. First
+comes all that reads, such as forward and backward passes, and then the updates that go entry by entry.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import jax
+from jax import Array
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
+
+from jaxtd.core.compiling import apart, current_target
+from jaxtd.engine.drivers.row_updates import Atom, value_of, variables, works_by_rows, write_by_rows
+
+T = TypeVar("T")
+
+_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+
+
+def in_place(step: Callable[[T], T], state: T) -> T:
+    """`step(state)`, with its updates of whole arrays made last, each over the array that it replaces."""
+    traced, (leaves, structure) = jax.make_jaxpr(step)(state), jax.tree.flatten(state)
+    jaxpr = traced.jaxpr
+    names: dict[Var, Atom] = {name: name for name in (*jaxpr.constvars, *jaxpr.invars)}
+    equations = list(_inlined(jaxpr, names))
+    results = [_renamed(result, names) for result in jaxpr.outvars]
+    reading, updates = _split(equations, results)
+    if not updates:
+        return structure.unflatten(jax.core.eval_jaxpr(jaxpr, traced.consts, *leaves))
+
+    operands = variables(operand for equation in updates.values() for operand in equation.invars)
+    wanted = [name for name in variables([*jaxpr.invars, *results, *operands]) if name not in updates]
+    values = jax.core.eval_jaxpr(jaxpr.replace(eqns=reading, outvars=wanted), traced.consts, *leaves)
+    known = dict(zip(wanted, values, strict=True))
+    # As the results of one call, the updates' operands come after all that has led to any of them.
+    found = {name: known[name] for equation in reading for name in equation.outvars if name in operands}
+    known.update(zip(found, apart(lambda *values: values, current_target())(*found.values()), strict=True))
+
+    replaced = {new: old for new, old in zip(results, jaxpr.invars, strict=True) if isinstance(new, Var)}
+    by_shape: dict[tuple[int, ...], dict[Var, Var]] = defaultdict(dict)
+    for new in updates:
+        if new in replaced:
+            by_shape[new.aval.shape][new] = replaced[new]
+    written: dict[Var, Array] = {}
+    for targets in by_shape.values():
+        written |= write_by_rows(targets, updates, known)
+    return structure.unflatten([value_of(result, known | written) for result in results])
+
+
+def _inlined(jaxpr: Jaxpr, names: dict[Var, Atom]) -> Iterator[JaxprEqn]:
+    """The equations with calls written out, but for those kept `apart`. `names` gains what they define."""
+    marked = variables(e.invars[0] for e in jaxpr.eqns if e.primitive.name == "xla_metadata_value")
+    for equation in jaxpr.eqns:
+        operands = [_renamed(operand, names) for operand in equation.invars]
+        called = equation.params.get(_CALLS.get(equation.primitive.name, ""))
+        if called is None or called.consts or any(name in marked for name in equation.outvars):
+            fresh = [Var(result.aval) for result in equation.outvars]
+            yield equation.replace(invars=operands, outvars=fresh)
+            names.update(zip(equation.outvars, fresh, strict=True))
+        else:
+            own = dict(zip(called.jaxpr.invars, operands, strict=True))
+            yield from _inlined(called.jaxpr, own)
+            names.update(zip(equation.outvars, [_renamed(x, own) for x in called.jaxpr.outvars], strict=True))
+
+
+def _renamed(atom: Atom, names: dict[Var, Atom]) -> Atom:
+    return atom if isinstance(atom, Literal) else names[atom]
+
+
+def _split(equations: list[JaxprEqn], results: list[Atom]) -> tuple[list[JaxprEqn], dict[Var, JaxprEqn]]:
+    """The equations that must come first, and by their results the updates, which none of those reads."""
+    reading, updates = [], []
+    live, read = set(variables(results)), set[Var]()
+    for equation in reversed(equations):
+        if not (equation.effects or live.intersection(equation.outvars)):
+            continue
+        live.update(operands := variables(equation.invars))
+        if works_by_rows(equation) and (result := equation.outvars[0]) not in read:
+            updates.append(equation)
+            read.update(operand for operand in operands if operand.aval.size < result.aval.size)
+        else:
+            reading.append(equation)
+            read.update(operands)
+    return reading[::-1], {equation.outvars[0]: equation for equation in reversed(updates)}

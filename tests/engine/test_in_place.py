@@ -1,0 +1,50 @@
+"""A step that rewrites whole arrays gives the same results when it is scheduled, and wastes no pass."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from simulating import gathered, prepared
+
+import jaxtd
+from jaxtd import envs, learners, values
+from jaxtd.core.compiling import compiling_for
+from jaxtd.engine.drivers import row_updates
+from jaxtd.engine.drivers.in_place import in_place
+
+
+def tangled(state):
+    """Updates that read each other's old and new values, along either axis."""
+    a, b, c, d, x, batch = state
+    shared = jnp.sqrt(a**2 + jnp.outer(x, x @ c).T)
+    new_a = jnp.where(b > 0, shared, b) + x[:, None] + a.T
+    return new_a, a - shared * x[None], new_a.T + (batch.T @ batch), d * c.sum() + b, jnp.abs(d[0]), batch
+
+
+@pytest.mark.parametrize("size", [24, 23])
+def test_tangled_updates_are_the_same_by_rows(size, monkeypatch):
+    monkeypatch.setattr(row_updates, "ENTRIES_A_TURN", 100)
+    rng = np.random.default_rng(0)
+    state = tuple(np.float32(rng.random(shape)) for shape in [*[(size, size)] * 4, (size,), (1, size)])
+    with compiling_for("native"):
+        lowered = jax.jit(lambda state: in_place(tangled, state)).lower(state)
+    assert ("while" in lowered.as_text()) == (size == 24)
+    for found, expected in zip(lowered.compile()(state), tangled(state), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        learners.SarsaLambda(values=values.MLP(width=80, depth=2), alpha=2**-11),
+    ],
+    ids=learners.learner_name,
+)
+def test_a_step_reads_a_layer_three_times_and_never_copies_it(learner):
+    work = prepared(envs.cart_pole(), [learner], range(2), ["episode_return"], steps=60)
+    found, expected = gathered(work), jaxtd.run(envs.cart_pole(), learner, 1, steps=60).weights
+    np.testing.assert_allclose(
+        found["weights_hidden_1_weight"][0, 1], expected["hidden"][1]["weight"], atol=1e-5
+    )
+    np.testing.assert_allclose(found["weights_last_weight"][0, 1], expected["last"]["weight"], atol=1e-5)
+    assert work.slow_paths == []
