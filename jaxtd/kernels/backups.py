@@ -5,13 +5,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxtd.checks import InputError
+from jaxtd.core.promotion import promoting
+from jaxtd.kernels.rows import entry_by_entry
 
+
+@promoting
 def td_target(r_t: ArrayLike, discount_t: ArrayLike, v_t: ArrayLike) -> Array:
     """r + γ v(s′), entry by entry. Where `discount_t` is 0 it is r, even if v(s′) is not finite.
 
     >>> td_target(-1.0, jnp.array([0.5, 0.0]), jnp.array([8.0, jnp.nan])).tolist()
     [3.0, -1.0]
     """
+    r_t, discount_t, v_t = entry_by_entry(r_t=r_t, discount_t=discount_t, v_t=v_t)
     return weighted(discount_t, v_t) + r_t
 
 
@@ -77,4 +83,6 @@ def as_target(value: Array, stop_gradients: ArrayLike) -> Array:
     """`value`, held constant under differentiation if `stop_gradients`, which may be traced."""
     if isinstance(stop_gradients, bool):
         return lax.stop_gradient(value) if stop_gradients else value
+    if shape := jnp.shape(stop_gradients):
+        raise InputError(f"stop_target_gradients must be true or false, but has shape {shape}")
     return jnp.where(stop_gradients, lax.stop_gradient(value), value)

@@ -82,7 +82,9 @@ def q_lambda(
     return td_lambda(v_tm1, r_t, discount_t, v_t, lambda_, stop_target_gradients, truncated_t=truncated_t)
 
 
-@shapes(**STREAM, q_tm1="T A", q_t="T A", a_tm1="int T", a_t="int T", pi_t="T A", mu_t="T", lambda_="T?")
+@shapes(
+    **STREAM, q_tm1="T A", q_t="T A", a_tm1="int T", a_t="int T", pi_t="T A", mu_t="T", lambda_="T?", eps="T?"
+)
 def retrace(
     q_tm1: Array,
     q_t: Array,

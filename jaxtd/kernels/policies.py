@@ -146,7 +146,7 @@ def _maximum(q: Array) -> Array:
     return jnp.where(reduce_actions(operator.or_, jnp.any, jnp.isnan(q)), jnp.nan, _largest(q))
 
 
-_maximum.defjvps(lambda change, _, q: _sum(epsilon_greedy(q, 0.0) * change))
+_maximum.defjvps(lambda change, _, q: _sum(epsilon_greedy(q, 0.0).astype(q.dtype) * change))
 
 
 def _sum(terms: Array) -> Array:

@@ -5,6 +5,7 @@ The engine's every step comes through here, so nothing in this module loads chex
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
+from jaxtd.core.promotion import promoting
 
 P = ParamSpec("P")
 FEW_ACTIONS = 16
@@ -40,6 +42,7 @@ def by_rows(*rows: str) -> Callable[[Callable[P, Array]], Callable[P, Array]]:
     def decorate(kernel: Callable[P, Array]) -> Callable[P, Array]:
         signature = inspect.signature(kernel)
 
+        @promoting
         @functools.wraps(kernel)
         def batched(*args: P.args, **kwargs: P.kwargs) -> Array:
             given = {
@@ -67,6 +70,20 @@ def as_array(name: str, value: Any) -> Array:
     except (TypeError, ValueError) as error:
         kind = type(value).__name__
         raise InputError(f"{name} must be a number or an array of numbers, not {kind}") from error
+
+
+def entry_by_entry(**values: Any) -> list[Array]:
+    """The `values` as arrays, if each is a scalar or has the largest one's axes, in full or of length 1."""
+    arrays = {name: as_array(name, value) for name, value in values.items()}
+    widest = max(arrays, key=lambda name: (arrays[name].ndim > 0, arrays[name].size or math.inf))
+    full = arrays[widest].shape
+    for name, array in arrays.items():
+        fits = array.ndim == len(full) and all(n in (1, m) for n, m in zip(array.shape, full, strict=True))
+        if array.ndim and not fits:
+            raise InputError(
+                f"{name} must be a scalar or have shape {full} as {widest} does, but has shape {array.shape}"
+            )
+    return list(arrays.values())
 
 
 def _leading_axes(shapes: dict[str, tuple[int, ...]], rows: tuple[str, ...]) -> dict[str, tuple[int, ...]]:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
+from jaxtd.core.promotion import promoting
 from jaxtd.kernels.batches import mapped_like
 from jaxtd.kernels.rows import as_array
 
@@ -29,6 +30,7 @@ def shapes(**specs: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     def decorate(kernel: Callable[P, R]) -> Callable[P, R]:
         signature = inspect.signature(kernel)
 
+        @promoting
         @functools.wraps(kernel)
         def checked(*args: P.args, **kwargs: P.kwargs) -> R:
             call = signature.bind(*args, **kwargs)

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
+from jaxtd.core.promotion import promoting
 from jaxtd.kernels.backups import weighted
 from jaxtd.kernels.rows import as_array
 
@@ -26,6 +27,7 @@ def replacing_trace(trace: Any, features: Any, decay: ArrayLike) -> Any:
     return _update(lambda z, x: jnp.where(x != 0, x, _decayed(z, decay)), trace, features, "features")
 
 
+@promoting
 def dutch_trace(trace: Any, features: Any, decay: ArrayLike, alpha: ArrayLike) -> Any:
     """z ← γλ z + (1 − αγλ zᵀx) x. The product spans every entry, so a batch needs `jax.vmap`."""
     for name, value in {"decay": decay, "alpha": alpha}.items():
@@ -36,11 +38,19 @@ def dutch_trace(trace: Any, features: Any, decay: ArrayLike, alpha: ArrayLike) -
     return _update(lambda z, x: z + scale * x, decayed, features, "features")
 
 
+@promoting
 def inner_product(a: Any, b: Any) -> Array:
     """aᵀb over all the leaves of two pytrees."""
-    return jax.tree.reduce(jnp.add, jax.tree.map(lambda x, y: jnp.sum(x * y), a, b))
+
+    def leaf(x: Array, y: Array) -> Array:
+        if jnp.ndim(x) and jnp.ndim(y) and jnp.shape(x) != jnp.shape(y):
+            raise InputError(f"b must have a's shape {jnp.shape(x)}, but has {jnp.shape(y)}")
+        return jnp.sum(x * y)
+
+    return jax.tree.reduce(jnp.add, jax.tree.map(leaf, a, b))
 
 
+@promoting
 def _update(rule: Callable[[Array, Array], Array], trace: Any, inputs: Any, name: str) -> Any:
     def leaf(z: Array, x: Array) -> Array:
         if jnp.ndim(z) and jnp.shape(x) != jnp.shape(z):

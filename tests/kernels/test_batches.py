@@ -176,3 +176,62 @@ def test_a_bfloat16_trace_is_a_carry_whatever_the_type_of_its_decay(name):
     trace, _ = jax.lax.scan(step, {"w": np.ones(2, jnp.bfloat16)}, np.full(2, 0.5, np.float32))
     chex.assert_type(trace["w"], jnp.bfloat16)
     assert trace["w"][1] == 0.25
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda row, column: kernels.td_target(row, row, column),
+        lambda row, column: kernels.td_target(column, 0.9, row),
+        lambda row, column: kernels.td_target(column, 0.9, column.T),
+        lambda row, column: kernels.td_target(row, row, row[None] * column),
+        lambda row, column: kernels.inner_product({"w": row}, {"w": column}),
+        lambda row, column: kernels.accumulating_trace(row, column, 0.9),
+        lambda row, column: kernels.replacing_trace(row, row, column),
+        lambda row, column: kernels.expected_value(row, column),
+        lambda row, column: kernels.epsilon_greedy(row[None] * column, column),
+        lambda row, column: kernels.lambda_returns(row, row, row, 0.9, column),
+    ],
+)
+def test_shapes_that_would_broadcast_into_a_square_are_refused(call):
+    with pytest.raises(InputError, match="shape"):
+        jax.eval_shape(call, np.ones(3), np.ones((3, 1)))
+
+
+def test_a_target_may_be_spread_over_an_axis_that_is_written_out():
+    assert kernels.td_target(np.array([[1], [2]]), 0.5, np.array([[2, 4], [6, 8]])).tolist() == [
+        [2, 3],
+        [5, 6],
+    ]
+
+
+@pytest.mark.parametrize("name", ONE_STEP + MULTI_STEP)
+def test_errors_and_their_gradients_trace_under_strict_promotion(name):
+    given = arguments(name)
+    given["r_t"] = given["r_t"].astype(np.int32)
+    if name in MULTI_STEP:
+        given |= {"truncated_t": np.arange(T) == 1} | (
+            {"final_v_t": given["discount_t"]} if name == GAE else {}
+        )
+    floats = {key: value for key, value in given.items() if value.dtype == np.float32}
+
+    def loss(floats):
+        return jax.tree.leaves(kernel(kernels, name)(**given | floats, stop_target_gradients=False))[0].sum()
+
+    with jax.numpy_dtype_promotion("strict"):
+        chex.assert_trees_all_equal_shapes_and_dtypes(jax.eval_shape(jax.grad(loss), floats), floats)
+
+
+@pytest.mark.parametrize("actions", [3, 20])
+def test_policies_and_traces_trace_under_strict_promotion(actions):
+    def total(q, legal, key):
+        policy, count = kernels.softmax(q, 0.5, legal), kernels.sample_epsilon_greedy(q, 0.1, 0.5, 0.5, legal)
+        trace = kernels.dutch_trace(kernels.replacing_trace(q, legal, 0.5), legal, 0.5, 0.1)
+        value = kernels.max_value(q, legal) + kernels.expected_value(trace, policy)
+        return kernels.td_target(count + kernels.sample_action(key, policy), legal[0], value)
+
+    with jax.numpy_dtype_promotion("strict"):
+        gradient = jax.eval_shape(
+            jax.grad(total), np.ones(actions), np.ones(actions, bool), jax.random.key(0)
+        )
+    chex.assert_shape(gradient, (actions,))
