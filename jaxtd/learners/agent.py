@@ -1,9 +1,7 @@
 """A learner outside the engine: fed by hand, or inside the user's own loop."""
 
-import contextlib
-import reprlib
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +9,29 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxtd.checks import InputError, check_choice, check_integer
+from jaxtd.checks import InputError, check_choice, check_flag, check_integer
+from jaxtd.core.carrying import strongly_typed, typed_like
+from jaxtd.core.promotion import promoting
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
+from jaxtd.kernels import greedy_actions, sample_uniformly
+from jaxtd.learners import feeding
 from jaxtd.learners.base import Controller, Learner, make_owed_updates
-from jaxtd.learners.transition import MASKS, QUESTION, Transition, blank_transition
+from jaxtd.learners.feeding import FIELDS
+from jaxtd.learners.transition import Transition
 from jaxtd.parts import Part, is_traced
 from jaxtd.schedules import Clock
 
-_FIELDS = [name for name in Transition._fields if name != "clock"]
+_OVERFLOW, _GAP = len(FIELDS), len(FIELDS) + 1  # problems beside a field that is out of range
+_ACTING = 2**32 - 1  # keeps the draws for acting apart from those for learning
+
+
+class _Stream(NamedTuple):
+    """Where an agent's experience stands."""
+
+    episode_length: Array
+    reached: Array  # the observation from which the episode goes on
+    problem: Array  # the first one met, or −1
 
 
 class Agent(Part):
@@ -36,28 +48,31 @@ class Agent(Part):
     state: Any
     space: Space
     clock: Clock
-    episode_length: Array
+    stream: _Stream
     rng: Rng
     capacity: int
     has_illegal_actions: bool
+
+    _draws: ClassVar[int] = 0  # actions drawn without a key
 
     @classmethod
     def start(
         cls, learner: Learner[Any], task: Any, seed: Any = 0, *, weights: Any = None, capacity: int = 16_384
     ) -> Self:
-        """An agent with no experience of `task`, which is an environment or a `Space`.
+        """An agent with no experience of `task`, which is an environment, a Gymnasium one, or a `Space`.
 
         Args:
-            seed: A whole number or a `jax.random` key, for starting weights and double learning's coin.
+            seed: A whole number or a `jax.random` key, for starting weights, double learning's coin,
+                and actions drawn without a key.
             weights: A `TDLearner`'s starting weights, in the shape that `Agent.weights` has.
-            capacity: The most steps of an episode that Monte Carlo and the λ-return can store. A longer one
-                raises `InputError`, or under `jit` makes the values NaN.
+            capacity: The most steps of an episode that Monte Carlo and the λ-return can store.
         """
+        task = feeding.gymnasium_space(task) if hasattr(task, "observation_space") else task
         space = task if isinstance(task, Space) else getattr(task, "space", None)
         if not isinstance(learner, Learner) or not isinstance(space, Space):
             raise InputError("an agent needs a jaxtd.Learner and an environment or Space, in that order")
         if learner.gamma is None and task is space:
-            raise InputError("a Space has no discount; give the learner a gamma, or pass the environment")
+            raise InputError("a Space or a Gymnasium task has no discount; give the learner a gamma")
         learner = learner.evolve(gamma=task.default_gamma) if learner.gamma is None else learner
         learner.check(space)
         capacity = check_integer("capacity", capacity, 1)
@@ -70,59 +85,103 @@ class Agent(Part):
             if not hasattr(state, "estimate"):
                 raise InputError(f"{type(learner).__name__} keeps no Estimate, so it takes no weights")
             state = state._replace(estimate=state.estimate.with_weights(weights))
-        clock, length = Clock(jnp.uint32(0), jnp.uint32(0)), jnp.int32(0)
-        return cls(
+        agent = cls(
             learner=learner,
             state=state,
             space=space,
-            clock=clock,
-            episode_length=length,
+            clock=Clock(jnp.uint32(0), jnp.uint32(0)),
+            stream=_Stream(jnp.int32(0), space.blank_observation(), jnp.int32(-1)),
             rng=rng.fold_in(1),
             capacity=capacity,
             has_illegal_actions=task is not space and _has_illegal_actions(task),
         )
+        return jax.device_put(agent)  # Otherwise each call would copy its numbers there.
 
     def feed(self, transitions: Transition | None = None, /, **fields: Any) -> Self:
         """The agent after one step, or many along a first axis, and the updates owed at episodes' ends.
 
         Give a `Transition` or its fields by name. The agent keeps the clock, `truncated` is false unless
         given, and a field may be left out if the learner does not read it. One value serves every step.
+        Steps that cannot be used raise `InputError`. Under `jit` they are not learned, and set `problem`.
         """
-        given = {} if transitions is None else transitions._asdict()
-        given |= {check_choice("field", name, _FIELDS): value for name, value in fields.items()}
-        steps = _columns(self.space, {name: given[name] for name in _FIELDS if given.get(name) is not None})
-        agent, overflowed = _feed(self, steps)
-        if not is_traced(overflowed) and overflowed:
-            raise InputError(
-                f"an episode outgrew the room for {self.capacity:,} steps; raise Agent.start's capacity, or "
-                "end it with `terminated` or `truncated`"
-            )
-        return agent
+        given = fields if transitions is None else transitions._asdict() | fields
+        for name in fields.keys() - FIELDS:
+            check_choice("field", name, FIELDS)
+        steps = feeding.columns(self.space, given)
+        state, clock, stream, wanted = _feed(self, steps)
+        if wanted and (is_traced(steps["terminated"]) or not np.all(steps["terminated"])):
+            feeding.refuse_missing(min(wanted))
+        fed = self.evolve(state=state, clock=clock, stream=stream)
+        if isinstance(stream.problem, jax.core.Tracer) or self._is_plainly_fine(steps):
+            return fed
+        if problem := fed.problem:
+            raise InputError(problem)
+        return fed
 
     def predict(self, observation: ArrayLike) -> Array:
         """The observation's value, or its action values [A]; or those of each along a first axis."""
-        predict, observation = partial(self.learner.predict, self.state), self._observation(observation)
-        several = observation.ndim > self.space.blank_observation().ndim
-        return (jax.vmap(predict) if several else predict)(observation)
+        return _predict(self, feeding.observed(self.space, observation))
 
-    def act(self, observation: ArrayLike, key: Array | Rng, legal: ArrayLike | None = None) -> Array:
-        """A controller's action, drawn with a `jax.random` key. Give `legal` if the task has illegal ones."""
+    def act(
+        self,
+        observation: ArrayLike,
+        key: Array | Rng | None = None,
+        legal: ArrayLike | None = None,
+        *,
+        greedy: bool = False,
+    ) -> Array:
+        """A controller's action, or with `greedy` one of the best. Give `legal` if the task has illegal ones.
+
+        It is drawn with a `jax.random` key, or outside `jit` with the agent's own random numbers.
+        """
         if not isinstance(self.learner, Controller) or not self.learner.controls:
             raise InputError(f"{type(self.learner).__name__} only predicts; `env.follow` draws its actions")
-        if jnp.ndim(observation := self._observation(observation)) > self.space.blank_observation().ndim:
+        seen = feeding.observed(self.space, observation)
+        if seen.ndim > self.stream.reached.ndim:
             raise InputError("act takes one observation; use jax.vmap for several")
         if legal is None and self.has_illegal_actions:
             raise InputError("this task has illegal actions; pass legal=env.legal(state)")
-        mask = None if legal is None else jnp.asarray(legal, bool)
-        return self.learner.act(self.state, observation, mask, self.clock, Rng.of(key))
+        mask = None if legal is None else feeding.cast(self.space, "legal", legal)
+        if key is not None:
+            return _act(self, seen, mask, key, None, check_flag("greedy", greedy))
+        vars(self)["_draws"] = (self._draws + 1) % 2**32
+        action = _act(self, seen, mask, None, np.uint32(self._draws), check_flag("greedy", greedy))
+        if isinstance(action, jax.core.Tracer) and not greedy:
+            raise InputError("under jit, scan or vmap, act needs a jax.random key")
+        return action
 
     @property
     def weights(self) -> Any:
         """What has been learned."""
-        return self.learner.weights(self.state)
+        weights = self.learner.weights(self.state)
+        return _unless_failed(self, weights) if is_traced(self.stream) or self.problem else weights
 
-    def _observation(self, observation: ArrayLike) -> Array:
-        return jnp.asarray(_checked("observation", observation, self.space.blank_observation(), self.space))
+    @property
+    def problem(self) -> str | None:
+        """Why steps that were fed under `jit` could not be used, if so. Weights and values then read NaN."""
+        problem = int(np.max(np.asarray(self.stream.problem)))
+        if problem == _OVERFLOW:
+            return (
+                f"an episode outgrew the room for {self.capacity:,} steps; raise Agent.start's capacity, or "
+                "end it with `terminated` or `truncated`"
+            )
+        if problem == _GAP:
+            return (
+                f"{type(self.learner).__name__} remembers its episode, but a step does not start where the "
+                "last one led; feed one environment's steps in order, and set `truncated` before any jump"
+            )
+        return None if problem < 0 else feeding.requirement(self.space, FIELDS[problem])
+
+    def _is_plainly_fine(self, step: dict[str, Any]) -> bool:
+        """Whether a step can have no problem, so that a live task need not wait for it to be learned."""
+        reached, problem = self.stream.reached, self.stream.problem
+        goes_on = "observation" in step and step["observation"].tolist() == reached.tolist()
+        return (
+            goes_on
+            and problem.tolist() == -1
+            and not self.learner.defers
+            and feeding.are_valid(self.space, step)
+        )
 
 
 def absorb(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> Any:
@@ -130,28 +189,13 @@ def absorb(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> Any:
 
     def close(state: Any) -> Any:
         owing = make_owed_updates(learner, state, t.clock) if learner.defers else state
-        return _typed_like(state, learner.end_episode(owing))
+        return typed_like(state, learner.end_episode(owing))
 
-    learned = _typed_like(state, learner.learn(state, t, rng))
+    learned = typed_like(state, learner.learn(state, t, rng))
     return lax.cond(t.terminated | t.truncated, close, lambda state: state, learned)
 
 
-class _Given(Transition):
-    """A transition that names a field which was left out, if the learner reads it."""
-
-    optional: tuple[str, ...] = (*MASKS, *QUESTION)
-
-    def __getattribute__(self, name: str) -> Any:
-        value = super().__getattribute__(name)
-        if value is None and name in _FIELDS and name not in type(self).optional:
-            raise InputError(f"the learner reads the field `{name}`, which is missing; pass {name}=...")
-        return value
-
-
-class _GivenWithMasks(_Given):
-    optional = QUESTION
-
-
+@promoting
 def _has_illegal_actions(env: Any) -> bool:
     env = getattr(env, "example", env)  # A family of tasks has no states of its own.
     return jax.eval_shape(lambda: env.legal(env.reset(Rng.from_seed(0)))) is not None
@@ -165,71 +209,77 @@ def _rng_of(seed: Any) -> Rng:
 
 
 @partial(jax.jit, static_argnums=3)
+@promoting
 def _start(learner: Learner[Any], space: Space, rng: Rng, capacity: int) -> Any:
     state = learner.init(space, rng)
     state = learner.reserve(state, space.blank_observation(), capacity) if learner.defers else state
-    return _typed_like(state, state)
+    return strongly_typed(state)
 
 
 @jax.jit
-def _feed(agent: Agent, steps: dict[str, Array]) -> tuple[Any, Array]:
-    learner, kind = agent.learner, _GivenWithMasks if agent.has_illegal_actions else _Given
-
-    def step(carry: tuple[Any, Clock, Array], fields: dict[str, Any]) -> tuple[Any, Array]:
-        state, clock, length = carry
-        t = kind._make(map((fields | {"clock": clock}).get, Transition._fields))
-        state, over = absorb(learner, state, t, agent.rng.fold_in(clock.step)), t.terminated | t.truncated
-        clock, length = Clock(clock.step + 1, clock.episode + over), length + 1
-        return (state, clock, jnp.where(over, 0, length)), length
-
-    (state, clock, length), lengths = lax.scan(step, (agent.state, agent.clock, agent.episode_length), steps)
-    overflowed = jnp.minimum(lengths.max(initial=0), learner.span if learner.defers else 0) > agent.capacity
-    return agent.evolve(state=state, clock=clock, episode_length=length), overflowed
+@promoting
+def _predict(agent: Agent, observation: Array) -> Array:
+    predict = partial(agent.learner.predict, agent.state)
+    values = (jax.vmap(predict) if observation.ndim > agent.stream.reached.ndim else predict)(observation)
+    return _unless_failed(agent, values)
 
 
-def _columns(space: Space, given: dict[str, Any]) -> dict[str, Array]:
-    """The fields in their types, each with a first axis of steps."""
-    if "terminated" not in given:
-        raise InputError("the field `terminated` is missing; pass terminated=...")
-    blank = blank_transition(space.blank_observation(), space.num_actions)._asdict()
-    given = {"truncated": False} | given
-    reached, terminated = given.get("next_observation"), given["terminated"]
-    if space.num_states and reached is not None and not is_traced((reached, terminated)):
-        # A terminal state need not be one of the numbered ones.
-        with contextlib.suppress(TypeError, ValueError):  # Wrong shapes are named below.
-            given["next_observation"] = np.where(
-                terminated, np.clip(reached, 0, space.num_states - 1), reached
-            )
-    arrays = {name: _checked(name, value, blank[name], space) for name, value in given.items()}
-    if not is_traced(arrays["terminated"]) and np.all(arrays["terminated"]):  # Then nothing comes next.
-        arrays = {name: blank[name] for name in _FIELDS if name.startswith("next_")} | arrays
-    lengths = {name: len(array) for name, array in arrays.items() if array.ndim > blank[name].ndim}
-    if len(set(lengths.values())) > 1:
-        raise InputError(f"the fields must cover the same number of steps, not {lengths}")
-    steps = max(lengths.values(), default=1)
-    return {name: jnp.broadcast_to(array, (steps, *blank[name].shape)) for name, array in arrays.items()}
-
-
-def _checked(name: str, value: Any, blank: Array, space: Space) -> Any:
-    """`value` as an array like `blank`, perhaps with a first axis of steps."""
-    numbers = jnp if is_traced(value) else np
-    try:
-        array = numbers.asarray(value)
-    except (TypeError, ValueError):
-        array = np.array(None)
-    if array.dtype.kind not in "biuf" or blank.shape not in (array.shape, array.shape[1:]):
-        raise InputError(
-            f"{name} must be numbers of shape {blank.shape}, or that for each step, not {reprlib.repr(value)}"
+@partial(jax.jit, static_argnums=5)
+@promoting
+def _act(
+    agent: Agent, observation: Array, legal: Array | None, key: Any, draw: Array | None, greedy: bool
+) -> Array:
+    learner: Any = agent.learner
+    rng = Rng.of(key) if draw is None else agent.rng.fold_in(_ACTING).fold_in(agent.clock.step).fold_in(draw)
+    if greedy:
+        return sample_uniformly(
+            greedy_actions(learner.predict(agent.state, observation), legal), rng.uniform()
         )
-    if numbers is np and blank.dtype.kind in "ib":
-        count: Any = space.num_actions if "action" in name else space.num_states
-        last = 1 if blank.dtype.kind == "b" else count - 1
-        if not ((array >= 0) & (array <= last) & (array % 1 == 0)).all():
-            raise InputError(f"{name} must be whole numbers from 0 to {last}, not {reprlib.repr(value)}")
-    if numbers is np and not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite, not {reprlib.repr(value)}")
-    return array.astype(blank.dtype)
+    return learner.act(agent.state, observation, legal, agent.clock, rng)
 
 
-def _typed_like(old: Any, new: Any) -> Any:
-    return jax.tree.map(lambda before, after: jnp.asarray(after, jnp.result_type(before)), old, new)
+@jax.jit
+@promoting
+def _feed(agent: Agent, given: dict[str, Array]) -> tuple[Any, Clock, _Stream, dict[str, None]]:
+    """The new state, clock and stream, and the names of any `next_` fields that were wanted and not given."""
+    learner, stream, steps = agent.learner, agent.stream, feeding.stacked(agent.space, given)
+    transition, wanted = feeding.transition_maker(agent.space, set(given), agent.has_illegal_actions)
+    steps, out_of_range = feeding.within_range(agent.space, steps)
+
+    def step(carry: tuple[Any, Clock, _Stream], fields: dict[str, Array]) -> tuple[Any, None]:
+        state, clock, (length, reached, problem) = carry
+        t = transition(fields, clock)
+        over = t.terminated | t.truncated
+        if {"observation", "next_observation"} <= given.keys() and _remembers_episode(learner, state):
+            jumps = (length > 0) & (fields["observation"] != reached).any()
+            problem = jnp.where(jumps & (problem < 0), _GAP, problem)
+        if learner.defers:
+            problem = jnp.where(jnp.minimum(length + 1, learner.span) > agent.capacity, _OVERFLOW, problem)
+        state = absorb(learner, state, t, agent.rng.fold_in(clock.step))
+        stream = _Stream(jnp.where(over, 0, length + 1), fields.get("next_observation", reached), problem)
+        return (state, Clock(clock.step + 1, clock.episode + over), stream), None
+
+    stream = stream._replace(problem=jnp.where(stream.problem < 0, out_of_range, stream.problem))
+    start = agent.state, agent.clock, stream
+    fed = lax.cond(stream.problem < 0, lambda: lax.scan(step, start, steps)[0], lambda: start)
+    return *fed, dict.fromkeys(wanted)
+
+
+def _remembers_episode(learner: Learner[Any], state: Any) -> bool:
+    """Whether one step's update depends on the steps before it, as with a trace."""
+    before, after = jax.tree.leaves(state), jax.tree.leaves(learner.end_episode(state))
+    return learner.defers or any(old is not new for old, new in zip(before, after, strict=True))
+
+
+def _unless_failed(agent: Agent, values: Any) -> Any:
+    """`values`, or NaN if the agent has a problem. Under `vmap`, each agent's are on a first axis."""
+
+    def shown(value: Array) -> Array:
+        failed = jnp.expand_dims(agent.stream.problem >= 0, range(agent.stream.problem.ndim, jnp.ndim(value)))
+        return (
+            jnp.where(failed, jnp.nan, value)
+            if jnp.issubdtype(jnp.result_type(value), jnp.inexact)
+            else value
+        )
+
+    return jax.tree.map(shown, values)

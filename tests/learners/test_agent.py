@@ -1,5 +1,6 @@
 """Learners and environments outside the engine."""
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -70,6 +71,67 @@ def test_a_task_with_illegal_actions_needs_its_masks():
         agent.feed(**STEP, action=1)
     assert agent.act(0, key, legal=[False, False, True]) == 2
     assert agent.feed(**STEP | {"terminated": True}, action=1).weights[0, 1] == 1
+
+
+@pytest.mark.parametrize(("field", "value"), [("observation", 14), ("action", 5), ("next_observation", -1)])
+def test_a_step_out_of_range_under_jit_changes_nothing_and_shows(field, value):
+    agent = Agent.start(learners.QLearning(gamma=1), SPACE)
+    fed = jax.jit(lambda step: agent.feed(**step))(STEP | {"action": 0, field: value})
+    assert not fed.learner.weights(fed.state).any()
+    assert np.isnan(fed.weights).all()
+    assert np.isnan(fed.predict(0)).all()
+    with pytest.raises(InputError, match=f"^{field} must be whole numbers"):
+        fed.feed(**STEP, action=0)
+
+
+def test_credit_does_not_cross_from_one_environment_to_another():
+    steps = {"observation": [0, 2], "reward": [0, 1], "next_observation": [1, 3], "terminated": [0, 0]}
+    space, learner = Space(num_states=4, num_actions=1), learners.TDLambda(alpha=1, gamma=1, lam=1)
+    agent = Agent.start(learner, space)
+    first, second = ({name: column[i] for name, column in steps.items()} for i in range(2))
+    for feed_both in lambda: agent.feed(**steps), lambda: agent.feed(**first).feed(**second):
+        with pytest.raises(InputError, match="does not start where the last one led"):
+            feed_both()
+    assert agent.feed(**steps, truncated=True).weights.tolist() == [0, 0, 1, 0]
+    assert Agent.start(learners.TD0(alpha=1, gamma=1), space).feed(**steps).weights.tolist() == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "learner"),
+    [
+        ("CliffWalking-v1", learners.NStepExpectedSarsa(gamma=1)),
+        ("MountainCar-v0", learners.WatkinsQLambda(gamma=1, values="tiles")),
+    ],
+)
+def test_nothing_compiles_after_the_first_step_beside_a_live_task(name, learner, caplog):
+    env = gymnasium.make(name, max_episode_steps=7)
+    agent, (state, _) = Agent.start(learner, env), env.reset(seed=0)
+    for step in range(30):
+        with jax.log_compiles(step > 0), jax.numpy_dtype_promotion("strict"):
+            action = int(agent.act(state))
+            reached, reward, _, truncated, _ = env.step(action)
+            agent = agent.feed(
+                observation=state,
+                action=action,
+                reward=reward,
+                next_observation=reached,
+                terminated=step == 10,
+                truncated=truncated,
+            )
+        state = env.reset()[0] if truncated or step == 10 else reached
+    assert [record.message for record in caplog.records] == []
+    with jax.log_compiles():
+        agent.predict(state)
+    assert "_predict" in caplog.text
+    assert np.min(agent.weights) < 0
+
+
+def test_without_a_key_it_explores_afresh_or_acts_greedily():
+    agent = Agent.start(learners.QLearning(gamma=1, epsilon=0.5), SPACE, weights=[[0, 1], [0, 0], [0, 0]])
+    assert np.mean([int(agent.act(0)) for _ in range(400)]) == pytest.approx(0.75, abs=0.07)
+    assert [{int(agent.act(state, greedy=True)) for _ in range(30)} for state in (0, 1)] == [{1}, {0, 1}]
+    with pytest.raises(InputError, match=r"needs a jax\.random key"):
+        jax.jit(agent.act)(0)
 
 
 def test_a_double_learner_needs_both_starting_weights():

@@ -1,0 +1,177 @@
+"""From the fields that a user gives an `Agent` to checked transitions.
+
+Types and shapes are checked on the host, with few calls, since a live task pays for them at every step.
+Ranges are checked in the compiled program, so that the same checks hold under `jit`.
+"""
+
+import functools
+import math
+import reprlib
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxtd.checks import InputError
+from jaxtd.core.spaces import Space
+from jaxtd.learners.transition import MASKS, QUESTION, Transition, blank_transition
+from jaxtd.schedules import Clock
+
+FIELDS = tuple(name for name in Transition._fields if name != "clock")
+Fields = dict[str, Any]
+
+
+def gymnasium_space(env: Any) -> Space:
+    """The `Space` of a Gymnasium task whose actions are numbered, and whose observations are too or a box."""
+    observations, actions = env.observation_space, env.action_space
+    if _is_numbered(actions) and _is_numbered(observations):
+        return Space(num_actions=int(actions.n), num_states=int(observations.n))
+    if _is_numbered(actions) and hasattr(observations, "low"):
+        return Space(num_actions=int(actions.n), low=observations.low, high=observations.high)
+    raise InputError(
+        f"an agent needs Discrete actions and Discrete or Box states, not {actions} and {observations}; "
+        "wrap the task, as with gymnasium.wrappers.FlattenObservation"
+    )
+
+
+def columns(space: Space, given: Fields) -> Fields:
+    """The given fields in their types."""
+    if given.get("terminated") is None:
+        raise InputError("the field `terminated` is missing; pass terminated=...")
+    return {
+        name: cast(space, name, value)
+        for name, value in given.items()
+        if value is not None and name != "clock"
+    }
+
+
+def cast(space: Space, name: str, value: Any) -> Any:
+    """`value` as an array of the field's type and shape, perhaps with a first axis of steps."""
+    blank = _blanks(space)[name]
+    try:
+        array = value if isinstance(value, jax.core.Tracer) else np.array(value)  # A task may reuse its own.
+    except jax.errors.TracerArrayConversionError:
+        array = jnp.asarray(value)
+    except (TypeError, ValueError):
+        array = np.array(None)
+    if array.ndim > 1 and "observation" in name and array.shape == np.shape(space.original(blank)):
+        array = array.ravel()
+    if array.dtype.kind not in "biuf" or blank.shape not in (array.shape, array.shape[1:]):
+        raise InputError(
+            f"{name} must be numbers of shape {blank.shape}, or that for each step, not {reprlib.repr(value)}"
+        )
+    if array.dtype == blank.dtype:
+        return array
+    converted = array.astype(blank.dtype)
+    if isinstance(array, np.ndarray) and blank.dtype.kind != "f" and converted.tolist() != array.tolist():
+        raise InputError(f"{requirement(space, name)}, not {reprlib.repr(value)}")
+    return converted
+
+
+def observed(space: Space, observation: Any) -> Any:
+    """An observation to act on or to predict for, or several."""
+    array = cast(space, "observation", observation)
+    if isinstance(array, np.ndarray) and not are_valid(space, {"observation": array}, batched=True):
+        raise InputError(f"{requirement(space, 'observation')}, not {reprlib.repr(observation)}")
+    return array
+
+
+def are_valid(space: Space, fields: Fields, batched: bool = False) -> bool:
+    """Whether NumPy arrays are in range, and unless `batched`, are those of one step."""
+    blanks = _blanks(space)
+    for name, array in fields.items():
+        count, values = _count(space, name, array), array.ravel().tolist()
+        in_range = (
+            math.isfinite(sum(values)) if count is None else all(0 <= value < count for value in values)
+        )
+        if not in_range or not (batched or array.ndim == blanks[name].ndim):
+            return False
+    return True
+
+
+def requirement(space: Space, name: str) -> str:
+    """What a field's values must be."""
+    count = _count(space, name, _blanks(space)[name])
+    return (
+        f"{name} must be finite" if count is None else f"{name} must be whole numbers from 0 to {count - 1}"
+    )
+
+
+def refuse_missing(name: str) -> NoReturn:
+    """Name a field that was left out."""
+    raise InputError(f"the learner reads the field `{name}`, which is missing; pass {name}=...")
+
+
+def stacked(space: Space, given: Fields) -> Fields:
+    """The fields, each with a first axis of steps."""
+    given, blanks = {"truncated": jnp.bool_(False)} | given, _blanks(space)
+    lengths = {name: len(array) for name, array in given.items() if array.ndim > blanks[name].ndim}
+    if len(set(lengths.values())) > 1:
+        raise InputError(f"the fields must cover the same number of steps, not {lengths}")
+    steps = max(lengths.values(), default=1)
+    return {name: jnp.broadcast_to(array, (steps, *blanks[name].shape)) for name, array in given.items()}
+
+
+def within_range(space: Space, steps: Fields) -> tuple[Fields, Array]:
+    """The steps, and the place in `FIELDS` of one with a value out of range, or −1.
+
+    What follows a termination is never used, so it need not be in range, and is brought there.
+    """
+    steps, problem = dict(steps), jnp.int32(-1)
+    for name, array in steps.items():
+        count = _count(space, name, array)
+        valid = jnp.isfinite(array) if count is None else (array >= 0) & (array < count)
+        if name.startswith("next_"):
+            steps[name] = array if count is None else array.clip(0, count - 1).astype(array.dtype)
+            valid |= jnp.expand_dims(steps["terminated"], range(1, array.ndim))
+        problem = jnp.where(valid.all(), problem, FIELDS.index(name))
+    return steps, problem
+
+
+def transition_maker(
+    space: Space, given: set[str], needs_masks: bool
+) -> tuple[Callable[[Fields, Clock], Transition], set[str]]:
+    """A function from one step's fields to its transition, and the blank `next_` fields that get read."""
+    missing = set(FIELDS) - {"truncated", *given, *QUESTION, *(() if needs_masks else MASKS)}
+    blanks, wanted = {name: _blanks(space)[name] for name in missing if name.startswith("next_")}, set()
+
+    class Watched(Transition):
+        def __getattribute__(self, name: str) -> Any:
+            if name in blanks:  # They are needed unless the step terminates.
+                wanted.add(name)
+            elif name in missing and super().__getattribute__(name) is None:
+                refuse_missing(name)
+            return super().__getattribute__(name)
+
+    def make(fields: Fields, clock: Clock) -> Transition:
+        fields = {name: jnp.asarray(blank) for name, blank in blanks.items()} | fields | {"clock": clock}
+        return Watched._make(map(fields.get, Transition._fields))
+
+    return make, wanted
+
+
+def _is_numbered(space: Any) -> bool:
+    return getattr(space, "start", None) is not None and space.shape == () and space.start == 0
+
+
+def _count(space: Space, name: str, array: Any) -> int | None:
+    """How many values a field can take, unless it holds real numbers."""
+    if array.dtype.kind == "i":
+        return space.num_actions if "action" in name else space.num_states
+    return 2 if array.dtype.kind == "b" else None
+
+
+def _blanks(space: Space) -> dict[str, np.ndarray]:
+    """An example of each field."""
+    shape = space.low.shape if space.num_states is None else ()
+    return _blanks_of(shape, space.num_actions, jax.config.jax_enable_x64)  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _blanks_of(shape: tuple[int, ...], actions: int, is_double: bool) -> dict[str, np.ndarray]:
+    types = jax.eval_shape(lambda: blank_transition(jnp.zeros(shape, float if shape else jnp.int32), actions))
+    kinds = {name: getattr(types, name) for name in FIELDS}
+    return {name: np.full(kind.shape, name in MASKS, kind.dtype) for name, kind in kinds.items()}
