@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.checks import InputError, check_number
-from jaxtd.parts import Part, choice, nested, number
+from jaxtd.checks import LARGEST_INT32, InputError, check_number
+from jaxtd.parts import Part, choice, is_traced, nested, number
 
 __all__ = [
     "SCHEDULES",
     "Clock",
+    "Exponential",
     "Linear",
     "Polynomial",
     "Schedule",
@@ -24,6 +26,8 @@ __all__ = [
     "per_visit",
     "scheduled",
 ]
+
+_MOST_STEPS = float(LARGEST_INT32 - 127)  # the largest int32 that is also a float32
 
 
 class Clock(NamedTuple):
@@ -65,6 +69,29 @@ class Linear(Schedule):
         return self.end + (self.start - self.end) * jnp.maximum(1 - count / self.duration, 0.0)
 
 
+class Exponential(Schedule):
+    """max(end, start * rate ** count)."""
+
+    rate: float = number(0.999, low=0, high=1)
+
+    def after(self, count: Array) -> Array:
+        return jnp.maximum(self.end, self.start * self.rate**count)
+
+
+class OfSteps(Schedule):
+    """A function of the steps so far, such as an optax schedule. A field wraps one that it is given."""
+
+    function: Callable[[Array], ArrayLike]
+
+    # The function alone says what the values are, so these are no fields.
+    start: ClassVar[float] = 0.0  # type: ignore[misc]
+    end: ClassVar[float] = 0.0  # type: ignore[misc]
+    per: ClassVar[str] = "step"  # type: ignore[misc]
+
+    def after(self, count: Array) -> Array:
+        return jnp.asarray(self.function(jnp.minimum(count, _MOST_STEPS).astype(jnp.int32)), float)
+
+
 def per_visit(start: float = 1.0) -> Schedule:
     """start / n at the n-th visit to a state, or to a pair for α with action values."""
     return Polynomial(start=start, per="visit")
@@ -86,12 +113,27 @@ SCHEDULES: dict[str, Callable[..., Schedule]] = {
     "1/episode": per_episode,
     "polynomial": Polynomial,
     "linear": Linear,
+    "exponential": Exponential,
 }
 
 
 def scheduled(default: float, high: float = float("inf")) -> Any:
-    """A field that holds a number from 0 to `high`, a `Schedule` or its name. Read it with `current`."""
-    return nested(default, Schedule, SCHEDULES, or_else=partial(check_number, low=0, high=high))
+    """A field that holds a number from 0 to `high`, a schedule or optax's. Read it with `current`."""
+    return nested(default, Schedule, SCHEDULES, or_else=partial(_number_or_function, high=high))
+
+
+def _number_or_function(name: str, value: Any, high: float) -> float | Schedule:
+    if not callable(value):
+        return check_number(name, value, 0, high)
+    schedule, steps = OfSteps(function=value), np.r_[0, np.geomspace(1, _MOST_STEPS, 255).round()]
+    try:
+        values = jax.jit(jax.vmap(lambda step: schedule.after(step).reshape(())))(steps)
+    except (TypeError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{name} must be a JAX function from a step to one number ({reason})") from error
+    for step, rate in [] if is_traced(values) else zip(steps, values.tolist(), strict=True):
+        check_number(f"{name} at step {step:,.0f}", round(rate, 6), 0, high)
+    return schedule
 
 
 def counts_visits(rates: Any) -> bool:

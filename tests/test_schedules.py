@@ -2,13 +2,15 @@
 
 import jax
 import numpy as np
+import optax
 import pytest
 from feeding import experience, feed, path
 from numpy.testing import assert_allclose
 from reference_learners import episodes_of
 
+import jaxtd
 from jaxtd import InputError, Rng, Space, learners
-from jaxtd.schedules import SCHEDULES, Clock, Linear, Polynomial, current
+from jaxtd.schedules import SCHEDULES, Clock, Exponential, Linear, Polynomial, current
 
 CLOCK = Clock(step=np.uint32(9), episode=np.uint32(3))
 
@@ -22,6 +24,10 @@ CLOCK = Clock(step=np.uint32(9), episode=np.uint32(3))
         (SCHEDULES["1/n"](), 1 / 5),
         (Polynomial(start=0.9, end=0.1, power=0.5, scale=3), 0.5),
         (Linear(start=1, end=0.2, duration=12), 0.4),
+        (SCHEDULES["exponential"](start=2, rate=0.5, end=0.1, per="episode"), 0.25),
+        (Exponential(start=2, rate=0.5, end=0.1), 0.1),
+        (learners.TD0(alpha=optax.linear_schedule(1, 0.2, 12)).alpha, 0.4),
+        (learners.Sarsa(epsilon=optax.piecewise_constant_schedule(1, {9: 0.5, 10: 0.5})).epsilon, 0.5),
         (Linear(start=0, end=0.2, duration=2, per="episode"), 0.2),
     ],
 )
@@ -46,6 +52,46 @@ def test_constants_can_be_swept_without_compiling_again():
 def test_bad_constants(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Polynomial(**options)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        (optax.linear_schedule(0, 2, 100), "epsilon at step 5"),
+        (optax.constant_schedule(-0.1), "epsilon at step 0"),
+        (optax.linear_schedule, "from a step to one number"),
+        (lambda step: 1 if step else 0, "JAX function"),
+    ],
+)
+def test_a_function_that_gives_no_probability_is_refused(schedule, message):
+    with pytest.raises(InputError, match=message):
+        learners.Sarsa(epsilon=schedule)
+
+
+def test_optax_schedules_are_told_apart_saved_and_replayed(tmp_path):
+    (file := tmp_path / "study.toml").write_text("""
+        env = { name = "random_walk" }
+        run = { seeds = 2, episodes = 3 }
+        [[learner]]
+        name = "td0"
+        alpha = [
+            { name = "linear", start = 0.5, end = 0.1, duration = 10 },
+            { name = "optax:linear_schedule", init_value = 0.5, end_value = 0.1, transition_steps = 10 },
+        ]
+    """)
+    jaxtd.load_study(file).run(tmp_path / "out", figures=False)
+    saved = jaxtd.load_result(tmp_path / "out")
+    assert_allclose(*(saved.replay(setting, 0).weights for setting in (0, 1)), atol=1e-6)
+
+    def study(end):
+        return jaxtd.Study(
+            "random_walk", learners.TD0(alpha=optax.linear_schedule(1, end, 9)), seeds=2, episodes=3
+        )
+
+    study(0.1).run(tmp_path / "own", figures=False)
+    study(0.1).run(tmp_path / "own", figures=False)
+    with pytest.raises(InputError):
+        study(0.2).run(tmp_path / "own", figures=False)
 
 
 def test_one_over_n_is_the_mean_of_each_pair():

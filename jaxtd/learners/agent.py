@@ -108,6 +108,8 @@ class Agent(Part):
         for name in fields.keys() - FIELDS:
             check_choice("field", name, FIELDS)
         steps = feeding.columns(self.space, given)
+        if self.learner.differential and not is_traced(steps["terminated"]) and steps["terminated"].any():
+            raise InputError("an average reward needs a task that goes on; feed each end as an ordinary step")
         state, clock, stream, wanted = _feed(self, steps)
         if wanted and (is_traced(steps["terminated"]) or not np.all(steps["terminated"])):
             feeding.refuse_missing(min(wanted))

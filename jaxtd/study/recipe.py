@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import inspect
 import io
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -48,7 +49,7 @@ def read_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     known = _known()
 
     def read(value: Any, key: str = "") -> Any:
-        if isinstance(value, str) and key != "label" and IMPORT_PATH.search(value):
+        if isinstance(value, str) and _names_own_code(value, key):
             raise InputError("these results name your own classes, which saved results never run")
         match value:
             case list():
@@ -81,13 +82,18 @@ def _given_fields(part: Part) -> dict[str, Any]:
     return changed_fields(part) | given
 
 
+def _names_own_code(text: str, key: str) -> bool:
+    is_schedule = re.fullmatch(r"optax:\w+_(schedule|decay)", text)
+    return key != "label" and not is_schedule and bool(IMPORT_PATH.search(text))
+
+
 class _Writer:
     def __init__(self, names: Mapping[int, str]) -> None:
         self._names, self._array_bytes = names, 0
 
     def write(self, value: Any, key: str = "") -> Any:
         if isinstance(value, str):
-            if key != "label" and IMPORT_PATH.search(value):
+            if _names_own_code(value, key):
                 raise _UnwritableError
             return value
         if value is None or type(value) in (bool, int, float):

@@ -55,6 +55,7 @@ def test_plain_numbers_bring_the_owed_updates():
         ("td0", {"reward": np.nan}, "reward must be finite"),
         ("td0", {"reward": "high"}, "reward must be numbers"),
         ("td0", {"reward": [1, 2], "observation": [0, 1, 2]}, "the same number of steps"),
+        ("differential_td", {"terminated": True}, "a task that goes on"),
         ("mc", {"reward": [1] * 5}, "outgrew the room for 4 steps"),
     ],
 )
