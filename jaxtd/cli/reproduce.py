@@ -15,15 +15,23 @@ _ALL = "all"
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", metavar="NAME", help=f"{_ALL}, or one of: {', '.join(EXPERIMENTS)}")
-    add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder for figures and data")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--out", type=Path, metavar="DIR", help="a new or empty folder (default: NAME)")
+    either("--code", action="store_true", help="run nothing, and print the experiment as a program to edit")
     add("--quick", action="store_true", help="use fewer runs and settings")
     add("--no-progress", action="store_true", help="show no progress bar")
     add_format_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    if arguments.code:
+        script = EXPERIMENTS[check_choice("experiment", arguments.name, EXPERIMENTS)].script()
+        sys.stdout.buffer.write(script.encode())  # Python reads it as UTF-8, whatever the console's encoding.
+        return 0
+
     from jaxtd.experiments.folder import check_folder
 
+    arguments.out = arguments.out or Path(arguments.name)
     if check_choice("experiment", arguments.name, [*EXPERIMENTS, _ALL]) == _ALL:
         return _reproduce_all(arguments)
     check_folder(arguments.out, arguments.name, arguments.quick)
@@ -61,7 +69,9 @@ def _reproduce(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
     print(f"{name}: {EXPERIMENTS[name].summary}", flush=True)
     formats, progress = chosen_formats(arguments), not arguments.no_progress
     report = reproduce(name, folder, quick=arguments.quick, formats=formats, progress=progress)
-    print(report, flush=True)
+    print(report.verdicts(), flush=True)
     figures = ", ".join(f"{figure}.{suffix}" for figure in report.figures for suffix in formats)
     print(f"Data are in {folder}, with {figures}", file=sys.stderr)
+    if report.conclusion:
+        print(f"\n{report.conclusion}")
     return report.holds

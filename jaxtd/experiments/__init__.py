@@ -4,10 +4,23 @@ A recipe takes a `Report`, and adds its studies, figures, tables and checks to i
 """
 
 import pkgutil
+from importlib import resources
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from jaxtd.experiments.report import Report
+
+
+_MAIN = """
+
+if __name__ == "__main__":
+    from pathlib import Path
+
+    report = Report(quick=True)  # False for the published size
+    {0}(report)
+    print(report)
+    print("Figures:", *report.save(Path("my_{0}")))
+"""
 
 
 class Experiment(NamedTuple):
@@ -20,9 +33,17 @@ class Experiment(NamedTuple):
         """Run the recipe."""
         pkgutil.resolve_name(f"{__name__}.{self.recipe}")(report)
 
+    def script(self) -> str:
+        """The recipe's file, as a program that runs this experiment and can be edited."""
+        module, function = self.recipe.split(":")
+        return resources.files(__name__).joinpath(f"{module}.py").read_text("utf-8") + _MAIN.format(function)
+
 
 # Figures and examples are those of Sutton and Barto's second edition.
 EXPERIMENTS = {
+    # Pictures
+    "tasks": Experiment("diagrams:tasks", "Pictures of the small tasks"),
+    "backups": Experiment("diagrams:backups", "Backup diagrams, from DP to Expected SARSA"),
     # Prediction
     "blackjack": Experiment("averages:blackjack", "Monte Carlo values of blackjack (Figure 5.1)"),
     "contextual-bandit": Experiment(
@@ -33,6 +54,7 @@ EXPERIMENTS = {
         "identities:td_error_sum", "The MC error is a sum of TD errors (Exercise 6.8)"
     ),
     "random-walk": Experiment("short_walk:random_walk", "TD(0) and MC on the five-state walk (Example 6.2)"),
+    "walk-values": Experiment("short_walk:walk_values", "The walk's true values, two ways (Exercise 6.6)"),
     "batch": Experiment("short_walk:batch", "Batch TD(0) and batch MC (Figure 6.2)"),
     "you-are-the-predictor": Experiment(
         "worked_examples:you_are_the_predictor", "TD and MC differ (Example 6.4)"

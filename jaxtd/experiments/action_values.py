@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from jaxtd import Learner, Metric, analysis, envs, exact, grid, learners, plot, run
 from jaxtd.experiments import rules
 from jaxtd.experiments.marks import mark_levels
-from jaxtd.experiments.policies import draw_values
+from jaxtd.experiments.policies import draw_credit
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.verdicts import Mean
 from jaxtd.metrics import Snapshot
@@ -82,6 +82,8 @@ def maximization_bias(report: Report) -> None:
     plot.learning_curves(result, "left_value", max_points=300, ax=estimates).set_ylim(-0.11, 0.11)
     mark_levels(estimates, [-0.1], "the true value", "--")
     plot.share_legend(figure)
+    for ax in choices, estimates:
+        plot.label_lines(ax)
 
     single, double = (
         Mean.on_curve(result.select(learner=label).dataset, "left_value", episode=21)
@@ -125,19 +127,18 @@ def n_step_credit(report: Report) -> None:
         q = np.asarray(run(corridor, learner, episodes=1).weights)
         table[title] = q[states, actions]
 
-        plot.policy_arrows(field.on_grid(q) > 0, field.arrows, ax=ax)
-        seen = np.isin(np.arange(len(q)), states)
-        draw_values(ax, field, q.max(axis=1), title, "Action value", seen).images[0].set_clim(0, 1)
+        draw_credit(ax, field, q, cells, title)
 
         report.follows(title, [learner], rule)
         report.exact(f"{title}: pairs raised", np.count_nonzero(q), int(np.count_nonzero(credit)), error=0)
         report.exact(f"{title}: largest gap from the credit due", abs(table[title] - credit).max(), 0)
+    plot.share_legend(figure)
     report.table("values", table)
 
 
 def afterstates(report: Report) -> None:
     """Section 6.8: moves that make the same position share what is learned about it."""
-    alphas = report.size([0.05, 0.1, 0.2, 0.5, 1.0], quick=[0.2, 1.0])
+    alphas = report.size([0.02, 0.05, 0.1, 0.2, 0.5, 1.0], quick=[0.2, 1.0])
     methods = {"Afterstate values": "afterstate_learning", "Action values": "q_learning"}
     figure = report.figure("afterstates", "Tic-tac-toe, each method at its best α", (13, 4.5))
 
@@ -159,7 +160,9 @@ def afterstates(report: Report) -> None:
             setting=[best.setting for best in analysis.best_settings(result.dataset)]
         )
 
-        plot.learning_curves(winners, ax=ax).set_title(f"Against a {opponent} opponent")
+        plot.learning_curves(result, max_curves=2, legend="lower right", ax=ax).set_title(
+            f"Against a {opponent} opponent"
+        )
         ax.set_ylim(top=optimum + 0.02)
         mark_levels(ax, [optimum], "the optimal policy")
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from jaxtd import analysis, envs, exact, grid, learners
@@ -13,8 +12,10 @@ from jaxtd.experiments.report import Report
 from jaxtd.experiments.settings import scores
 from jaxtd.plot.axes import label_axes
 from jaxtd.plot.legends import BAND_OPACITY, COLOURS
+from jaxtd.plot.styles import spectrum
 
 STATE = 14  # of the 19-state walk, whose true value is 0.5
+VISITS = 20  # An estimate averages many targets, which cuts their variance and leaves their bias.
 # A target's options, and its bias and variance there when the estimates are half the true values.
 TARGETS: dict[str, tuple[dict[str, float], float, float]] = {
     "n = 1": ({"n": 1}, -0.25, 0.0025),
@@ -31,7 +32,7 @@ VARIANCES = [0.019527, 0.003137, 0.000561, 0.003137, 0.019527]
 
 
 def bias_variance(report: Report) -> None:
-    """The top row is about one target, and the bottom row about the estimates that targets lead to."""
+    """The top row is about targets, and the bottom row about the estimates that targets lead to."""
     top, bottom = report.figure("bias_variance", "Bias and variance", (13, 7.5)).subplots(2, 3)
     _targets(report, top[0], top[1])
     _next_action(report, top[2])
@@ -48,16 +49,24 @@ def _targets(report: Report, by_n: Axes, by_lam: Axes) -> None:
         return bias[STATE], variance[STATE]
 
     ns, lams = np.unique(np.geomspace(1, 512, 40).astype(int)), 1 - np.geomspace(1, 1 / 512, 40)
-    for ax, x, curve in (
-        (by_n, ns, [moments(n=n) for n in ns]),
-        (by_lam, 1 / (1 - lams), [moments(lam=lam) for lam in lams]),
+    for name, ax, x, curve in (
+        ("n", by_n, ns, [moments(n=n) for n in ns]),
+        ("λ", by_lam, 1 / (1 - lams), [moments(lam=lam) for lam in lams]),
     ):
         bias, variance = np.transpose(curve)
-        ax.loglog(x, bias**2 + variance, color="black", label="mean squared error")
-        ax.loglog(x, bias**2, color=COLOURS[3], label="squared bias")
-        ax.loglog(x, variance, color=COLOURS[2], label="variance")
-        ax.set_ylim(1e-3, 1)
-    by_n.legend(frameon=False, loc="upper left", fontsize="small")
+        error = bias**2 + variance / VISITS
+        ax.semilogx(x, error, color="black", linewidth=2, label="their sum: the error")
+        ax.semilogx(x, bias**2, color=COLOURS[3], label="squared bias")
+        ax.semilogx(x, variance / VISITS, color=COLOURS[2], label="variance")
+        ax.plot(x[error.argmin()], error.min(), "o", color="black", label="least error")
+        ax.set_ylim(0, 0.07)
+        for end, method in (0, "TD(0)"), (-1, "nearly MC"):
+            report.below(
+                f"the mean of {VISITS} targets: least error over {name}, against {method}",
+                error.min(),
+                error[end],
+            )
+    by_n.legend(frameon=False, loc="upper right", fontsize="small")
     by_n.set(
         title="n-step targets on the 19-state walk",
         xticks=[1, 4, 16, 64, 256],
@@ -66,8 +75,8 @@ def _targets(report: Report, by_n: Axes, by_lam: Axes) -> None:
     by_lam.set(
         title="λ-returns on the 19-state walk", xticks=[1, 2, 10, 100], xticklabels=[0, 0.5, 0.9, 0.99]
     )
-    label_axes(by_n, "n", "Error of the target")
-    label_axes(by_lam, "λ", "Error of the target")
+    label_axes(by_n, "n", f"Error of the mean of {VISITS} targets")
+    label_axes(by_lam, "λ", f"Error of the mean of {VISITS} targets")
 
     for name, (target, *references) in TARGETS.items():
         for moment, ours, reference in zip(("bias", "variance"), moments(**target), references, strict=True):
@@ -156,7 +165,7 @@ def _step_sizes(report: Report, ax: Axes) -> None:
     critical, truth = exact.critical_step_size(walk, learners.TD0()), exact.state_values(walk)
     alphas = np.array([0.03, 0.1, 0.3, 0.95 * critical, 1.05 * critical])
     growth = []
-    for alpha, colour in zip(alphas, colormaps["viridis"](np.linspace(0, 0.82, len(alphas))), strict=True):
+    for alpha, colour in zip(alphas, spectrum(len(alphas)), strict=True):
         mean, variance = exact.learning_curve(walk, learners.TD0(alpha=alpha, initial_value=0.5), steps=steps)
         error = ((mean - truth) ** 2 + variance).mean(axis=1)
         ax.semilogy(np.arange(1, steps + 1), error, color=colour, label=f"α = {alpha:.3g}")

@@ -66,13 +66,14 @@ def _step_sizes(report: Report, ax: Axes, method: Method, seeds: int) -> None:
         rules={title: rule},
     )
 
-    plot.sensitivity(result, "alpha", ax=ax)
+    plot.sensitivity(result, "alpha", legend="below", ax=ax)
     bests, minima = np.transpose(list(book.values()))
     mark_book_minima(ax, bests / TILINGS, minima)
     ax.set(title=title, xscale="linear", xlim=(0, 1.8 / TILINGS), ylim=(165, 300))
     ax.set(xlabel=f"α × {TILINGS} tilings", ylabel="Steps per episode over the first 50")
     ax.xaxis.set_major_locator(MultipleLocator(0.5 / TILINGS))
     ax.xaxis.set_major_formatter(lambda alpha, _: f"{alpha * TILINGS:g}")
+    plot.label_lines(ax)
 
     for level, (_, minimum) in book.items():
         runs = best_scores(result, "episode_length", **{parameter: level})

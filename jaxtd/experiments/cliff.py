@@ -5,10 +5,11 @@ import numpy as np
 from jaxtd import envs, exact, grid, plot
 from jaxtd.experiments import rules
 from jaxtd.experiments.marks import mark_levels, mark_points
-from jaxtd.experiments.policies import draw_policy, greedy_path, greedy_values
+from jaxtd.experiments.policies import draw_changed, greedy_values
 from jaxtd.experiments.report import Report
 from jaxtd.experiments.settings import labels_only
 from jaxtd.plot.legends import COLOURS
+from jaxtd.plot.maps import greedy_path
 from jaxtd.schedules import Polynomial
 
 METHODS = {"SARSA": "sarsa", "Q-learning": "q_learning", "Expected SARSA": "expected_sarsa"}
@@ -53,17 +54,16 @@ def cliff(report: Report) -> None:
         rules={label: RULES[label] for label in levels},
     ).dataset
 
-    figure = report.figure("cliff", "Cliff walking, α = 0.5 and ε = 0.1", (12, 4.5))
+    figure = report.figure("cliff", "Cliff walking, α = 0.5 and ε = 0.1", (12, 5))
     axes = figure.subplot_mosaic([["curves", label] for label in levels])
-    plot.learning_curves(dataset, max_points=250, ax=axes["curves"]).set_ylim(-100, -15)
+    plot.learning_curves(dataset, max_points=250, legend="below", ax=axes["curves"]).set_ylim(-100, -15)
     mark_levels(axes["curves"], [wobbly], "ε-greedy on the optimal path")
     mark_levels(axes["curves"], [safest], "the best ε-greedy policy", "--")
     for setting, (label, level) in enumerate(levels.items()):
         runs = dataset.isel(setting=setting)
         q = runs["weights"].mean("seed").values
-        path = greedy_path(task, q)
-        plot.grid_path(path, ax=draw_policy(axes[label], task, q, f"{label}, mean action values"))
-        axes[label].set(xlabel="", ylabel="")
+        path, _ = greedy_path(task, q.argmax(axis=1))
+        draw_changed(axes[label], task, q, f"{label}, mean action values")
 
         late = runs["episode_return_curve"][:, -100:].mean("episode")
         # The book's curves are noisy, and their axis has a tick every 25.
@@ -71,6 +71,7 @@ def cliff(report: Report) -> None:
         steps = {"SARSA": 17, "Q-learning": 13}[label]
         report.published(f"{label}: steps on the greedy path", len(path) - 1, steps, error=0)
 
+    plot.label_lines(axes["curves"])
     _decaying_epsilon(report, optimum, safest)
 
 
@@ -120,8 +121,11 @@ def cliff_step_size(report: Report) -> None:
     panels = {"100 episodes": (interim, INTERIM), "100,000 episodes": (asymptotic, ASYMPTOTIC)}
     figure = report.figure("cliff_step_size", "Step sizes on the cliff, ε = 0.1", (13, 4.5))
     for ax, (title, (result, book)) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        plot.sensitivity(result.dataset, "alpha", ax=ax).set(title=title, ylim=(PLOT_FLOOR, 0))
+        plot.sensitivity(result.dataset, "alpha", legend="below", ax=ax).set(
+            title=title, ylim=(PLOT_FLOOR, 0)
+        )
         mark_points(ax, READ_AT * len(book), np.concatenate(list(book.values())), "read from the book")
+        plot.label_lines(ax)
 
     for label in METHODS:
         for alpha, level in zip(READ_AT, INTERIM[label], strict=True):

@@ -96,10 +96,9 @@ def off_policy_td(report: Report) -> None:
 
     figure = report.figure("off_policy_td", "TD(0) on the steps of a uniformly random policy", (12, 4.2))
     left, right = figure.subplots(1, 2)
-    plot.value_map(room.on_grid(learned.mean(axis=0)), label="Value learned with ratios", ax=left)
+    plot.task_map(room, learned.mean(axis=0), label="Value learned with ratios", ax=left)
     plot.policy_arrows(room.on_grid(exact.optimal_policy(room)) > 0, room.arrows, ax=left)
-    left.text(3, 0, "goal, +1", ha="center", va="center")
-    left.text(1, 1, "wall", ha="center", va="center")
+    left.set(xticks=[], yticks=[], xlabel="", ylabel="")
     left.set_title("The target follows the arrows, with ε = 0.2")
     right.axline((0, 0), slope=1, color="0.6", linewidth=1, label="no error")
     right.plot(truth, learned.mean(axis=0), "o", color=COLOURS[0], label="with importance ratios")

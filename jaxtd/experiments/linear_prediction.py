@@ -132,9 +132,10 @@ def _n_step(report: Report, ax: Axes) -> None:
         rules={"n-step TD": rules.n_step},
     )
 
-    plot.sensitivity(result, "alpha", colours=plot.horizon_colour, legend="right", ax=ax)
+    plot.sensitivity(result, "alpha", colours=plot.horizon_colour, legend="below", ax=ax)
     ax.set(title="n-step TD on 20 groups", ylabel="RMS error over the first 10 episodes", ylim=(0.25, 0.55))
     mark_book_minima(ax, [alpha], [error])
+    plot.label_lines(ax)
 
     ours = best_scores(result, "rmse")
     theirs = scores(result, "rmse_average", n=n, alpha=alpha)

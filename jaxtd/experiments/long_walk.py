@@ -1,6 +1,6 @@
 """Multi-step methods on the 19-state random walk: Figures 7.2, 12.3, 12.6 and 12.8."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -91,11 +91,12 @@ def lambda_return(report: Report) -> None:
     """Figure 12.3, with n beside λ."""
     by_lam, by_n = _reproduce(report, LAMBDA_RETURN), _sweep(report, N_STEP)
 
-    figure = report.figure("n_beside_lambda", "n is roughly 1 / (1 − λ)", (13, 4.5))
+    figure = report.figure("n_beside_lambda", "n is roughly 1 / (1 − λ)", (13, 5.2))
     for ax, result, curves in zip(
         figure.subplots(1, 2), (by_n, by_lam), (N_STEP, LAMBDA_RETURN), strict=True
     ):
-        _draw(ax, result, curves).set_title(curves.title)
+        ax.set_title(curves.title)
+        _draw(ax, result, curves)
 
     gap = scores(by_lam, "rmse_average", lam=0.0, alpha=0.82) - scores(by_n, "rmse_average", n=1, alpha=0.82)
     report.exact("λ = 0 against n = 1: largest gap in any run", abs(gap.values).max(), 0.0)
@@ -104,11 +105,14 @@ def lambda_return(report: Report) -> None:
 def _reproduce(report: Report, curves: Curves) -> Result:
     result = _sweep(report, curves)
 
-    figure = report.figure(curves.learner, f"{curves.title} on the 19-state random walk")
+    figure = report.figure(curves.learner, f"{curves.title} on the 19-state random walk", (7.5, 5))
     _draw(figure.add_subplot(), result, curves)
 
     minima = [best_scores(result, "rmse", **{curves.parameter: level}) for level in curves.levels]
-    ours = {"alpha": [float(runs["alpha"]) for runs in minima], "error": np.mean(minima, axis=1)}
+    ours: dict[str, Any] = {
+        "alpha": [float(runs["alpha"]) for runs in minima],
+        "error": np.mean(minima, axis=1),
+    }
     published = {"published_alpha": curves.alphas, "published_error": curves.errors}
     report.table("minima", {curves.parameter: curves.levels} | ours | published)
 
@@ -124,6 +128,16 @@ def _reproduce(report: Report, curves: Curves) -> Result:
     for extreme in 0, -1:
         names = [caption({curves.parameter: curves.levels[level]}) for level in (2, extreme)]
         report.below(f"{names[0]} against {names[1]}, each at its best α", minima[2], minima[extreme])
+
+    def described(level: int) -> str:
+        return f"{ours['error'][level]:.3f} at {caption({curves.parameter: curves.levels[level]})}"
+
+    least = int(np.argmin(ours["error"]))
+    report.conclusion = (
+        f"{curves.title} has its least error, {described(least)}, with α = {ours['alpha'][least]:.2g}. "
+        f"The book has {np.nanmin(curves.errors):.3f}.\n"
+        f"The extremes are worse, even at their best α: {described(0)}, and {described(-1)}."
+    )
     return result
 
 
@@ -155,11 +169,12 @@ def _step_sizes(best: float, reach: float) -> np.ndarray:
     return np.unique(np.r_[near, whole, best].round(6))
 
 
-def _draw(ax: Axes, result: Result, curves: Curves) -> Axes:
-    plot.sensitivity(result, "alpha", colours=plot.horizon_colour, legend="right", ax=ax)
+def _draw(ax: Axes, result: Result, curves: Curves) -> None:
+    # As in the book, a curve ends where it leaves the plot. Runs diverge only beyond that.
+    calm = result.dataset.isel(setting=~result.dataset["diverged"].values.any(axis=1))
+    plot.sensitivity(calm, "alpha", colours=plot.horizon_colour, legend="below", ax=ax)
     for line in ax.lines:
-        if line.get_linestyle() != "None":
-            line.set(marker="none", linewidth=1.8)
+        line.set(marker="none", linewidth=1.8)
     mark_book_minima(ax, curves.alphas, curves.errors)
     ax.set(xlim=(0, 1), xlabel="Step size α", ylim=(0.24, 0.55), ylabel="RMS error, first 10 episodes")
-    return ax
+    plot.label_lines(ax)

@@ -1,13 +1,13 @@
-"""Greedy policies on a grid: their exact values, their paths and their pictures."""
+"""Greedy policies on a grid: their exact values and their pictures."""
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
-from numpy.typing import ArrayLike
 
 from jaxtd import exact, plot
 from jaxtd.envs.grids import Gridworld
-from jaxtd.plot.grids import OUTLINE
+from jaxtd.plot.legends import Style, add_legend, key_entry
+
+TRAIL: Style = {"color": "0.6", "linestyle": ":", "linewidth": 1.5}
 
 
 def greedy_values(task: Gridworld, runs: np.ndarray) -> np.ndarray:
@@ -15,36 +15,24 @@ def greedy_values(task: Gridworld, runs: np.ndarray) -> np.ndarray:
     return np.array([exact.policy_outcome(task, exact.epsilon_greedy_policy(task, q))[0] for q in runs])
 
 
-def greedy_path(task: Gridworld, q: np.ndarray) -> np.ndarray:
-    """The cells from start to goal under the greedy policy, on a deterministic grid where steps cost."""
-    policy = q.argmax(axis=1)
-    visited = np.flatnonzero(exact.state_distribution(task, policy))
-    # Values rise along the path. The discount keeps them finite where the policy loops elsewhere.
-    in_order = visited[np.argsort(exact.state_values(task, 0.99, policy)[visited])]
-    return np.vstack([task.cells[in_order], np.argwhere(task.symbols == "G")])
-
-
-def draw_policy(ax: Axes, task: Gridworld, q: np.ndarray, title: str) -> Axes:
-    """Colour each cell by its best action value, with arrows for the greedy actions. Values began at 0."""
-    updated = np.asarray(q.any(axis=1))
-    greedy = exact.epsilon_greedy_policy(task, q) * updated[:, None]
-    plot.policy_arrows(task.on_grid(greedy) > 0, task.arrows, ax=ax)
-    return draw_values(ax, task, q.max(axis=1), title, "Best action value", updated)
-
-
-def draw_values(
-    ax: Axes, task: Gridworld, values: np.ndarray, title: str, label: str, seen: ArrayLike = True
-) -> Axes:
-    """Colour the `seen` cells by their values and leave the rest grey; mark walls, cliff, start and goal."""
-    plot.value_map(task.on_grid(np.where(seen, values, np.nan)), label=label, ax=ax)
-    for row, column in np.argwhere(np.isin(task.symbols, ["#", "C"])):
-        ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, color="0.3", zorder=2))
-    if len(cliff := np.argwhere(task.symbols == "C")):
-        row, column = cliff.mean(axis=0)
-        ax.text(column, row, "The cliff: −100", color="white", ha="center", va="center")
-    for row, column in np.argwhere(task.symbols == "G"):
-        ax.text(column, row, "G", ha="center", va="center", weight="bold", path_effects=OUTLINE, zorder=5)
-    for row, column in np.argwhere(task.symbols == "S"):
-        ax.text(column - 0.42, row + 0.42, "S", size="small", weight="bold", path_effects=OUTLINE, zorder=5)
-    ax.set(title=title, xlabel="", ylabel="", xticks=[], yticks=[])
+def draw_changed(ax: Axes, task: Gridworld, values: np.ndarray, title: str, path: bool = True) -> Axes:
+    """Draw values [S] or [S, A] that began at 0, leaving blank the states in which they still are."""
+    changed = np.reshape(values, (len(values), -1)).any(axis=1)
+    shown = np.array(values, float)
+    shown[~changed] = np.nan
+    plot.task_map(task, shown, path=path, ax=ax).set_title(title)
     return ax
+
+
+def draw_credit(ax: Axes, task: Gridworld, values: np.ndarray, cells: np.ndarray, title: str) -> None:
+    """Draw values from 0 to 1, learned from one episode through `cells`."""
+    draw_changed(ax, task, values, title, path=False).images[0].set_clim(0, 1)
+    ax.plot(cells[:, 1], cells[:, 0], **TRAIL)
+    add_legend(ax, [key_entry("the episode", **TRAIL)])
+
+
+def show_wind(ax: Axes, wind: list[int]) -> None:
+    """Write under each column how far it blows upward."""
+    labels = [f"↑{cells}" if cells else "0" for cells in wind]
+    ax.set(xticks=range(len(wind)), xticklabels=labels, xlabel="Wind")
+    add_legend(ax, [])  # It must make room for these.

@@ -39,8 +39,13 @@ class Report:
         self.tables: dict[str, pd.DataFrame] = {}
         self.results: dict[str, Result] = {}
         self.checks: list[Check] = []
+        self.conclusion = ""  # What the experiment found, in a sentence or two.
 
     def __repr__(self) -> str:
+        return f"{self.verdicts()}\n\n{self.conclusion}".rstrip()
+
+    def verdicts(self) -> str:
+        """The checks, and how many hold."""
         count = f"{sum(check.holds for check in self.checks)} of {len(self.checks)} checks hold."
         return f"{verdict_table(self.checks)}\n{count}" if self.checks else count
 
@@ -149,6 +154,7 @@ class Report:
 
     def save(self, folder: Path, formats: Sequence[str] = ("png",)) -> list[Path]:
         """Write the figures, the tables and checks.csv, and return the figures' paths."""
+        folder.mkdir(parents=True, exist_ok=True)
         checks = pd.DataFrame([check._asdict() | {"verdict": check.verdict} for check in self.checks])
         for name, table in (self.tables | {"checks": checks}).items():
             write_atomically(folder / f"{name}.csv", partial(write_csv, table))

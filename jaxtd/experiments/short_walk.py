@@ -10,6 +10,7 @@ from jaxtd.experiments.report import Report
 from jaxtd.experiments.verdicts import Mean
 from jaxtd.plot.axes import label_axes
 from jaxtd.plot.legends import BAND_OPACITY
+from jaxtd.plot.styles import spectrum
 
 STATES = list("ABCDE")
 EPISODES = [10, 25, 50, 100]
@@ -30,7 +31,7 @@ WIDE_ALPHAS = [0.002, 0.005, 0.007, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.07, 0
 
 
 def random_walk(report: Report) -> None:
-    """Example 6.2, with Exercises 6.3, 6.4 and 6.6."""
+    """Example 6.2, with Exercises 6.3 and 6.4."""
     walk = envs.random_walk()
     truth = exact.state_values(walk)
     report.exact("true values: largest gap from i/6", abs(truth - np.arange(1, 6) / 6).max(), 0.0)
@@ -59,7 +60,7 @@ def random_walk(report: Report) -> None:
             ours = Mean.on_curve(setting, "rmse", episode=episode)
             report.simulated(f"{learner}, α = {alpha}: error at episode {episode}", ours, error, **SIMULATED)
 
-    left, right = report.figure("random_walk", "The five-state random walk", (13, 4.2)).subplots(1, 2)
+    left, right = report.figure("random_walk", "The five-state random walk", (13, 4.8)).subplots(1, 2)
     for (label, values), colour in zip(
         shown.items(), colormaps["Blues"]([0.3, 0.55, 0.75, 1.0]), strict=True
     ):
@@ -76,7 +77,10 @@ def random_walk(report: Report) -> None:
     in_book = [
         alpha in BOOK_ALPHAS[name] for name, alpha in result.summary()[["learner", "alpha"]].to_numpy()
     ]
-    plot.learning_curves(dataset.isel(setting=in_book), legend="right", ax=right).set_ylim(0, 0.25)
+    colours = {"td0": TD_COLOUR, "mc": MC_COLOUR}
+    plot.learning_curves(dataset.isel(setting=in_book), colours=colours, legend="below", ax=right)
+    right.set_ylim(0, 0.25)
+    plot.label_lines(right)
 
     _compare_step_sizes(report, result)
 
@@ -101,6 +105,36 @@ def _compare_step_sizes(report: Report, result: Result) -> None:
         lowest = errors.sel(episode=episode).min("alpha")
         quantity = f"td0 against mc at episode {episode}, each at its best α"
         report.below(quantity, lowest.sel(learner="td0"), lowest.sel(learner="mc"))
+
+
+def walk_values(report: Report) -> None:
+    """Exercise 6.6: the true values, by solving Bellman's equations and by sweeps of dynamic programming."""
+    moves = (np.eye(5, k=-1) + np.eye(5, k=1)) / 2  # P: the chance of each next state, where it is no exit
+    rewards = np.array([0, 0, 0, 0, 0.5])  # r: from E, half of the steps pay 1
+    solved = np.linalg.solve(np.eye(5) - moves, rewards)  # v = r + P v
+    sweeps = np.zeros((101, 5))
+    for sweep in range(1, len(sweeps)):
+        sweeps[sweep] = rewards + moves @ sweeps[sweep - 1]
+    errors, shown = abs(sweeps - solved).max(axis=1), [1, 3, 10, 30]
+    report.table("values", {"state": STATES, "solved": solved} | {f"sweep_{k}": sweeps[k] for k in shown})
+
+    left, right = report.figure("walk_values", "The five-state walk's true values", (11, 4)).subplots(1, 2)
+    for sweep, colour in zip(shown, spectrum(len(shown)), strict=True):
+        left.plot(STATES, sweeps[sweep], ".-", color=colour, label=f"after sweep {sweep}")
+    left.plot(STATES, solved, "o", color="black", fillstyle="none", markersize=9, label="solving v = r + P v")
+    left.legend(frameon=False)
+    label_axes(left, "State", "Value")
+    right.semilogy(errors, color=TD_COLOUR)
+    label_axes(right, "Sweep of v ← r + P v", "Largest error")
+
+    report.exact("linear equations: largest gap from i/6", abs(solved - np.arange(1, 6) / 6).max(), 0)
+    report.exact(
+        "the same from exact.state_values", abs(solved - exact.state_values(envs.random_walk())).max(), 0
+    )
+    report.exact("100 sweeps: largest gap from the solution", errors[-1], 0)
+    report.exact(
+        "share of the error that a sweep leaves", np.sqrt(errors[-1] / errors[-3]), np.cos(np.pi / 6)
+    )
 
 
 def batch(report: Report) -> None:

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from jaxtd import envs, exact, grid, plot
+from jaxtd.envs.grids import Gridworld
 from jaxtd.experiments import rules
-from jaxtd.experiments.policies import draw_policy, greedy_path, greedy_values
+from jaxtd.experiments.policies import draw_changed, greedy_values, show_wind
 from jaxtd.experiments.report import Report
+from jaxtd.plot.maps import greedy_path
 from jaxtd.schedules import Polynomial
 
 WIND = [0, 0, 0, 1, 1, 1, 2, 2, 1, 0]
@@ -42,9 +43,10 @@ def _sarsa_and_monte_carlo(report: Report) -> None:
     sarsa, monte_carlo = dataset["episodes_completed_final"]
     mc_weights = dataset["weights"].values[1]
 
-    left, right = report.figure("windy", "The windy gridworld, α = 0.5", (12, 4)).subplots(1, 2)
-    plot.learning_curves(dataset, ax=left)
-    _show_wind(draw_policy(right, task, mc_weights[0], "MC control's greedy policy, in one run"))
+    left, right = report.figure("windy", "The windy gridworld, α = 0.5", (12, 4.5)).subplots(1, 2)
+    plot.label_lines(plot.learning_curves(dataset, ax=left))
+    stuck = next((q for q in mc_weights if _loops(task, q)), mc_weights[0])
+    show_wind(draw_changed(right, task, stuck, "MC control's greedy policy, in one run"), WIND)
 
     report.simulated("SARSA: episodes in 8,000 steps", sarsa, 160, error=5)
     report.below("MC control: episodes, against a tenth of SARSA's", monte_carlo, sarsa / 10)
@@ -52,10 +54,11 @@ def _sarsa_and_monte_carlo(report: Report) -> None:
     report.above("MC control: share of greedy policies that never end", looping, 0.5, source="most")
 
 
-def _show_wind(ax: Axes) -> None:
-    ax.set(
-        xticks=range(len(WIND)), xticklabels=[f"↑{cells}" if cells else "0" for cells in WIND], xlabel="Wind"
-    )
+def _loops(task: Gridworld, q: np.ndarray) -> bool:
+    """Whether the greedy path from the start circles through several cells, with no tie to lead it out."""
+    cells, loop = greedy_path(task, q.argmax(axis=1))
+    choices = task.on_grid(np.sum(q == q.max(axis=1, keepdims=True), axis=1))
+    return loop is not None and len(cells) - loop > 2 and bool((choices[tuple(cells.T)] == 1).all())
 
 
 def _variants(report: Report) -> None:
@@ -67,7 +70,7 @@ def _variants(report: Report) -> None:
         "record_every": 100,
         "keep": "weights",
     }
-    figure = report.figure("variants", "SARSA after 20,000 episodes of decaying α and ε", (12, 7))
+    figure = report.figure("variants", "SARSA after 20,000 episodes of decaying α and ε", (12, 8.5))
 
     for ax, (name, (moves, gusts, fewest)) in zip(figure.subplots(2, 2).flat, VARIANTS.items(), strict=True):
         task = envs.windy_gridworld(moves, gusts)
@@ -75,10 +78,8 @@ def _variants(report: Report) -> None:
         weights = runs["weights"].values[0]
         steps = -greedy_values(task, weights)
 
-        draw_policy(ax, task, weights[0], f"{name.capitalize()}: {steps[0]:.4g} steps")
-        if not gusts:
-            plot.grid_path(greedy_path(task, weights[0]), ax=ax)
-        _show_wind(ax)
+        title = f"{name.capitalize()}: this run takes {steps[0]:.4g} steps, and the optimum {fewest:.4g}"
+        show_wind(draw_changed(ax, task, weights[0], title), WIND)
 
         report.exact(f"{name}: fewest steps", -task.start @ exact.optimal_values(task), fewest, error=5e-5)
         if gusts:

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from jaxtd import envs, exact, fit, kernels, learners, replay
+from jaxtd import envs, exact, fit, kernels, learners, plot, replay
 from jaxtd.experiments import rules
-from jaxtd.experiments.policies import draw_values
+from jaxtd.experiments.policies import draw_credit
 from jaxtd.experiments.report import Report
 from jaxtd.plot.axes import label_axes
 from jaxtd.plot.legends import COLOURS
@@ -28,10 +28,14 @@ def driving_home(report: Report) -> None:
     report.table("errors", {"state": names, "predicted_to_go": to_go[:-1], "reward": minutes, **errors})
 
     total = np.cumsum([0, *minutes]) + np.asarray(to_go)
-    panels = report.figure("driving_home", "Driving home: the changes at α = 1", (11, 4)).subplots(1, 2)
+    panels = report.figure("driving_home", "Driving home: arrows are the changes at α = 1", (11, 4)).subplots(
+        1, 2
+    )
     for ax, (method, changes) in zip(panels, errors.items(), strict=True):
         ax.plot(PLACES, total, "o-", color=COLOURS[0])
-        ax.axhline(total[-1], color="0.6", linestyle=":")
+        ax.axhline(total[-1], color="0.4", linestyle=":")
+        ax.text(0, total[-1] + 0.3, f"the actual outcome: {total[-1]:g} minutes", color="0.3")
+        ax.text(2.1, total[2] - 0.8, "the predictions", color=COLOURS[0])
         for place in np.flatnonzero(changes):
             tail, head = (place, total[place]), (place, total[place] + changes[place])
             ax.annotate("", head, tail, arrowprops={"arrowstyle": "-|>", "color": COLOURS[1], "linewidth": 2})
@@ -88,11 +92,12 @@ def trace_credit(report: Report) -> None:
     report.table("values", {"row": field.cells[:, 0], "column": field.cells[:, 1], **values})
 
     figure = report.figure(
-        "trace_credit", f"Values after one episode, γ = {gamma} and α = {alpha:g}", (13, 4.2)
+        "trace_credit", f"Values after one episode, γ = {gamma} and α = {alpha:g}", (13, 4.5)
     )
+    cells = np.vstack([field.cells[path], (8, 8)])
     for ax, (title, value) in zip(figure.subplots(1, 3), values.items(), strict=True):
-        seen = value is truth or np.isin(np.arange(len(truth)), path)
-        draw_values(ax, field, np.asarray(value), title, "Value", seen).images[0].set_clim(0, 1)
+        draw_credit(ax, field, np.asarray(value), cells, title)
+    plot.share_legend(figure)
 
     waits = 15 - field.cells.sum(axis=1)  # steps before the one that pays
     report.exact("true values: largest gap from γ^k", abs(truth - gamma**waits).max(), 0.0)

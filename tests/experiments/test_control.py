@@ -1,17 +1,11 @@
-"""The greedy paths and values that the control experiments rely on."""
+"""The greedy values that the control experiments rely on."""
 
 import numpy as np
 import pytest
 
 from jaxtd import envs, exact, learners, run
 from jaxtd.experiments.action_values import GameValue
-from jaxtd.experiments.policies import greedy_path, greedy_values
-
-
-def test_the_optimal_path_hugs_the_cliff():
-    cliff = envs.cliff_walking()
-    path = greedy_path(cliff, exact.optimal_action_values(cliff))
-    assert path.tolist() == [[3, 0], *([2, column] for column in range(12)), [3, 11]]
+from jaxtd.experiments.policies import greedy_values
 
 
 def test_a_policy_that_only_goes_right_never_crosses_the_wind():

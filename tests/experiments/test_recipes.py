@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -205,7 +206,7 @@ def test_a_study_is_saved_and_not_run_twice(tmp_path):
     assert load_result(tmp_path / "study").summary().equals(first.summary())
 
 
-@pytest.mark.parametrize("name", ["driving-home", "you-are-the-predictor", "trace-credit", "td-lambda"])
+@pytest.mark.parametrize("name", ["driving-home", "you-are-the-predictor", "trace-credit", "walk-values"])
 def test_cheap_experiments_agree(name):
     """CI runs all of them, with `jaxtd reproduce all --quick`."""
     report = reproduce(name, quick=True)
@@ -215,12 +216,26 @@ def test_cheap_experiments_agree(name):
     assert [check for check in report.checks if not check.holds] == []
 
 
+def test_the_first_command_ends_with_a_short_result(jaxtd):
+    status, out, _ = jaxtd("reproduce td-lambda --quick --no-progress")
+    result = out.split("\n\n")[-1]
+    assert (status, len(result.splitlines())) == (0, 2)
+    assert re.search(r"least error, 0\.2[56]\d at λ = 0\.8", result)
+
+
+def test_an_experiment_is_printed_as_a_program_that_can_be_varied(jaxtd, tmp_path, capsys):
+    _, program, _ = jaxtd("reproduce driving-home --code")
+    exec(program.replace("[5.0, 15,", "[6.0, 15,"), {"__name__": "__main__"})
+    assert "FAILED" in capsys.readouterr().out
+    assert (tmp_path / "my_driving_home/driving_home.png").exists()
+
+
 def test_every_experiment_has_a_recipe_a_listing_and_a_place_in_the_gallery(jaxtd):
     listing, gallery = jaxtd("list")[1], "".join(page.read_text("utf-8") for page in DOCS.glob("gallery*.md"))
     for name, experiment in EXPERIMENTS.items():
         assert callable(pkgutil.resolve_name(f"jaxtd.experiments.{experiment.recipe}"))
         assert f"  {name}\n" in listing
-        assert f"jaxtd reproduce {name} " in gallery
+        assert re.search(f"jaxtd reproduce {name}[ `]", gallery)
 
 
 def test_naming_the_experiments_loads_nothing_heavy():
