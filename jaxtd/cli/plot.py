@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from jaxtd.cli.table import add_interval_option
 from jaxtd.core.figure_formats import FORMATS
 
 
@@ -21,6 +22,7 @@ def chosen_formats(arguments: argparse.Namespace) -> list[str]:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that holds results.nc")
     add_format_option(parser)
+    add_interval_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -31,6 +33,6 @@ def execute(arguments: argparse.Namespace) -> int:
     dataset = load_result(arguments.folder).dataset
     figures = Figures(folder, json.loads(dataset.attrs["metrics"]))
     figures.set_aside_unrecorded(dataset.attrs["revision"])
-    for path in figures.draw(dataset, chosen_formats(arguments)):
+    for path in figures.draw(dataset, chosen_formats(arguments), arguments.interval):
         print(path)
     return 0

@@ -140,7 +140,7 @@ def afterstates(report: Report) -> None:
     """Section 6.8: moves that make the same position share what is learned about it."""
     alphas = report.size([0.02, 0.05, 0.1, 0.2, 0.5, 1.0], quick=[0.2, 1.0])
     methods = {"Afterstate values": "afterstate_learning", "Action values": "q_learning"}
-    figure = report.figure("afterstates", "Tic-tac-toe, each method at its best α", (13, 4.5))
+    figure = report.figure("afterstates", "Tic-tac-toe, each method at its best α", (12, 5))
 
     # Against a random opponent, the best first player draws one game in 192 and wins the rest.
     opponents = {"random": (191 / 192, 4000), "perfect": (0.0, 2000)}
@@ -160,11 +160,12 @@ def afterstates(report: Report) -> None:
             setting=[best.setting for best in analysis.best_settings(result.dataset)]
         )
 
-        plot.learning_curves(result, max_curves=2, legend="lower right", ax=ax).set_title(
+        plot.learning_curves(result, max_curves=2, legend="below", ax=ax).set_title(
             f"Against a {opponent} opponent"
         )
         ax.set_ylim(top=optimum + 0.02)
         mark_levels(ax, [optimum], "the optimal policy")
+        plot.label_lines(ax)
 
         report.exact(f"{opponent}: optimal value", game.start @ exact.optimal_values(game), optimum)
         shared, separate = winners["greedy_value_average"]

@@ -37,4 +37,5 @@ def claimed(folder: Path, name: str, quick: bool) -> Iterator[None]:
 
 
 def _label(name: str, quick: bool) -> str:
-    return f"jaxtd {__version__} reproduce {name}{' --quick' * quick}"
+    command = f"jaxtd {__version__} reproduce {name}"
+    return f"{command} --quick" if quick else command

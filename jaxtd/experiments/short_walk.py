@@ -77,8 +77,7 @@ def random_walk(report: Report) -> None:
     in_book = [
         alpha in BOOK_ALPHAS[name] for name, alpha in result.summary()[["learner", "alpha"]].to_numpy()
     ]
-    colours = {"td0": TD_COLOUR, "mc": MC_COLOUR}
-    plot.learning_curves(dataset.isel(setting=in_book), colours=colours, legend="below", ax=right)
+    plot.learning_curves(dataset.isel(setting=in_book), legend="below", ax=right)
     right.set_ylim(0, 0.25)
     plot.label_lines(right)
 

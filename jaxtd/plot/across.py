@@ -10,6 +10,7 @@ from jaxtd.analysis.across import performance_profile, task_table
 from jaxtd.analysis.finalists import Studies, named_datasets
 from jaxtd.analysis.normalising import Normalise
 from jaxtd.analysis.samples import AGGREGATES, Interval
+from jaxtd.analysis.settings import short_names
 from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import check_choice
 from jaxtd.plot.axes import Size, label_axes, label_rows
@@ -46,7 +47,7 @@ def performance_profiles(
     for style, share, low, high in zip(styles, *band, strict=True):
         ax.plot(thresholds, share, **style)
         ax.fill_between(thresholds, low, high, color=style["color"], alpha=BAND_OPACITY, linewidth=0)
-    meaning = f"{100 * confidence:g}% confidence band, {about['seeds']:,} held-out seeds"
+    meaning = f"{100 * confidence:g}% {about['method']} band, {about['seeds']:,} held-out seeds"
     explain(ax, [*entries, key_entry(_TUNINGS[tuning]), *band_entries(band, about["seeds"], meaning)])
     ax.set_ylim(-0.03, 1.03)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -64,6 +65,7 @@ def task_scores(
     tuning: str = "each",
     aggregate: str = "mean",
     confidence: float = 0.95,
+    interval: str = "adjusted",
     colours: Colours = None,
     legend: str | None = "auto",
     size: Size | None = None,
@@ -79,6 +81,7 @@ def task_scores(
         tuning=tuning,
         aggregate=aggregate,
         confidence=confidence,
+        interval=interval,
     )
     learners, (rows, tasks) = table[["learner"]].drop_duplicates(), pd.factorize(table["task"])
     styles, entries = Pens(studies, colours).style(learners, linestyle="none", markersize=4)
@@ -96,12 +99,16 @@ def task_scores(
     ax.hlines(np.arange(1, len(tasks)) - 0.5, 0, 1, "0.85", linewidth=0.6, transform=ax.get_yaxis_transform())
     bounded = table["low"][table["score"].notna()].notna()
     if bounded.any():
-        entries.append(key_entry(f"bars: {100 * confidence:g}% confidence intervals, on held-out seeds"))
+        entries.append(
+            key_entry(f"bars: {100 * confidence:g}% {table.attrs['method']} intervals, on held-out seeds")
+        )
     if not bounded.all():
         entries.append(key_entry("no bar where seeds are too few"))
     explain(ax, [*entries, key_entry(note)])
     over_seeds = "" if aggregate == "mean" else f" ({AGGREGATES[aggregate]})"
-    label_rows(ax, table.attrs["label"] + over_seeds, [printed("task", task) for task in tasks])
+    label_rows(
+        ax, table.attrs["label"] + over_seeds, [printed("task", task) for task in short_names(tasks).values()]
+    )
     return sheet.finish(*studies)
 
 

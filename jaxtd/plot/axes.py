@@ -78,20 +78,25 @@ def letters(inches: float, points: float) -> int:
     return max(12, int(72 * inches / (LETTER_WIDTH * points)))
 
 
+def in_phrases(text: str, width: int) -> list[str]:
+    """`text` in lines of `width`, which end at a comma or semicolon where they can."""
+    lines: list[str] = []
+    for phrase in re.split(r"(?<=[,;]) ", text.replace("\n", " ")):
+        if lines and len(lines[-1]) + len(phrase) < width:
+            lines[-1] += f" {phrase}"
+        else:
+            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+    return lines
+
+
 def fit(text: str, width: int) -> str:
     """`text` in at most three lines of `width`, so that no label can squeeze the data out.
 
     >>> fit("RMS error, averaged over the run", 24).splitlines()
     ['RMS error,', 'averaged over the run']
     """
-    lines: list[str] = []
-    for phrase in re.split(r"(?<=,) ", text.replace("\n", " ")):  # A line ends at a comma if it can.
-        if lines and len(lines[-1]) + len(phrase) < width:
-            lines[-1] += f" {phrase}"
-        else:
-            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
     filled = textwrap.wrap(text, width, max_lines=3, placeholder="…", break_on_hyphens=False)
-    return "\n".join(min(lines, filled, key=len))
+    return "\n".join(min(in_phrases(text, width), filled, key=len))
 
 
 def label_axes(ax: Axes, x: str, y: str, share: float = 0.85) -> None:
@@ -128,7 +133,7 @@ def place_along(ax: Axes, side: str, column: pd.Series, as_names: bool = False) 
     axis, values = ax.xaxis if side == "x" else ax.yaxis, column[applies(column)].drop_duplicates()
     if as_names or not is_numeric(column):
         name_ticks(axis, values)
-        ax.set(**{f"{side}lim": (-0.5, len(values) - 0.5)})
+        ax.set(**{f"{side}lim": (-0.5, max(1, len(values)) - 0.5)})
         return column.map({value: place for place, value in enumerate(values)}).to_numpy(float)
     numbers = np.sort(values.to_numpy(float))
     as_powers = reads_as_powers(values) and numbers[0] > 0

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from jaxtd.analysis.intervals import Interval, confidence_band, tolerance_band
+from jaxtd.analysis.samples import method_name
 from jaxtd.analysis.settings import Results, Where, groups
 from jaxtd.analysis.slices import curve_moments, is_whole, kept_curves, time_name
 from jaxtd.analysis.statistics import Statistic
@@ -42,6 +43,7 @@ def learning_curves(
     statistic: Statistic | None = None,
     band: str | None = "confidence",
     confidence: float = 0.95,
+    interval: str = "adjusted",
     share: float = 0.9,
     max_curves: int = 8,
     max_points: int | None = None,
@@ -57,13 +59,14 @@ def learning_curves(
     Of more than `max_curves` settings, the best of each family by `statistic` is drawn. Of more than
     `max_points` records, neighbours are averaged: by default that is 200, or 40 if the curves are jagged.
     """
+    method_name(interval)  # It refuses an unknown one, even where no band is drawn.
     check_choice("band", band, ("confidence", "tolerance", None))
     view = View(dataset, metric, where, colours)
     sheet, seeds = Panels(view.table, view.references, panels, legend, size, ax), view.dataset.sizes["seed"]
     chosen = view.few(sheet, statistic, check_integer("max_curves", max_curves, 1))
     points = _most_points(view, chosen, max_points)
     every = [_Curves(view, panel, points) for panel in chosen]
-    bands = [curves.band(band if seeds > 1 else None, confidence, share) for curves in every]
+    bands = [curves.band(band if seeds > 1 else None, confidence, share, interval) for curves in every]
     sheet.limit_y(
         [curves.span(*bounds[1:]) for curves, (bounds, _) in zip(every, bands, strict=True)], view.scales
     )
@@ -131,7 +134,7 @@ class _Curves:
         for rows in groups(view.table.iloc[settings], view.references):
             self.shown[rows] &= ~_opening_plunge(np.where(self.shown[rows], self.mean[rows], np.nan))
 
-    def band(self, kind: str | None, confidence: float, share: float) -> tuple[Interval, str]:
+    def band(self, kind: str | None, confidence: float, share: float, interval: str) -> tuple[Interval, str]:
         """The band around each curve, and what it means. Without a `kind`, it has no width or meaning."""
         if kind is None:
             return Interval(self.mean, self.mean, self.mean), ""
@@ -139,8 +142,8 @@ class _Curves:
             bounds = tolerance_band(self.dataset, self.view.metric, share=share, confidence=confidence)
             meaning = f"tolerance band: {100 * share:g}% of runs, with {100 * confidence:g}% confidence"
         else:
-            bounds = confidence_band(self.dataset, self.view.metric, confidence=confidence)
-            meaning = f"{100 * confidence:g}% confidence band, {self.seeds} seeds"
+            bounds = confidence_band(self.dataset, self.view.metric, confidence=confidence, interval=interval)
+            meaning = f"{100 * confidence:g}% {method_name(interval)} band, {self.seeds} seeds"
         return Interval(*(_binned(bound.values, self.width) for bound in bounds)), meaning
 
     def span(self, low: np.ndarray, high: np.ndarray, reach: float = 1) -> Range:

@@ -21,7 +21,12 @@ DPI = 150
 
 
 def save_figures(
-    dataset: Results, folder: str | Path, formats: Sequence[str] = ("png",), *, size: Size | None = None
+    dataset: Results,
+    folder: str | Path,
+    formats: Sequence[str] = ("png",),
+    *,
+    size: Size | None = None,
+    interval: str = "adjusted",
 ) -> list[Path]:
     """Write each metric's parameter study and learning curves, and the share diverged if any.
 
@@ -38,10 +43,10 @@ def save_figures(
 
     for metric, stem in zip(metrics, _file_stems(metrics), strict=True):
         if metric not in scalar_metrics(dataset):
-            save(vector_metric(dataset, metric, size=size), f"{stem}_final")
+            save(vector_metric(dataset, metric, interval=interval, size=size), f"{stem}_final")
             continue
-        save(sensitivity(dataset, metric=metric, size=size), f"{stem}_parameter_study")
-        save(learning_curves(dataset, metric, size=size), f"{stem}_learning_curves")
+        save(sensitivity(dataset, metric=metric, interval=interval, size=size), f"{stem}_parameter_study")
+        save(learning_curves(dataset, metric, interval=interval, size=size), f"{stem}_learning_curves")
     if dataset["diverged"].any():
         save(diverged_share(dataset, size=size), "diverged_share")
     return paths

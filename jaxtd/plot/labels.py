@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from jaxtd.plot.axes import PLAIN, type_size
+from jaxtd.plot.choices import evenly
 from jaxtd.plot.legends import drop_from_legend
 
 POINTS_ON_A_LINE = 300
@@ -55,7 +56,7 @@ def _trace(ax: Axes, line: Line2D) -> np.ndarray:
         even = np.arange(0, along[-1], 2.0)
         points = np.column_stack([np.interp(even, along, points[:, axis]) for axis in (0, 1)])
     points = points[((points >= ax.bbox.min) & (points <= ax.bbox.max)).all(axis=1)]
-    return points[:: len(points) // POINTS_ON_A_LINE + 1]
+    return points[evenly(len(points), POINTS_ON_A_LINE)] if len(points) else points
 
 
 def _clearest(
@@ -67,7 +68,7 @@ def _clearest(
     height: float,
 ) -> np.ndarray:
     """The centre for a label of twice the size `half` that touches the line `own` and the least else."""
-    anchors, rest = own[:: len(own) // 60 + 1], np.concatenate([np.empty((0, 2)), *others])
+    anchors, rest = own[evenly(len(own), 60)], np.concatenate([np.empty((0, 2)), *others])
     places = (anchors[:, None] + SIDES * (half + 0.3 * height)).reshape(-1, 2)
 
     def gaps(points: np.ndarray, size: np.ndarray = half) -> np.ndarray:
@@ -77,11 +78,12 @@ def _clearest(
     # Where lines run together, a name beside them could be any one's.
     apart = np.abs(anchors[:, None] - rest).max(axis=2).min(axis=1, initial=np.inf) / height
     merit = np.minimum(gaps(rest), ENOUGH_ROOM) + 2 * np.minimum(apart, 0.6).repeat(len(SIDES))
+    merit -= 2 * (gaps(rest) < 0)
     merit += 6 * np.minimum(gaps(own) - 0.15, 0)
     for centre, size in taken:
         merit += 20 * np.minimum(gaps(centre[None], half + size) - 0.1, 0)
     # A label may stand above the axes or at their right, where there is no frame.
     merit -= 20 * (places - half < ax.bbox.min).any(axis=1)
-    merit -= 1.2 * (places + half > ax.bbox.max).any(axis=1)
+    merit -= 1.0 * (places + half > ax.bbox.max).any(axis=1)
     middle = np.abs(places - own[len(own) * 2 // 3]).sum(axis=1) / (ax.bbox.width + ax.bbox.height)
     return places[np.argmax(merit - 0.5 * middle)]

@@ -1,6 +1,5 @@
 """The marks that figures share, and legends that explain them without crowding the data."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from jaxtd.analysis.samples import Interval
 from jaxtd.checks import InputError, check_choice
-from jaxtd.plot.axes import PLAIN, fit, letters, room, type_size
+from jaxtd.plot.axes import PLAIN, fit, in_phrases, letters, room, type_size
 
 Style = dict[str, Any]
 Entry = tuple[Artist, str]
@@ -231,6 +230,6 @@ def _draw_legend(
     legend = owner.legend([handle for handle, _ in entries], [""] * len(entries), fontsize=points, **options)
     for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
         text.set(text=fit(label, width - 4), **PLAIN)
-    legend.set_title(textwrap.fill("; ".join(notes), width))
+    legend.set_title("\n".join(in_phrases("; ".join(notes), width)))
     legend.get_title().set(size=points, color="0.3", multialignment="center", **PLAIN)
     return legend

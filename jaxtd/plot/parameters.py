@@ -44,6 +44,7 @@ def sensitivity(
     statistic: Statistic | None = None,
     aggregate: str = "mean",
     confidence: float = 0.95,
+    interval: str = "adjusted",
     colours: Colours = None,
     legend: str | None = "auto",
     panels: Split = None,
@@ -55,7 +56,7 @@ def sensitivity(
     Without `x`, `panels` or `ax`, a search over several parameters is drawn as by `parameter_effects`.
     """
     view = View(dataset, metric, where, colours)
-    scores = read_scores(view.dataset, view.metric, statistic, aggregate)
+    scores = read_scores(view.dataset, view.metric, statistic, aggregate, interval)
     if x is None and panels is None and ax is None and is_search(view):
         return draw_effects(view, scores, legend, size)
     x = view.choose_axis(x)
@@ -79,6 +80,7 @@ def best_per(
     statistic: Statistic | None = None,
     aggregate: str = "mean",
     confidence: float = 0.95,
+    interval: str = "adjusted",
     colours: Colours = None,
     legend: str | None = "auto",
     panels: Split = None,
@@ -91,7 +93,7 @@ def best_per(
     A square marks a best setting that lies at the edge of its range.
     """
     view = View(dataset, metric, where, colours)
-    scores, x = read_scores(view.dataset, view.metric, statistic, aggregate), view.choose_axis(x)
+    scores, x = read_scores(view.dataset, view.metric, statistic, aggregate, interval), view.choose_axis(x)
     scores.check_ranked()
     fixed = list(dict.fromkeys(["learner", *view.references, *asked_for(panels, view.table), x]))
     bests = best_settings(view.dataset, view.metric, statistic=statistic, aggregate=aggregate, by=fixed)
@@ -138,7 +140,7 @@ def diverged_share(
     pens, dataset = Pens([as_dataset(dataset)], colours), select(dataset, where)
     if not is_whole(dataset):
         raise InputError("divergence is recorded for whole runs only; leave out the slice of time")
-    table, tasks = settings_table(dataset), listed(dataset, "env_parameters")
+    table, tasks = pens.shortened(settings_table(dataset)), listed(dataset, "env_parameters")
     x, share = choose_axis(table, x, tasks), dataset["diverged"].values.mean(axis=1)
     sheet = Panels(table, [name for name in tasks if name != x], panels, legend, size, ax)
     for lines in lay_out(
@@ -182,7 +184,7 @@ def _draw_scores(
         visible = Interval(*np.where(shown[rows], bounds[:, rows], np.nan))
         lines.draw(within_reach(lines.ax, mean), visible if shaded else None)
         if shaded:
-            meaning = f"{100 * confidence:g}% confidence interval, {seeds:,} seeds"
+            meaning = f"{100 * confidence:g}% {scores.method} interval, {seeds:,} seeds"
             explain(lines.ax, band_entries(Interval(*bounds[:, rows[shown[rows]]]), seeds, meaning))
         lines.mark(diverged[rows], worse, "a run diverged", DIVERGED)
         lines.mark((missing & ~diverged)[rows], worse, "a record is missing", MISSING)

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.colors import LinearSegmentedColormap, is_color_like, to_hex
 
-from jaxtd.analysis.settings import Where, groups, is_numeric, settings_table, values_of, varying
+from jaxtd.analysis.settings import Where, groups, is_numeric, settings_table, short_names, values_of, varying
 from jaxtd.checks import InputError, check_choice
 from jaxtd.plot.choices import evenly
 from jaxtd.plot.legends import COLOURS, DASHES, Entry, Style, key_entry
@@ -89,7 +89,8 @@ class Pens:
     """Styles for the lines of one study. Make it before selecting, so that a selection changes no look."""
 
     def __init__(self, studies: list[xr.Dataset], colours: Colours = None) -> None:
-        self.powers = powers_in(settings_table(studies[0]))
+        self._settings = settings_table(studies[0])
+        self.powers = powers_in(self._settings)
         # The attribute names all of a study's learners, even in a selection from it.
         named = [[*json.loads(each.attrs.get("learners", "[]")), *each["learner"].values] for each in studies]
         self._learners = list(dict.fromkeys(str(name) for names in named for name in names))
@@ -99,6 +100,11 @@ class Pens:
                 raise InputError("colours must be a dictionary by learner, or a function of a line's values")
             for learner in self._colours:
                 check_choice("learner in colours", learner, self._learners)
+
+    def shortened(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Some of the study's settings, with the short names that its tables give to digests and maps."""
+        texts = [name for name in self._settings.columns[1:] if not is_numeric(self._settings[name])]
+        return table.assign(**{name: table[name].map(short_names(self._settings[name])) for name in texts})
 
     def style(
         self, lines: pd.DataFrame, panels: Sequence[str] = (), tuned: Sequence[str] = (), **overrides: Any

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxtd.analysis.intervals import Interval, confidence_band
+from jaxtd.analysis.samples import method_name
 from jaxtd.analysis.scores import choose_metric, scalar_metrics
 from jaxtd.analysis.settings import Results, Where, as_dataset, listed
 from jaxtd.analysis.slices import time_name
@@ -26,6 +27,7 @@ def vector_metric(
     at: int | None = None,
     where: Where | None = None,
     confidence: float = 0.95,
+    interval: str = "adjusted",
     max_curves: int = 6,
     colours: Colours = None,
     legend: str | None = "auto",
@@ -45,7 +47,7 @@ def vector_metric(
     chosen, bands, masks = view.few(sheet, None, check_integer("max_curves", max_curves, 1)), [], []
     for panel in chosen:
         part = view.dataset.isel(setting=panel.settings)
-        bounds = confidence_band(part, view.metric, confidence=confidence)
+        bounds = confidence_band(part, view.metric, confidence=confidence, interval=interval)
         bands.append(
             Interval(*(bound.values[:, record].reshape(len(panel.settings), -1) for bound in bounds))
         )
@@ -65,7 +67,7 @@ def vector_metric(
                 axes.plot(place, 1, color=style["color"], transform=axes.transAxes, **DIVERGED)
                 explain(axes, [key_entry("a run diverged", **DIVERGED)])
         if seeds > 1 and shown.any():
-            meaning = f"{100 * confidence:g}% confidence band, {seeds_in_curves(part)} seeds"
+            meaning = f"{100 * confidence:g}% {method_name(interval)} band, {seeds_in_curves(part)} seeds"
             explain(axes, band_entries(Interval(*(bound[shown] for bound in band)), seeds, meaning))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         across = "State" if view.metric in ("values", "errors") else "Index"

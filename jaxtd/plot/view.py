@@ -12,6 +12,7 @@ from jaxtd.analysis.scores import Scores, check_scalar, choose_metric, direction
 from jaxtd.analysis.settings import (
     Results,
     Where,
+    applies,
     as_dataset,
     contest_columns,
     groups,
@@ -63,7 +64,7 @@ class View:
         if not vector:
             check_scalar(self.dataset, self.metric)
             self.dataset = _on_tasks_that_record(self.dataset, self.metric)
-        self.table = settings_table(self.dataset, self.metric)
+        self.table = self.pens.shortened(settings_table(self.dataset, self.metric))
         self.references = [name for name in contest_columns(self.dataset, self.metric) if name != "learner"]
         variants = [name for name in listed(self.dataset, "env_parameters") if name != "env"]
         self.scales = [name for name in self.references if name not in variants or name.endswith("gamma")]
@@ -73,7 +74,15 @@ class View:
 
     def choose_axis(self, x: str | None) -> str:
         """`x`, or by default the swept parameter that suits the x axis best."""
-        return choose_axis(settings_table(self.dataset) if x is None else self.table, x, self.references)
+        if x is not None:
+            return choose_axis(self.table, x)
+        # A parameter that only comes with its learner or task, as in a table of winners, is no axis.
+        # Nor is one that only some of the tasks have.
+        of_all_tasks = [name for name in self.references if applies(self.table[name]).all()]
+        swept = [
+            name for name in settings_table(self.dataset) if name in ("learner", *of_all_tasks, *self.tuned())
+        ]
+        return choose_axis(self.table[swept], None, self.references)
 
     def tuned(self) -> list[str]:
         """The parameters that have several values for one learner on one task."""

@@ -55,7 +55,7 @@ class Figures:
                 path.rename(aside / path.name)
             print(f"The figures that an earlier jaxtd drew are now in {aside}", file=sys.stderr)
 
-    def draw(self, dataset: "xr.Dataset", formats: Sequence[str]) -> list[Path]:
+    def draw(self, dataset: "xr.Dataset", formats: Sequence[str], interval: str = "adjusted") -> list[Path]:
         """Draw in `formats`, and in those of the figures that were removed. Other files are left alone."""
         from jaxtd.plot import save_figures
 
@@ -63,7 +63,7 @@ class Figures:
         formats = [name for name in FORMATS if name in formats or name in removed]
         with tempfile.TemporaryDirectory(prefix=".jaxtd-", dir=self._folder) as staging:
             drawn = {}
-            for source in save_figures(dataset, staging, formats):
+            for source in save_figures(dataset, staging, formats, interval=interval):
                 target = self._folder / source.name
                 if self._is_ours(target):
                     target.unlink()

@@ -9,7 +9,7 @@ import pytest
 from jaxtd.cli import main
 
 PAGE = Path(__file__).parents[2] / "docs" / "walkthrough.md"
-NUMBER = re.compile(r"\d+\.\d+(?:e-\d+)?")
+NUMBER = re.compile(r"[\d.]+e-\d+|\d+\.\d+")
 
 
 def assert_printed(expected, printed):
@@ -22,6 +22,7 @@ def assert_printed(expected, printed):
 
 def test_the_walkthrough_runs_and_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    Path("results/td-lambda").mkdir(parents=True)  # The README's first command has left this.
     namespace, compared = {}, 0
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S):
         if language == "text":
@@ -36,5 +37,7 @@ def test_the_walkthrough_runs_and_prints_what_it_shows(tmp_path, monkeypatch, ca
             for program, *arguments in map(shlex.split, block.splitlines()):
                 capsys.readouterr()
                 assert (program, main(arguments)) == ("jaxtd", 0)
-    assert compared == 3
-    assert Path("results/tasks.pdf").exists()
+    assert compared == 2
+    assert Path("traces/tasks.pdf").exists()
+    blackjack = namespace["result"].select(env="blackjack", learner="td0", alpha=0.3).dataset
+    assert blackjack["rmse_curve_mean"].values[0, [0, -1]] == pytest.approx([0.59, 0.25], abs=0.005)

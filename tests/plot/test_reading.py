@@ -70,6 +70,17 @@ def test_a_task_without_the_metric_gets_no_panel():
     assert len(plot.sensitivity(dataset).figure.axes) == 1
 
 
+def test_winners_are_drawn_by_learner_and_digests_get_short_names():
+    maps = ["Gridworld#96877e23", "Gridworld#0a1b2c3d"]
+    tables = [grid(name, env=maps, alpha=[alpha]) for name, alpha in (("a", 0.1), ("b", 0.2))]
+    dataset = results(tables, [[1], [2], [3], [4]], env=["env"])
+    panels = plot.sensitivity(dataset).figure.axes
+    assert [(ax.get_title(), ax.get_xlabel()) for ax in panels] == [
+        (f"Gridworld {n}", "learner") for n in "12"
+    ]
+    assert "Gridworld 2" in words(plot.sensitivity(dataset, where={"env": maps[1]}))
+
+
 def test_a_best_that_all_share_is_still_named():
     dataset = results([grid(name, alpha=[0.1, 1]) for name in "ab"], [[2], [1], [4], [3]])
     assert "a, α = 1 b, α = 1" in words(plot.learning_curves(dataset, max_curves=2))

@@ -33,7 +33,13 @@ def marked(ax, marker):
 def test_sensitivity_draws_the_summarys_means_and_names_its_band(study):
     ax = plot.sensitivity(study)
     np.testing.assert_array_equal(ax.lines[0].get_ydata(), analysis.summary(study)["rmse_mean"][:20])
-    assert legend(ax) == ["λ = 0", "λ = 0.5", "λ = 1", "a run diverged", "95% confidence interval, 50 seeds"]
+    assert legend(ax) == [
+        "λ = 0",
+        "λ = 0.5",
+        "λ = 1",
+        "a run diverged",
+        "95% skew-adjusted t interval, 50 seeds",
+    ]
     assert (ax.get_xlabel(), ax.get_xscale()) == ("α", "linear")
 
 
@@ -105,7 +111,7 @@ def test_learning_curves_of_many_settings_are_the_best_of_each_family(study):
     ax = plot.learning_curves(study)
     winners = [best.setting for best in analysis.best_settings(study, by="lam")]
     np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], study["rmse_curve_mean"][winners])
-    assert legend(ax)[-2:] == ["3 of 60 settings: the best for each λ", "95% confidence band, 50 seeds"]
+    assert legend(ax)[-2:] == ["3 of 60 settings: the best for each λ", "95% skew-adjusted t band, 50 seeds"]
 
 
 @pytest.mark.parametrize("lams", [[0], np.linspace(0, 1, 9)])
@@ -124,6 +130,11 @@ def test_a_tolerance_band_is_named_and_is_the_one_drawn(study):
     heights = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert (heights.min(), heights.max()) == (band.low.min(), band.high.max())
     assert legend(ax)[-1] == "tolerance band: 90% of runs, with 95% confidence"
+
+
+@pytest.mark.parametrize("draw", [plot.sensitivity, plot.learning_curves])
+def test_students_t_can_be_asked_for_and_is_named(study, draw):
+    assert legend(draw(study, interval="student"))[-1].startswith("95% Student's t")
 
 
 def test_long_curves_are_averaged_in_bins():
@@ -180,6 +191,9 @@ SHAPES = {
     "one run of one record": lambda: learning([grid()], seeds=1, records=1),
     "repeated settings": lambda: results([grid()] * 13, np.zeros((13, 2, 3)), better="none"),
     "only names": lambda: learning([grid("a", trace=["x", "y"]), grid("b")]),
+    "unlike tasks": lambda: results(
+        [grid(id=["a"]), grid(id=["b"], size=[4, 6])], [[1], [2], [3]], env=["id", "size"]
+    ),
     "all diverged": lambda: learning([grid(alpha=np.arange(50, 64))]),
     "all missing": lambda: results([grid(n=[1, 2])], np.full((2, 3, 4), np.nan)),
     "all infinite": lambda: results([grid(n=[1, 2])], np.full((2, 3, 4), -np.inf), better="higher"),
