@@ -77,7 +77,7 @@ def _clearest(
 
     # Where lines run together, a name beside them could be any one's.
     apart = np.abs(anchors[:, None] - rest).max(axis=2).min(axis=1, initial=np.inf) / height
-    merit = np.minimum(gaps(rest), ENOUGH_ROOM) + 2 * np.minimum(apart, 0.6).repeat(len(SIDES))
+    merit = np.minimum(gaps(rest), ENOUGH_ROOM) + 6 * np.minimum(apart, 0.6).repeat(len(SIDES))
     merit -= 2 * (gaps(rest) < 0)
     merit += 6 * np.minimum(gaps(own) - 0.15, 0)
     for centre, size in taken:
