@@ -22,6 +22,8 @@ _SYNONYMS = {
     "episodes": "max_episodes total_episodes",
     "max_episode_steps": "max_steps time_limit horizon max_episode_length",
     "record_every": "log_every log_interval eval_every eval_interval",
+    "geomspace": "logspace",
+    "linspace": "range arange",
     "out": "output output_dir out_dir folder",
     "env": "environment task",
     "learner": "agent algorithm algo method",
@@ -105,7 +107,7 @@ def suggest_key(
     def distance(name: str) -> tuple[int, ...]:
         shared = (set(_words(name)) & set(_words(owner))) - {"learning"}
         extra = [word for word in _words(name) if not word.startswith(meant)]
-        return -len(shared), len(extra), len(set(relatives[name]) ^ set(keys))
+        return -len(shared), len(extra), len(set(keys) - set(relatives[name]))
 
     relative = min((name for name in relatives if meant in relatives[name]), key=distance)
     return f"did you mean {relative!r}, which takes {meant!r}? Otherwise {suggest('', keys)}"

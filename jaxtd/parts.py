@@ -225,11 +225,12 @@ def _is_symbolic(annotation: Any) -> bool:
 
 
 def _relatives(cls: type) -> dict[str, list[str]]:
-    """The fields of each class of the same kind, such as every learner."""
+    """The fields of each finished class of the same kind, such as every named learner."""
     kinds = [base for base in cls.__mro__ if Part in base.__bases__][:1]
     for kind in kinds:
         kinds += kind.__subclasses__()
-    return {kind.__name__: [spec.name for spec in dataclasses.fields(kind)] for kind in kinds}
+    bases = {base for kind in kinds if kind.__module__.startswith("jaxtd.") for base in kind.__bases__}
+    return {k.__name__: [spec.name for spec in dataclasses.fields(k)] for k in kinds if k not in bases}
 
 
 def _refuse_unannotated(cls: type) -> None:

@@ -43,6 +43,8 @@ def test_a_parts_name(tmp_path, table, name, advice):
         ("sarsa", "discount", "mean 'gamma'"),
         ("sarsa", "n", "mean 'n_step_sarsa'"),
         ("sarsa", "episodes", "'episodes' belongs to [run]"),
+        ("sarsa", "tilings", 'belongs to values = { name = "tiles"'),
+        ("sarsa", "temperature", 'belongs to policy = { name = "softmax"'),
         ("q_learning", "lam", "mean 'watkins_q_lambda'"),
         ("td0", "lam", "mean 'td_lambda'"),
         ("td_lambda", "lambda", "mean 'lam'"),

@@ -37,7 +37,8 @@ def execute(arguments: argparse.Namespace) -> int:
     replay = (result or study).replay(setting, arguments.seed)
     dataset = replay_dataset(replay, study.budget).assign_attrs(setting=str(setting), seed=arguments.seed)
     write_dataset(dataset, out)
-    print(f"{out}: {dataset.sizes['transition']:,} transitions{', diverged' * bool(replay.run.diverged)}")
+    ending = ", diverged" if replay.run.diverged else ""
+    print(f"{out}: {dataset.sizes['transition']:,} transitions{ending}")
     return 0
 
 

@@ -4,14 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from jaxtd.checks import InputError
-from jaxtd.cli.hosts import add_host_options, check_host_options, join_hosts
-from jaxtd.cli.plot import add_format_option, chosen_formats
+from jaxtd.cli.hosts import join_hosts
+from jaxtd.cli.running import add_run_options, resumable, run_options
 from jaxtd.cli.table import add_score_options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("study", type=Path, metavar="STUDY.toml", help="the study file")
     parser.add_argument("--out", type=Path, metavar="DIR", required=True, help="the folder for the rounds")
     add_score_options(parser)
     parser.add_argument("--aggregate", choices=["mean", "median", "iqm"], default="mean", help="over seeds")
@@ -19,16 +17,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--normalise", choices=["percentile", "range", "none"], help="how --shared puts tasks on one scale"
     )
-    parser.add_argument("--no-figures", action="store_true", help="leave drawing to `jaxtd plot`")
-    add_format_option(parser)
-    parser.add_argument("--no-progress", action="store_true", help="show no progress bars")
-    add_host_options(parser)
+    add_run_options(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if arguments.no_figures and arguments.formats:
-        raise InputError("--format is for figures; give either it or --no-figures")
-    check_host_options(arguments)
+    options = run_options(arguments)
 
     import jax
 
@@ -36,18 +29,11 @@ def execute(arguments: argparse.Namespace) -> int:
 
     if arguments.distributed:
         join_hosts(arguments.coordinator, arguments.processes, arguments.process_id)
-    names = "metric", "statistic", "aggregate", "shared", "normalise", "interval", "distributed"
+    for name in "metric", "statistic", "aggregate", "shared", "normalise", "interval":
+        options[name] = getattr(arguments, name)
     study = load_study(arguments.study)
-    try:
-        tuned = study.tune(
-            arguments.out,
-            progress=not arguments.no_progress,
-            figures=not arguments.no_figures and chosen_formats(arguments),
-            **{name: getattr(arguments, name) for name in names},
-        )
-    except (OSError, MemoryError, KeyboardInterrupt) as error:
-        error.add_note(f"What was saved in {arguments.out} is safe, and the same command continues from it")
-        raise
+    with resumable(arguments.out):
+        tuned = study.tune(arguments.out, **options)
     if jax.process_index() == 0:
         print(tuned)
         print(f"The winners' results are in {arguments.out / 'winners'}", file=sys.stderr)

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.checks import checking_keywords
 from jaxtd.core import waves
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
@@ -31,6 +32,7 @@ class MountainCar(Env):
         return Outcome(jnp.stack([position, velocity]), reward=-1.0, terminated=position >= _GOAL)
 
 
+@checking_keywords
 def mountain_car() -> MountainCar:
     """An underpowered car that must rock its way out of a valley, at −1 a step and with no time limit."""
     return MountainCar()

@@ -24,6 +24,7 @@ def maximization_bias(b_actions: int = 10) -> FiniteMDP:
     )
 
 
+@checking_keywords
 def baird() -> FiniteMDP:
     """Baird's counterexample: seven states and eight features on which off-policy TD diverges."""
     dashed, solid = [1 / 6] * 6 + [0], [0] * 6 + [1]
@@ -39,6 +40,7 @@ def baird() -> FiniteMDP:
     )
 
 
+@checking_keywords
 def collision() -> FiniteMDP:
     """Eight states in a line: the target goes forward (0) to a reward of 1; the behaviour may turn (1)."""
     state, action = np.indices((8, 2))[..., None]
@@ -55,6 +57,7 @@ def collision() -> FiniteMDP:
     )
 
 
+@checking_keywords
 def aliased_paths() -> FiniteMDP:
     """Two paths of two states, which end with 1 and 0 and whose second states share a feature.
 

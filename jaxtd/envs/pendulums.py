@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.checks import checking_keywords
 from jaxtd.core import waves
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
@@ -95,11 +96,13 @@ def _near_rest(spread: float, rng: Rng) -> Array:
     return spread * (2 * draws.astype(float) - 1)
 
 
+@checking_keywords
 def cart_pole() -> CartPole:
     """A pole to keep upright on a cart, at +1 a step for up to 500 steps."""
     return CartPole()
 
 
+@checking_keywords
 def acrobot() -> Acrobot:
     """Two hanging links whose tip must swing a link's length above the pivot, at −1 a step."""
     return Acrobot()

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.checks import checking_keywords
 from jaxtd.core import waves
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
@@ -46,6 +47,7 @@ class PuddleWorld(Env):
         return 1000
 
 
+@checking_keywords
 def puddle_world(noise: float = 0.01) -> PuddleWorld:
     """A square to cross to its top right corner, at −1 a step and far more in two puddles."""
     return PuddleWorld(noise=noise)

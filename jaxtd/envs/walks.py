@@ -28,6 +28,7 @@ def random_walk(states: int = 5, left_reward: float = 0.0, jump: int = 1) -> Fin
     )
 
 
+@checking_keywords
 def thousand_state_walk() -> FiniteMDP:
     """The random walk over 1,000 states with jumps of up to 100 and exits that pay −1 and 1."""
     return random_walk(states=1000, left_reward=-1.0, jump=100)
@@ -61,6 +62,7 @@ def two_action_walk(states: int = 5, features: str = "tabular", right: float = 0
     )
 
 
+@checking_keywords
 def boyan_chain() -> FiniteMDP:
     """Twelve states before the end, crossed one or two at a time for −3, with four interpolating features."""
     state = np.arange(12)[:, None]

@@ -186,9 +186,16 @@ def _factory(source: Any, key: Key, named: Registry) -> _Factory:
 def _advice(name: str, owner: str, known: Collection[str], key: Key, named: Registry) -> str:
     """What a parameter that `owner` lacks may be: another part's, or another table's."""
     relatives = {each: list(_factory(each, key, named).defaults) for each in named}
+    taken = {each for keys in relatives.values() for each in keys}
     places: dict[str, Collection[str]] = {"[run]": RUN_KEYS}
     if key == ("env",):
         places["[learner]"] = "gamma", "alpha", "epsilon", "lam", "values"
+    for each in owner.split(" or "):
+        inner = _factory(each, key, named).nested if each in named else {}
+        for field, parts in inner.items():
+            for part in parts:
+                keys = _factory(part, (*key, field), parts).defaults.keys() - taken
+                places[f'{field} = {{ name = "{part}", ... }}'] = sorted(keys)
     return suggest_key(name, owner, known, relatives, places)
 
 

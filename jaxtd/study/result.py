@@ -110,7 +110,9 @@ class Result:
     def __repr__(self) -> str:
         dataset, swept = self.dataset, ", ".join(self.parameters)
         size = spell_size(setting=dataset.sizes["setting"], seed=dataset.sizes["seed"])
-        notes = [f"{size}{f' over {swept}' * bool(swept)}: {', '.join(json.loads(dataset.attrs['metrics']))}"]
+        if swept:
+            size += f" over {swept}"
+        notes = [f"{size}: {', '.join(json.loads(dataset.attrs['metrics']))}"]
         if "unfinished" in dataset.attrs:
             notes.append(f"unfinished, of {json.loads(dataset.attrs['study'])['seeds']:,} seeds")
         counts = {"diverged": "runs diverged", "exploded": "runs exploded", "cut_episodes": "episodes cut"}

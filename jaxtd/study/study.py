@@ -75,6 +75,7 @@ class Study:
         self.settings, self.seeds, self.first_seed = study.design.settings, study.seeds, study.first_seed
         self.budget, self.metrics = study.budget, study.metrics
 
+    @checking_keywords
     def run(
         self,
         out: Destination = None,
@@ -106,9 +107,10 @@ class Study:
             counts = [tally.runs[name] for name in ("cut_episodes", "steps")]
         running.warn_of_cuts(self.definition, *counts)
         for sentence in result.throughput.slow_paths:
-            warnings.warn(sentence, stacklevel=2)
+            warnings.warn(sentence, stacklevel=3)
         return result
 
+    @checking_keywords
     def tune(
         self,
         out: Destination = None,
