@@ -25,18 +25,12 @@ POOL = 4  # times a search's seeds
 
 WALK = grid("random_walk", states=19, left_reward=-1.0)
 TD_LAMBDA = grid("td_lambda", lam=np.linspace(0, 1, 16), alpha=np.linspace(0.03, 0.8, 16))
-SARSA = grid(
-    "sarsa_lambda",
-    alpha=np.linspace(0.2, 0.9, 8),
-    epsilon=[0.01, 0.02, 0.05, 0.1],
-    lam=[0.0, 0.3, 0.6, 0.9],
-    trace="replacing",
-)
+SARSA = grid("sarsa_lambda", alpha=np.linspace(0.05, 0.8, 16), lam=np.linspace(0, 0.9, 8), trace="replacing")
 TILES = grid(
     "sarsa_lambda",
     values="tiles",
     alpha=log_uniform(0.02, 0.2),
-    lam=uniform(0.5, 0.98),
+    lam=uniform(0.7, 1),
     epsilon=uniform(0, 0.1),
     trace="replacing",
     samples=128,
@@ -44,14 +38,14 @@ TILES = grid(
 NETWORK = grid(
     "sarsa_lambda",
     values=grid("mlp", width=16),
-    alpha=log_uniform(0.0003, 0.03),
+    alpha=log_uniform(0.002, 0.1),
     lam=uniform(0, 0.95),
     epsilon=uniform(0.02, 0.3),
     samples=128,
 )
 SEARCHES = {
     "prediction": (WALK, TD_LAMBDA, 256, {"episodes": 10}),
-    "cliff": ("cliff_walking", SARSA, 128, {"episodes": 100}),
+    "cliff": ("cliff_walking", SARSA, 128, {"episodes": 200}),
     "tiles": ("mountain_car", TILES, 64, {"episodes": 10, "max_episode_steps": 1000}),
     "network": ("cart_pole", NETWORK, 64, {"steps": 2000, "metrics": "episode_return"}),
 }

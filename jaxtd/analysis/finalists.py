@@ -182,6 +182,7 @@ def _relative(sample: Sample, reference: Sample) -> Sample:
     each = ratio[:, None, None]
     return sample._replace(
         runs=each + (sample.runs - each * reference.runs) / unit,
+        skewness=np.zeros(len(ratio)),  # What the two share cancels.
         shift=(sample.shift - ratio * reference.shift) / unit,
         shift_variance=(sample.shift_variance + ratio**2 * reference.shift_variance) / unit**2,
     )

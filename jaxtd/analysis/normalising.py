@@ -32,7 +32,8 @@ class Normaliser(NamedTuple):
         if scores.stretch is not None and square:  # Only a straight line carries means over.
             mean, variance, error_variance = scores.stretch
             stretch = SteadyStretch(self.apply(mean), square * variance, square * error_variance)
-        return scores._replace(runs=runs, better=self.better, stretch=stretch)
+        skewness = np.sign(self.slope) * scores.skewness
+        return scores._replace(runs=runs, better=self.better, stretch=stretch, skewness=skewness)
 
 
 def fit_scale(normalise: Normalise, scores: Scores, table: pd.DataFrame, task: dict[str, Any]) -> Normaliser:

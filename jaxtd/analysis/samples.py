@@ -75,13 +75,16 @@ def mean_and_sem(
 def t_interval(
     mean: Any, sem: Any, seeds: int, confidence: float, shift: Any = 0.0, shift_variance: Any = 0.0
 ) -> Interval:
-    """Student's interval, extended to hold the one around `mean + shift`. One seed sets no bounds."""
+    """Student's interval, extended by a `shift` to the far bound of the one around `mean + shift`.
+
+    One seed sets no bounds, nor does a `shift_variance` of NaN.
+    """
     quantile = _quantile(seeds, confidence)
     with np.errstate(invalid="ignore", over="ignore"):
-        margin, shifted = quantile * sem, quantile * np.sqrt(sem**2 + shift_variance)
-        return Interval(
-            mean, mean + np.minimum(-margin, shift - shifted), mean + np.maximum(margin, shift + shifted)
-        )
+        margin = np.where(np.isnan(shift_variance), np.nan, quantile * sem)
+        extended = np.abs(shift) + quantile * np.sqrt(sem**2 + shift_variance)
+        below, above = np.where(shift < 0, extended, margin), np.where(shift > 0, extended, margin)
+        return Interval(mean, mean - below, mean + above)
 
 
 def centres(runs: np.ndarray, aggregate: str) -> np.ndarray:
@@ -99,6 +102,7 @@ class Sample(NamedTuple):
     interval_kind: str  # one of INTERVALS
     shift: np.ndarray  # [row]: how far outcomes that these seeds have missed would move the mean
     shift_variance: np.ndarray  # [row]
+    skewness: np.ndarray  # [row]: what the parts of the runs show of it, however the scores look
     unknown_spread: np.ndarray  # [row]: whether the runs can differ, and only these scores show by how much
 
     @classmethod
@@ -108,6 +112,7 @@ class Sample(NamedTuple):
             runs=np.hstack([sample.runs for sample in samples]),
             shift=np.mean([sample.shift for sample in samples], axis=0),
             shift_variance=np.mean([sample.shift_variance for sample in samples], axis=0) / len(samples),
+            skewness=np.mean([sample.skewness for sample in samples], axis=0) / len(samples) ** 0.5,
             unknown_spread=np.any([sample.unknown_spread for sample in samples], axis=0),
         )
 
@@ -128,7 +133,7 @@ class Sample(NamedTuple):
         """Each row's aggregate with its confidence interval."""
         if self.aggregate == "mean":
             variance = np.where(self._agree_by_luck(), np.nan, self.shift_variance)
-            return self._mean_interval(self.by_seed, confidence, self.shift, variance)
+            return self._mean_interval(self.by_seed, confidence, self.shift, variance, self.skewness)
         bounds = [self._bootstrap(row, None, confidence)[0] for row in range(len(self.runs))]
         return Interval(self.centres(), *np.transpose(bounds))
 
@@ -144,16 +149,17 @@ class Sample(NamedTuple):
         (gap,), (sem,) = mean_and_sem(gaps)
         (undecided,) = self._gaps_agree_by_luck(one, np.array([other]))
         shift = self.shift[one] - self.shift[other]
-        # Runs that agree on every seed, and before, also share whatever these seeds have missed.
-        variance = self.shift_variance[[one, other]].sum() if gaps.any() or shift else 0.0
-        variance = np.nan if undecided else variance
+        variance = np.nan if undecided else self.shift_variance[[one, other]].sum()
         _, low, high = t_interval(gap, sem, self.seeds, confidence, shift, variance)
         # Equal settings give symmetric differences, so skewness moves only the bound further from 0.
-        _, (skewed_low,), (skewed_high,) = self._mean_interval(gaps, confidence, shift, variance)
+        _, (skewed_low,), (skewed_high,) = self._mean_interval(gaps, confidence, shift, variance, np.zeros(1))
         low, high = (low, skewed_high) if gap > 0 else (skewed_low, high)
+        if shift * gap < 0:
+            lead, sem = max(abs(gap) - abs(shift), 0), np.sqrt(sem**2 + variance)
+        else:
+            lead = abs(gap)
         with np.errstate(divide="ignore", invalid="ignore"):
-            least = np.minimum(abs(gap) / sem, np.sign(gap) * (gap + shift) / np.sqrt(sem**2 + variance))
-        p_value = 2 * special.stdtr(self.seeds - 1, -np.maximum(least, 0)) if gap or undecided else 1.0
+            p_value = np.nan if undecided else 2 * special.stdtr(self.seeds - 1, -lead / sem) if lead else 1.0
         return Interval(float(gap), float(low), float(high)), float(p_value)
 
     def ties(self, sign: int, best: int, others: np.ndarray, confidence: float) -> list[int]:
@@ -186,15 +192,16 @@ class Sample(NamedTuple):
             leading[[ranked[0], *self.ties(sign, ranked[0], ranked[1:], confidence)]] = True
         return leading
 
-    def _mean_interval(self, runs: np.ndarray, confidence: float, shift: Any, variance: Any) -> Interval:
-        mean, sem = mean_and_sem(runs)
+    def _mean_interval(
+        self, runs: np.ndarray, confidence: float, shift: Any, variance: Any, skewness: np.ndarray
+    ) -> Interval:
+        plain = t_interval(*mean_and_sem(runs), self.seeds, confidence, shift, variance)
         if self.interval_kind == "student":
-            return t_interval(mean, sem, self.seeds, confidence)
-        low, high = np.hstack([_skewed_bounds(runs[part], confidence) for part in blocks(*runs.shape)])
-        _, shifted_low, shifted_high = t_interval(mean, sem, self.seeds, confidence, shift, variance)
-        plain = np.equal(variance, 0)
-        low = np.where(plain, low, np.minimum(low, shifted_low))
-        return Interval(mean, low, np.where(plain, high, np.maximum(high, shifted_high)))
+            return plain
+        parts = [_skewed_bounds(runs[part], skewness[part], confidence) for part in blocks(*runs.shape)]
+        low, high = np.where(np.isnan(plain.low), np.nan, np.hstack(parts))
+        low = np.where(shift < 0, np.minimum(low, plain.low), low)
+        return Interval(plain.mean, low, np.where(shift > 0, np.maximum(high, plain.high), high))
 
     def _agree_by_luck(self, rows: Any = slice(None)) -> np.ndarray:
         """Whether each row's runs all agree, with nothing to say how far other runs would lie."""
@@ -241,24 +248,32 @@ def _quantile(seeds: int, confidence: float) -> float:
     return -special.stdtrit(seeds - 1, (1 - check_share("confidence", confidence)) / 2)
 
 
-def _skewed_bounds(runs: np.ndarray, confidence: float) -> np.ndarray:
-    """Each row's bounds [2, row]: a score interval on the side of its long tail, and Student's on the other.
+def _skewed_bounds(runs: np.ndarray, known_skewness: np.ndarray, confidence: float) -> np.ndarray:
+    """Each row's bounds [2, row]: a score interval on the side of a long tail, and Student's on the other.
 
-    If the true mean lies d further along the tail, the runs' variance is about d · m₃ / m₂ larger than it
-    looks. Solving the t-test for d with that variance generalises Wilson's interval for a share.
+    If the true mean lies d further along the tail, the runs' variance is about d · skewness · σ larger than
+    it looks. Solving the t-test for d with that variance generalises Wilson's interval for a share.
     """
     runs, seeds = runs.astype(np.float64, order="C"), runs.shape[1]
     (mean, sem), quantile = mean_and_sem(runs), _quantile(seeds, confidence)
     with np.errstate(all="ignore"):
-        deviations = runs - mean[:, None]
-        squares = deviations**2
-        slope = np.nan_to_num((squares * deviations).sum(axis=1) / squares.sum(axis=1), posinf=0, neginf=0)
-        lean, margin = quantile**2 * slope / (2 * seeds), quantile * sem
-        far = lean + np.copysign(np.hypot(lean, margin), lean)
-        near = -np.copysign(margin, lean)
+        deviations, own = runs - mean[:, None], skewness(runs[..., None])
+        tails = np.maximum(0, [-np.minimum(own, known_skewness), np.maximum(own, known_skewness)])
+        lean = quantile**2 * tails * runs.std(axis=1) / (2 * seeds)
+        margins = lean + np.hypot(lean, quantile * sem)
         if seeds >= FEWEST_TO_BOUND:  # One disaster must not push the other bound past every run.
-            near = np.clip(near, deviations.min(axis=1), deviations.max(axis=1))
-        return mean + np.stack([np.minimum(near, far), np.maximum(near, far)])
+            extremes = np.abs([deviations.min(axis=1), deviations.max(axis=1)])
+            margins = np.minimum(margins, extremes + 2 * lean)
+        return mean + margins * [[-1], [1]]
+
+
+def skewness(values: np.ndarray) -> np.ndarray:
+    """Each row's m₃ / m₂^1.5 over `values` [row, seed, part], about each part's own mean; 0 if undefined."""
+    with np.errstate(all="ignore"):
+        deviations = values - values.mean(axis=1, keepdims=True, dtype=float)
+        squares = deviations**2
+        ratios = (squares * deviations).mean(axis=(1, 2)) / squares.mean(axis=(1, 2)) ** 1.5
+    return np.nan_to_num(ratios, posinf=0, neginf=0)
 
 
 def _unanimous(runs: np.ndarray) -> np.ndarray:

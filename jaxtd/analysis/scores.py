@@ -19,7 +19,7 @@ from jaxtd.analysis.settings import (
     task_rows,
 )
 from jaxtd.analysis.slices import is_whole
-from jaxtd.analysis.statistics import Statistic, closing_stretch, run_scores, statistic_name
+from jaxtd.analysis.statistics import Statistic, closing_stretch, late_skewness, run_scores, statistic_name
 from jaxtd.analysis.tails import SteadyStretch
 from jaxtd.checks import InputError, check_choice
 
@@ -38,6 +38,7 @@ class Scores(NamedTuple):
     diverged: np.ndarray
     interval_kind: str
     stretch: SteadyStretch | None  # [setting]: what the records before the score show of rare outcomes
+    skewness: np.ndarray  # [setting]: what the score's own tenths show of them
     stochastic: np.ndarray  # [setting]: whether its runs differ at all, at any time
     tiebreak: tuple[int, np.ndarray] | None  # the next metric's sign and runs
 
@@ -77,6 +78,7 @@ class Scores(NamedTuple):
             runs=self.runs[settings, seeds],
             diverged=self.diverged[settings, seeds],
             stretch=None if stretch is None else SteadyStretch(*(field[settings] for field in stretch)),
+            skewness=self.skewness[settings],
             stochastic=self.stochastic[settings],
             tiebreak=None if tiebreak is None else (tiebreak[0], tiebreak[1][settings, seeds]),
         )
@@ -103,7 +105,8 @@ class Scores(NamedTuple):
             mean, sem = mean_and_sem(self.runs)
             shift, variance = self.stretch.shift(mean, seeds * sem**2, seeds)
             unknown &= ~runs_differ(self.stretch.mean, np.sqrt(variance))
-        return Sample(self.runs[:, None], self.aggregate, self.interval_kind, shift, variance, unknown)
+        tails = shift, variance, self.skewness, unknown
+        return Sample(self.runs[:, None], self.aggregate, self.interval_kind, *tails)
 
     def interval(self, confidence: float) -> Interval:
         """Each setting's aggregate with its confidence interval."""
@@ -246,6 +249,7 @@ def ranked_scores(
         diverged=diverged_runs(dataset),
         interval_kind=interval,
         stretch=closing_stretch(dataset, metric, statistic) if interval == "adjusted" else None,
+        skewness=late_skewness(dataset, metric, statistic),
         stochastic=runs_differ(mean, sem).any(axis=1),
         tiebreak=tiebreak,
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxtd.analysis.samples import blocks, mean_and_sem
+from jaxtd.analysis.samples import MANY_SEEDS, blocks, mean_and_sem, skewness
 from jaxtd.analysis.slices import curve_seeds, is_whole, kept_curves, record_spans, time_name
 from jaxtd.analysis.tails import LONGEST_STRETCH, SHORTEST_STRETCH, SteadyStretch, steady_stretches
 from jaxtd.checks import InputError, suggest
@@ -83,6 +83,21 @@ def closing_stretch(dataset: xr.Dataset, metric: str, statistic: Statistic) -> S
     means[:, -count:], variances[:, -count:] = mean, count * variance
     stretch = _last_stretch(means, variances, seeds, _FEWEST_TENTHS)
     return stretch._replace(variance=stretch.variance / count)
+
+
+def late_skewness(dataset: xr.Dataset, metric: str, statistic: Statistic) -> np.ndarray:
+    """The skewness of each setting's mean over much of the run, were all of it like its later tenths.
+
+    Bad spells that are too short to skew these seeds' scores point to longer ones in other seeds.
+    """
+    if callable(statistic) or statistic == "final" or f"{metric}_tenths" not in dataset:
+        return np.zeros(dataset.sizes["setting"])
+    first, last = _span(dataset, statistic)
+    if first >= last / 2 or last - first < 2:  # A short score has its `closing_stretch` instead.
+        return np.zeros(dataset.sizes["setting"])
+    later = dataset[f"{metric}_tenths"].values[:, :MANY_SEEDS, int((first + last) / 2) : int(last)]
+    found = [skewness(later[rows]) for rows in blocks(len(later), later[0].size)]
+    return np.concatenate(found) / (last - first) ** 0.5
 
 
 def _last_stretch(means: np.ndarray, variances: np.ndarray, seeds: int, shortest: int) -> SteadyStretch:
