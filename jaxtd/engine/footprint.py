@@ -46,16 +46,15 @@ def _measured(simulation: Simulation, keep_weights: bool) -> Footprint:
     shared = {id(leaf) for leaf in jax.tree.leaves(simulation)}
     weights = bytes_of(learner.weights(carry.state))
     measured = sum(math.prod(simulation.measured_shape(metric)) for metric in simulation.metrics)
-    pacing_fields = learner.pacing_fields(carry.state)
     return Footprint(
         weight_bytes=weights,
         state_bytes=bytes_of([leaf for leaf in jax.tree.leaves(carry) if id(leaf) not in shared]),
         row_bytes=ROW_BYTES + (weights if keep_weights else 0),
         record_bytes=measured * jnp.result_type(float).itemsize,
         shares_trajectory=not learner.controls,
-        sparse=bool(pacing_fields or learner.updates_sparsely(simulation.env.space)),
+        sparse=simulation.is_sparse(carry.state),
         often_alone=simulation.defers or not simulation.measures_quickly,
-        pacing_fields=pacing_fields,
+        pacing_fields=learner.pacing_fields(carry.state),
     )
 
 

@@ -42,6 +42,9 @@ class World(NamedTuple):
     recorded: Array  # how many records there are
     recorded_at: Clock
     ledger: Ledger
+    # The draw that will choose `action`, where the choice waits for the step. That needs the same state's
+    # values under the same weights, so a network makes one forward pass for both.
+    choice: Rng | None = None
 
 
 class Carry(NamedTuple):
@@ -84,6 +87,10 @@ class Simulation(Part):
         """Whether a record costs no more than a few steps."""
         return all(metric.is_quick(self.env) for metric in self.metrics)
 
+    def is_sparse(self, state: Any) -> bool:
+        """Whether a step of the learner, in this `state`, touches only a few weights."""
+        return bool(self.learner.pacing_fields(state) or self.learner.updates_sparsely(self.env.space))
+
     def is_drafted(self, metric: Metric) -> bool:
         """Whether `metric`'s records wait for episodes to end, so that `episode_scores.resolve` is needed."""
         return self.budget.unit == "step" and metric.of_episodes and metric.step_weighted is not False
@@ -101,7 +108,8 @@ class Simulation(Part):
             self.env.space, streams.init, self.env.observe(env_state), self.capacity
         )
         state = strongly_typed(state)
-        action = self._act(state, env_state, clock, streams.first_act.fold_in(clock.episode))
+        choice = streams.first_act.fold_in(clock.episode)
+        action = self._act(state, env_state, clock, choice)
         no, zero = jnp.bool_(False), jnp.int32(0)
         world = World(
             env_state, action, clock, zero, no, no, zero, zero, zero, clock, Ledger.opened((), action)
@@ -115,6 +123,8 @@ class Simulation(Part):
             gauges.append(gauge if "rng.0" in read or "rng.1" in read else gauge._replace(rng=None))
             reads |= read
         scores = self._episode_scores(snapshot, gauges)
+        if self._learns_before_acting and not self.is_sparse(state) and "episode.first_action" not in reads:
+            world = world._replace(choice=choice)
         return Carry(
             world._replace(ledger=Ledger.opened(reads, action)),
             state,
@@ -244,6 +254,11 @@ class Simulation(Part):
 
     def _step(self, carry: Carry, draws: Draws, choose: Callable[[Carry], Carry]) -> tuple[Carry, Transition]:
         """The order of a step. Most controllers learn and then `choose`; the rest need the choice first."""
+        if (choice := carry.world.choice) is not None:
+            world = self._choose(
+                carry.world._replace(choice=None), carry.state, choice, carry.world.length == 0
+            )
+            carry = carry._replace(world=world._replace(choice=choice))
         world, transition = self._interact(carry.world, draws.env)
         if self._learns_before_acting:
             return choose(self._learn(carry, world, transition, draws.learn)), transition
@@ -296,6 +311,8 @@ class Simulation(Part):
 
     def _choose(self, world: World, state: Any, rng: Rng, opening: Any = None) -> World:
         """The world with the action to take next, which may be the one `opening` an episode."""
+        if world.choice is not None:
+            return world._replace(choice=rng)
         action = self._act(state, world.env_state, world.clock, rng)
         ledger = world.ledger if opening is None else world.ledger.opened_with(action, opening)
         return world._replace(action=action, ledger=ledger)

@@ -89,7 +89,7 @@ def test_runs_that_step_together_are_the_runs_made_alone(env, grid, budget, requ
 
 
 def test_networks_of_action_values_step_together(together):
-    learner = learners.Sarsa(values=values.MLP(width=4), alpha=0.01)
+    learner = learners.QLearning(values=values.MLP(width=4), alpha=0.01)
     work = prepared(WINDY, [learner], range(16), **STEPS)
     alone = jaxtd.run(WINDY, learner, 3, **STEPS).weights["last"]["bias"]
     np.testing.assert_allclose(gathered(work)["weights_last_bias"][0, 3], alone, rtol=1e-4)

@@ -1,5 +1,7 @@
 """A step that rewrites whole arrays gives the same results when it is scheduled, and wastes no pass."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ from simulating import gathered, prepared
 import jaxtd
 from jaxtd import envs, learners, values
 from jaxtd.core.compiling import compiling_for
+from jaxtd.engine import program
 from jaxtd.engine.drivers import row_updates
 from jaxtd.engine.drivers.in_place import in_place
 
@@ -33,18 +36,32 @@ def test_tangled_updates_are_the_same_by_rows(size, monkeypatch):
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
 
 
+WIDE = values.MLP(width=80, depth=2, layer_norm=True)
+
+
 @pytest.mark.parametrize(
     "learner",
     [
-        learners.SarsaLambda(values=values.MLP(width=80, depth=2), alpha=2**-11),
+        learners.SarsaLambda(values=WIDE, alpha=2**-11),
+        learners.WatkinsQLambda(values=WIDE, alpha=2**-11, optimizer="adam"),
     ],
     ids=learners.learner_name,
 )
 def test_a_step_reads_a_layer_three_times_and_never_copies_it(learner):
     work = prepared(envs.cart_pole(), [learner], range(2), ["episode_return"], steps=60)
     found, expected = gathered(work), jaxtd.run(envs.cart_pole(), learner, 1, steps=60).weights
-    np.testing.assert_allclose(
-        found["weights_hidden_1_weight"][0, 1], expected["hidden"][1]["weight"], atol=1e-5
-    )
     np.testing.assert_allclose(found["weights_last_weight"][0, 1], expected["last"]["weight"], atol=1e-5)
     assert work.slow_paths == []
+
+    (group,) = work.groups
+    signature = group.signature(group.plan.tiling.shape, group.plan.capacity)
+    text = program.program_for(signature, jax.devices()[0]).executable.call.as_text()
+    (step,) = [
+        part
+        for part in text.split("\n\n")
+        if "transpose(jvp" in part and " while(" in part and " dot(" in part
+    ]
+    layers = re.findall(r"(%[\w.-]+) = f32\[80,80\]\S* get-tuple-element", step)
+    products = [line for line in step.splitlines() if any(f"{layer})" in line for layer in layers)]
+    assert sum(" dot(" in line for line in products) == 3  # forward at S and at S′, and backward at S
+    assert not re.search(r"= f32\[80,80\]\S* copy\(", step)

@@ -87,8 +87,7 @@ def close_episode(trajectory: Trajectory, carry: Carry, streams: Streams) -> Car
 
 def _learning(trajectory: Trajectory, move: Move, carry: Carry, *shared: Any) -> Carry:
     """A move that changes the weights, and may pass over all of them."""
-    learner, env = trajectory.simulation.learner, trajectory.simulation.env
-    if trajectory.layout.lanes or learner.updates_sparsely(env.space):
+    if trajectory.layout.lanes or trajectory.simulation.is_sparse(carry.state):
         return trajectory.move(move, carry, *shared)
     return in_place(lambda carry: trajectory.move(move, carry, *shared), carry)
 
