@@ -57,7 +57,8 @@ class Group:
         job, mates = self.job, self._block_mates
         steps = job.budget.guess_steps(self.members.simulation.env)
         counts = max(map(len, mates)), len(job.seeds), steps, job.budget.records
-        self._memory, self._demand = memory, Demand(*counts, workers, groups * len(mates), memory)
+        self._memory = memory
+        self._demand = Demand(*counts, workers, groups * len(mates), memory, self.members.sweeps_any_number)
         self.plan = self._plan_for(FIRST_CAPACITY)
 
     def resume(self, paused: Paused) -> None:

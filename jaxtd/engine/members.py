@@ -73,7 +73,7 @@ class Members:
         env, learner = example_of(settings[0].env), self.learners[0]
         self.identity = code_digest(env, learner, metrics)
         self.steps_to_hold = np.array([steps_to_hold(env, learner, budget) for learner in self.learners])
-        self.is_small = len(indices) * len(seeds) * budget.guess_steps(env) <= SMALL_STUDY_STEPS
+        self._is_small = len(indices) * len(seeds) * budget.guess_steps(env) <= SMALL_STUDY_STEPS
         self._only_tables = padding.is_only_tables(env, metrics)
         self._size = self._common_size(env, seeds) if self._only_tables else None
 
@@ -89,7 +89,8 @@ class Members:
         self._tables = [Leaf.of(leaves, may_steer=False) for leaves in by_task]
         self._numbers = [Leaf.of(leaves, may_steer=not learner.controls) for leaves in by_learner]
         # Sweeping another number then needs no new program. It costs a little where settings are lanes.
-        if learner.controls or (self.is_small and not self.identity):
+        self.sweeps_any_number = learner.controls or (self._is_small and not self.identity)
+        if self.sweeps_any_number:
             self._numbers = [leaf.free_to_vary(learner.controls) for leaf in self._numbers]
         self._common = [_canonical(leaf) for leaf in common]
         self._placed: dict[Any, dict[int, Any]] = {}
@@ -189,7 +190,7 @@ class Members:
                 size = size._replace(states=size.states + 1)  # so that every one of them is padded
             elif len({own, *sizes}) > 1:
                 return None if env.question else size
-        elif self.is_small and env.reward.size <= MOST_PADDED_OUTCOMES:
+        elif self._is_small and env.reward.size <= MOST_PADDED_OUTCOMES:
             size = own._replace(states=own.states + 1).rounded()
         if size != own and padding.can_pad(env, size.states, self.learners[0], self._metrics, self._target):
             return size

@@ -37,7 +37,7 @@ def test_predictions_on_walks_of_like_size_share_a_program():
             envs.random_walk(states), jaxtd.grid("td0", alpha=np.linspace(0.1, 1, alphas)), **run
         )
 
-    assert signatures(study(5, 10, seeds=8, steps=100)) == signatures(study(19, 14, seeds=900, steps=1234))
+    assert signatures(study(5, 1, seeds=8, steps=100)) == signatures(study(19, 70, seeds=200, steps=1234))
 
 
 @pytest.mark.parametrize(

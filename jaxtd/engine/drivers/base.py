@@ -25,6 +25,7 @@ class Demand(NamedTuple):
     workers: int
     rivals: int  # sets of runs like this one that the workers serve, itself included
     memory: int  # of each worker
+    fills_lanes: bool = False  # Even a single setting has numbers that can lie in lanes.
 
 
 class Tiling(NamedTuple):

@@ -12,7 +12,8 @@ from jaxtd.engine.footprint import Footprint
 MAX_LANES = 128
 FEWEST_LANES = 4  # With fewer settings, stepping many seeds together gains more than sharing a trajectory.
 # LLVM unrolls a short loop over lanes into scalar code, so a longer one can be faster.
-SPARSE_LANES, DENSE_LANES = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48, 64, 96, 128)
+SPARSE_LANES, DENSE_LANES = (1, 4, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48, 64, 96, 128)
+BRIEF_LANES = 16  # A study that is over at once anyway gets these for any settings, and so one program.
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
 # The most that a slot may hold if it is copied out at each episode's end, or passed over at each step.
@@ -42,14 +43,21 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
     brief = int(BLOCK_STEPS / (demand.steps * _step_cost(run)))
     runs = min(brief, fitting, int(settings * seeds / (LEAST_BLOCKS * workers)))
 
-    if run.shares_trajectory and settings >= fewest_lanes:
-        in_cache = MAX_LANES if run.sparse else max(32, CACHE_BYTES // (2 * run.weight_bytes + 1))
-        across = evenly(
-            settings, min(MAX_LANES, in_cache, fitting // 4, share)
-        )  # Padding can quadruple them.
-        lanes = min(count for count in (SPARSE_LANES if run.sparse else DENSE_LANES) if count >= across)
+    def in_lanes(across: int, lanes: int) -> Tiling:
         shape = _with_room(run, demand, lanes, width=1, least_rows=1)
         return Tiling(across, evenly(seeds, min(runs // across, _most_rows(shape, demand))), shape)
+
+    if run.shares_trajectory:
+        trajectories = math.ceil(settings / BRIEF_LANES) * seeds
+        is_brief = trajectories * demand.steps * _step_cost(run) < LEAST_STEPS_TOGETHER
+        if is_brief and demand.fills_lanes and run.state_bytes <= MOST_COPIED_BYTES and not heavy:
+            return in_lanes(evenly(settings, BRIEF_LANES), BRIEF_LANES)
+        if settings >= fewest_lanes:
+            in_cache = MAX_LANES if run.sparse else max(32, CACHE_BYTES // (2 * run.weight_bytes + 1))
+            in_memory = fitting // 4  # Padding can make four times as many.
+            across = evenly(settings, min(MAX_LANES, in_cache, in_memory, share))
+            counts = SPARSE_LANES if run.sparse else DENSE_LANES
+            return in_lanes(across, min(count for count in counts if count >= across))
     width = WIDTH if together else 1
     shape = _with_room(run, demand, 1, width, min(LEAST_ROUNDS * width, fitting) if together else 1)
     runs = min(max(runs, width), _most_rows(shape, demand))
