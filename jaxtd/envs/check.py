@@ -14,6 +14,7 @@ from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.family import TaskFamily
+from jaxtd.envs.grids import Gridworld
 from jaxtd.parts import is_traced
 
 _RUNS, _STEPS = 8, 256
@@ -62,6 +63,8 @@ def _check_family(family: TaskFamily) -> Env:
 
 
 def _outline(env: Env) -> tuple[Any, ...]:
+    if isinstance(env, Gridworld):  # A study pads the tables of maps that differ.
+        return env.moves, env.gamma, env.time_limit, env.continuing, env.legal_actions is None
     return jax.tree.structure(env), *map(np.shape, jax.tree.leaves(env))
 
 

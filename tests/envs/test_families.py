@@ -56,6 +56,12 @@ def test_mistakes_in_a_family_are_found(draw, message):
         envs.check_env(type("Mine", (envs.TaskFamily,), {"draw": draw})())
 
 
+def test_a_familys_maps_may_differ():
+    maps = ["S.#\n..G", "S..\nG.."]
+    family = type("Mazes", (envs.TaskFamily,), {"draw": lambda self, seed: envs.gridworld(maps[seed])})
+    assert envs.check_env(family()) is None
+
+
 def test_noisy_chains_follow_their_protocol():
     chains = [envs.noisy_mrp(6, 3, seed=seed) for seed in range(200)]
     successors = np.sort(np.concatenate([chain.successor[:, 0] for chain in chains]))

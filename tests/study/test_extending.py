@@ -82,3 +82,10 @@ def test_a_users_learner_is_the_same_on_every_device():
         with compiling_for(target):
             words.add(identify_code(study.settings, study.metrics)[0].words)
     assert len(words) == 1
+
+
+def test_a_study_that_runs_again_draws_its_tasks_again(tmp_path):
+    study = walks(tmp_path, [0, 1, 2, 3], 4)
+    study.run()
+    changed = walks(tmp_path, [5, 1, 2, 9], 4)
+    xr.testing.assert_allclose(study.run().dataset, changed.run().dataset)
