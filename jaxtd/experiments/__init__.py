@@ -92,5 +92,6 @@ EXPERIMENTS = {
     "baird": Experiment("off_policy:baird", "Off-policy TD diverges, TDC does not (Figures 11.2 and 11.5)"),
     "collision": Experiment("off_policy:collision", "Seven off-policy methods (Ghiassian and Sutton 2021)"),
     "tdrc": Experiment("gradient_study:tdrc", "Gradient TD on five problems (Ghiassian and others 2020)"),
+    "horde": Experiment("horde:horde", "Many questions from one stream (Sutton and others 2011)"),
     "random-mrps": Experiment("trace_study:random_mrps", "Three kinds of trace (van Seijen and others 2016)"),
 }
