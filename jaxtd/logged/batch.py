@@ -32,13 +32,10 @@ def batch_mc(log: Log, gamma: float = 1.0, *, visit: str = "every", truncated: s
 
     Leaving out the episodes that were cut off favours short ones, so that needs `truncated="drop"`.
     """
-    log = Transitions.of(log)
-    returns = backward_sums(check_number("gamma", gamma, 0, 1) * ~log.last)(log.reward)
-    is_cut = log.truncated[log.last]
-    lengths, shared = (
-        np.bincount(log.episode) + is_cut,
-        log.total(is_cut[log.episode]) * log.total(log.complete),
-    )
+    log, gamma = Transitions.of(log), check_number("gamma", gamma, 0, 1)
+    returns, is_cut = backward_sums(gamma * ~log.last)(log.reward), log.truncated[log.last]
+    lengths = np.bincount(log.episode) + is_cut  # at least
+    shared = log.total(is_cut[log.episode]) * log.total(log.complete)
     may_favour_short = shared.any() and lengths.max() > lengths[log.terminated[log.last]].min()
     if check_choice("truncated", truncated, ["refuse", "drop"]) == "refuse" and may_favour_short:
         raise InputError(

@@ -13,6 +13,7 @@ import pandas as pd
 
 from jaxtd.checks import LARGEST_FLOAT32, InputError
 
+Columns = dict[str, pd.Series]  # a log's own cells by role
 A_FLAG = "true or false (or 1 or 0)"
 
 # Spreadsheets write truth values in the user's language.
@@ -81,8 +82,9 @@ def numbers(column: pd.Series, decimal: str | None, usual_decimal: str | None) -
     readings = readings or {mark: _each(column, partial(_number, mark=mark)) for mark in decimal or ".,"}
     misfits = {mark: np.isinf(reading).sum() for mark, reading in readings.items()}
     mark = min(misfits, key=misfits.__getitem__)
-    require(column, ~np.isinf(readings[mark]), f"a finite number, such as -2{mark}5")
-    require(column, ~(abs(readings[mark]) > LARGEST_FLOAT32), f"at most {LARGEST_FLOAT32:.1e} in size")
+    require(
+        column, ~(abs(readings[mark]) > LARGEST_FLOAT32), f"a finite number below 1e38, such as -2{mark}5"
+    )
     if len(misfits) > 1 and not any(misfits.values()):
         differing = np.flatnonzero(abs(readings["."] - readings[","]) > 0)
         if len(differing) and (usual_decimal is None or any("," in cell for cell in column.iloc[differing])):
@@ -111,15 +113,14 @@ def shown(column: pd.Series, row: Any) -> str:
     return "an empty cell or NaN" if cell is None else f"{cell!r:.60}"
 
 
-def near_twins(names: np.ndarray) -> Iterator[str]:
+def near_twins(names: pd.Index) -> Iterator[str]:
     """A note on the first two labels that differ only as a slip of the keyboard would make them."""
     seen: dict[str, str] = {}
-    for label in names:
-        if isinstance(label, str):
-            twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-            if twin != label:
-                yield f"{twin!r:.60} and {label!r:.60} are different labels; if not, spell them alike"
-                return
+    for label in (label for label in names if isinstance(label, str)):
+        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            yield f"{twin!r:.60} and {label!r:.60} are different labels; if not, spell them alike"
+            return
 
 
 def _distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -3,16 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from jaxtd.checks import InputError, check_number
-from jaxtd.envs.tables import uniform_over
-from jaxtd.exact.chains import Chain
-from jaxtd.exact.iteration import Backups, optimise
+from jaxtd.exact.iteration import optimise
+from jaxtd.exact.ragged import RaggedModel
 from jaxtd.logged.model import estimate_model, model_values, on_one_thread, steps_to, usable_rows
 from jaxtd.logged.transitions import Log, Transitions
 
-MOST_ENTRIES = 30_000_000  # in a table of the states by the most actions tried in one
 _TIE = 1e-10
 
 
@@ -67,12 +64,13 @@ def batch_q_learning(log: Log, gamma: float = 1.0) -> ActionValues:
     used = usable = usable_rows(log, gamma)
     while gamma == 1 and (risky := used & np.isinf(steps_to(log, used, log.terminated))).any():
         used = used & ~np.isin(pairs.of_row, pairs.of_row[risky])  # They may lead to where no policy ends.
-    model = _PairModel(pairs, used)
+    allowed, first = np.bincount(pairs.of_row, used) > 0, pairs.soonest(used)
+    rewards, moves = estimate_model(log, used, 1.0, pairs.of_row, len(allowed))
+    model = RaggedModel(pairs.state, log.states, rewards, moves, allowed, first, pairs.gamma)
     try:
-        q = model.reward + model.later(optimise(model).values)
+        return pairs.result(np.where(allowed, model.pair_values(optimise(model).values), np.nan), usable)
     except InputError:
         raise InputError("a loop in the log pays for ever, so it has no value; use a gamma below 1") from None
-    return pairs.result(np.where(np.bincount(pairs.of_row, used), q.flat[model.entry], np.nan), usable)
 
 
 class _Pairs:
@@ -103,36 +101,3 @@ class _Pairs:
         tied = q >= best - _TIE * (abs(best).max() if self.gamma == 1 else abs(best) / 100)
         greedy = np.bincount(self.soonest(tied[self.of_row]), minlength=len(q)) > 0
         return ActionValues(self.state, self.action, q, np.bincount(self.of_row), greedy, self.of_row, usable)
-
-
-class _PairModel(Backups):
-    """The backups of the `used` rows. Each state's pairs fill its row of a table from the left."""
-
-    def __init__(self, pairs: _Pairs, used: np.ndarray) -> None:
-        column = np.arange(len(pairs.state)) - np.searchsorted(pairs.state, pairs.state)
-        states, width = shape = pairs.log.states, column.max() + 1
-        if states * width > MOST_ENTRIES:
-            raise InputError(f"{states:,} states by {width:,} actions are over the limit of {MOST_ENTRIES:,}")
-        self.entry, self.entries = pairs.state * width + column, np.arange(states * width).reshape(shape)
-        rewards, moves = estimate_model(pairs.log, used, 1.0, self.entry[pairs.of_row], states * width)
-        self.moves, self.onward = moves, sparse.csr_array((moves.weight, moves[:2]), (moves.size, states))
-        self.reward, self.absolute_reward = rewards.reshape(shape), abs(rewards).reshape(shape)
-        self.start = np.zeros(states, int)  # A state without a pair ends at once, and no target reads it.
-        soonest = pairs.soonest(used)
-        self.start[pairs.state[soonest]] = column[soonest]
-        self.legal = np.isin(self.entries, self.entry[pairs.of_row[used]])
-        self.legal[np.arange(states), self.start] = True
-        self.gamma, self.epsilon, self.uniform = pairs.gamma, 0.0, uniform_over(self.legal)
-
-    def later(self, values: np.ndarray, states: np.ndarray | slice = np.s_[:]) -> np.ndarray:
-        entries = self.entries[states]
-        return self.gamma * (self.onward[entries.ravel()] @ values).reshape(entries.shape)
-
-    def chain(self, policy: np.ndarray) -> Chain:
-        entry, target, weight, ending = self.moves
-        taken = (chance := weight * policy.flat[entry]) > 0
-        ending = (policy * ending.reshape(policy.shape)).sum(axis=1)
-        return Chain(entry[taken] // policy.shape[1], target[taken], chance[taken], ending)
-
-    def first_actions(self) -> np.ndarray:
-        return self.start

@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtd.checks import InputError
-from jaxtd.logged.cells import A_FLAG, place, require, shown
-
-Columns = dict[str, pd.Series]
+from jaxtd.logged.cells import A_FLAG, Columns, place, require, shown
 
 _MOST_ENVS, _FEWEST_TURNS = 4096, 4  # of environments that take turns without a column to name them
 _LINKS_TRIED, _UNLIKELY = 2000, 0.02
@@ -59,7 +57,7 @@ def end_where_never_left(rows: pd.DataFrame, columns: Columns) -> Iterator[str]:
     rows["last"] |= rows["terminated"]
     for row, reached in rows["next_state"][rows["terminated"]].head(1).items():
         where = "at its last row" if np.isnan(reached) else "in a state that is never left"
-        yield f"no column marks the ends, so an episode terminates {where}, as in row {_number(columns, row)}"
+        yield f"no column marks the ends, so episodes end {where}, as in row {columns['state'].index[row]}"
 
 
 def cut_at(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
@@ -107,19 +105,20 @@ def disorder(rows: pd.DataFrame, columns: Columns) -> str | None:
     if "step" in columns:
         expected = "a later step than the row before (without next_state, each episode must be in time order)"
         require(columns["step"], (rows["step"].diff() > 0) | np.roll(rows["last"], 1), expected)
+    numbers = columns["state"].index
     if "episode" in columns and (late := rows["terminated"] & (rows["episode"].diff(-1) == 0)).any():
         row, after = rows.index[late.argmax() :][:2]
         return (
             f"{place(columns['episode'], after)}: episode {shown(columns['episode'], row)} already "
-            f"terminated in row {_number(columns, row)}; keep each episode's rows in time order, under a "
-            "name of its own (--column episode=run,episode joins two columns)"
+            f"terminated in row {numbers[row]}; keep each episode's rows in time order, under a name of its "
+            "own (--column episode=run,episode joins two columns)"
         )
     if gaps(rows).any():
         row, after = rows.index[gaps(rows).argmax() :][:2]
         return (
             f"{place(columns['state'], after)}: the episode reached {shown(columns['next_state'], row)} in "
-            f"row {_number(columns, row)} but goes on from {shown(columns['state'], after)}; keep its rows "
-            "in time order and its labels spelt alike, or number the episodes, with a new one after each gap"
+            f"row {numbers[row]} but goes on from {shown(columns['state'], after)}; keep its rows in time "
+            "order and its labels spelt alike, or number the episodes, with a new one after each gap"
         )
     return None
 
@@ -129,8 +128,3 @@ def _lengths(rows: pd.DataFrame) -> np.ndarray:
     lengths, last = np.zeros(len(rows), int), np.flatnonzero(rows["last"])
     lengths[last] = np.diff(last, prepend=-1)
     return lengths
-
-
-def _number(columns: Columns, row: int) -> object:
-    """The number by which the user knows the row at a position."""
-    return columns["state"].index[row]

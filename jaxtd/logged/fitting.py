@@ -57,24 +57,16 @@ def fit(
     "next_step" or "arrival", for rows that do not show it. `options` go to the method: `visit` and
     `truncated` for batch_mc; `alpha`, `lam` and `trace` for td_lambda; and for lstd, `lam`, `ratios` (a
     column's name) and `features` (a mapping or DataFrame by label, or a matrix whose rows the labels number).
-
-    >>> log = pd.DataFrame(
-    ...     [(1, "A", 0, "B", False), (1, "B", 0, None, True), (2, "B", 1, None, True)],
-    ...     columns=["episode", "state", "reward", "next_state", "terminated"],
-    ... )
-    >>> fit(log, "batch_td", gamma=1).to_dict()
-    {'A': 0.5, 'B': 0.5}
     """
     estimate = METHODS[check_choice("method", method, METHODS)]
     gamma = check_number("gamma", gamma, 0, 1)
     accepted = list(inspect.signature(estimate).parameters)[2:]
-    for name in sorted(options.keys() - accepted):
-        advice = suggest(name, accepted) if accepted else "leave it out"
-        raise InputError(f"{method} has no option {name}; {advice}")
-    if layout is not None:
-        check_choice("layout", layout, LAYOUTS)
-    if decimal is not None:
-        check_choice("decimal mark", decimal, [".", ","])
+    if unknown := [name for name in options if name not in accepted]:
+        advice = suggest(unknown[0], accepted) if accepted else "leave it out"
+        raise InputError(f"{method} has no option {unknown[0]}; {advice}")
+    for name, value, allowed in ("layout", layout, LAYOUTS), ("decimal mark", decimal, ".,"):
+        if value is not None:
+            check_choice(name, value, allowed)
     if not isinstance(options.get("ratios"), str | None):
         raise InputError("ratios must be the name of a column of the log; add one with DataFrame.assign")
     if check_flag("policy", policy) and method not in _ACTION_ROLES:
@@ -87,24 +79,22 @@ def fit(
     roles = _ACTION_ROLES.get(method, ())
     reading = Reading(columns, layout, roles, needs_order, options.get("ratios"), max_episode_steps, decimal)
     read = _load(log, reading, encoding)
-    transitions, states = read.transitions, _index(read.states, "state")
+    transitions, states = read.transitions, read.states
     if reading.ratios is not None:
         options["ratios"] = read.ratios
     if options.get("features") is not None:
         # The state that stands for an unknown one has a feature of its own, so nothing determines its value.
-        known = feature_matrix(_features_by_label(options["features"], read.states), len(states))
+        known = _features_by_label(options["features"], states)
         options["features"] = block_diag(known, np.eye(transitions.states - len(states)))
     result = estimate(transitions, gamma, **options)
 
     if isinstance(result, ActionValues):
-        levels = [states, _index(read.actions, "action")]
-        index = pd.MultiIndex(levels, [result.state, result.action], names=["state", "action"])
-        table = pd.DataFrame({"value": result.value, "visits": result.visits}, index)
-        usable = result.usable
+        index = pd.MultiIndex([states, read.actions], result[:2], names=["state", "action"])
+        table, usable = pd.DataFrame({"value": result.value, "visits": result.visits}, index), result.usable
     else:
         table = pd.DataFrame({"value": result, "visits": transitions.total()})[: len(states)].set_axis(states)
         usable = ~np.isnan(result[transitions.next_state]) | (gamma == 0)
-    notes = [*read.notes, *_shortfalls(method, gamma, transitions, table["value"], usable)]
+    notes = [*read.notes, *_notes(method, gamma, transitions, table["value"], ~usable)]
     if table["value"].isna().all():
         source = "the log" if isinstance(log, pd.DataFrame) else log
         raise InputError(f"{source} gives no values: {'; '.join(notes)}")
@@ -128,45 +118,33 @@ def _load(log: Any, reading: Reading, encoding: str) -> LabelledLog:
         raise InputError(f"{log}: {error}") from error
 
 
-def _index(labels: np.ndarray, name: str) -> pd.Index:
-    return pd.Index(labels.tolist(), name=name, tupleize_cols=False)
-
-
-def _features_by_label(features: Any, labels: np.ndarray) -> list[Any]:
+def _features_by_label(features: Any, labels: pd.Index) -> np.ndarray:
     if isinstance(features, pd.DataFrame):
         features = dict(zip(features.index, features.to_numpy(), strict=True))
     elif not isinstance(features, Mapping):
         features = dict(enumerate(features))
-    # A file's labels are always text.
-    by_label = {str(label): row for label, row in features.items()} | dict(features)
-    absent = np.array([label not in by_label for label in labels])
-    if absent.any():
-        raise InputError(f"no features for {_listed(labels[absent])}; map each label to its features")
-    return [by_label[label] for label in labels]
+    by_label = {str(label): row for label, row in features.items()} | dict(features)  # A file's are text.
+    if absent := [label for label in labels if label not in by_label]:
+        raise InputError(f"no features for {_listed(absent, 'state')}; map each label to its features")
+    return feature_matrix([by_label[label] for label in labels], len(labels))
 
 
-def _shortfalls(
-    method: str, gamma: float, log: Transitions, values: pd.Series, usable: np.ndarray
-) -> Iterator[str]:
-    """Notes on the rows left out, and on why `values` are missing."""
-    why = "the log stops there or soon after"
+def _notes(method: str, gamma: float, log: Transitions, values: pd.Series, lost: np.ndarray) -> Iterator[str]:
+    """Notes on the rows left out, and on why `values` are missing. The `lost` rows lead to no estimate."""
+    why, has_stand_in = "the log stops there or soon after", log.total(~lost & ~log.terminated) > 0
     if method == "batch_mc":
         why = "not in any complete episode"
         if incomplete := np.count_nonzero(log.last & ~log.terminated):
             yield f"batch_mc could not use {incomplete:,} incomplete of {log.last.sum():,} episodes"
-    elif lost := np.count_nonzero(
-        ~usable & ~log.terminated & (log.total(usable & ~log.terminated) == 0)[log.state]
-    ):
-        yield f"{method} could not use {lost:,} of {len(log):,} rows: what follows them has no estimate"
+    elif unused := np.count_nonzero(lost & ~log.terminated & ~has_stand_in[log.state]):
+        yield f"{method} could not use {unused:,} of {len(log):,} rows: what follows them has no estimate"
     if gamma == 1 and method != "batch_mc":
         why += ", or leads into a loop that never terminates, which needs a gamma below 1"
-    if values.isna().any():
-        yield f"no estimate for {_listed(values.index[values.isna()])}: {why}"
+    if missing := values.index[values.isna()].tolist():
+        yield f"no estimate for {_listed(missing, 'pair' if method in _ACTION_ROLES else 'state')}: {why}"
 
 
-def _listed(labels: pd.Index | np.ndarray) -> str:
-    shown = ", ".join(f"{label!r:.60}" for label in labels[:_LABELS_SHOWN].tolist())
-    kind = "pair" if isinstance(labels, pd.MultiIndex) else "state"
-    if len(labels) == 1:
-        return f"{kind} {shown}"
-    return f"{len(labels):,} {kind}s ({shown}{', …' if len(labels) > _LABELS_SHOWN else ''})"
+def _listed(labels: list[Any], kind: str) -> str:
+    shown = ", ".join(f"{label!r:.60}" for label in labels[:_LABELS_SHOWN])
+    more = ", …" if len(labels) > _LABELS_SHOWN else ""
+    return f"{kind} {shown}" if len(labels) == 1 else f"{len(labels):,} {kind}s ({shown}{more})"

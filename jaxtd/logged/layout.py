@@ -5,8 +5,8 @@ import pandas as pd
 from scipy.special import gammaln
 
 from jaxtd.checks import InputError
-from jaxtd.logged.cells import require
-from jaxtd.logged.episodes import Columns, gaps, is_final
+from jaxtd.logged.cells import Columns, require
+from jaxtd.logged.episodes import gaps, is_final
 
 LAYOUTS = {
     "plain": "every row is a real transition",

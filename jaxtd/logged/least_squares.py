@@ -4,8 +4,6 @@ With traces zₜ = ρₜ (γλ zₜ₋₁ + xₜ), that is Σ zₜ δₜ = 0. Th
 eₜ = ρₜ (δₜ + γλ eₜ₊₁), which take one backward pass, so no trace vector is ever stored.
 """
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator, lgmres
@@ -62,8 +60,8 @@ def _fit_table(log: Transitions, gamma: float, lam: float, ratios: np.ndarray) -
     system = LinearOperator(shape, lambda v: step_sizes * response(v), dtype=float)
     # On average the response is (I − γλP)⁻¹ (I − γP), for the log's transition matrix P.
     guide = LinearOperator(shape, lambda e: lam * e + (1 - lam) * inverse(e[:, None])[:, 0], dtype=float)
-    settle = partial(lgmres, rtol=_TOLERANCE, atol=_TOLERANCE * np.linalg.norm(start), maxiter=_ROUNDS)
-    solution, unsettled = settle(system, step_sizes * first, start, M=guide)
+    rounding = _TOLERANCE * np.linalg.norm(abs(start) + abs(rewards := step_sizes * first))
+    solution, unsettled = lgmres(system, rewards, start, rtol=0, atol=rounding, maxiter=_ROUNDS, M=guide)
     if unsettled:
         raise InputError("the values do not settle: the equations are nearly singular; use a lower lam")
     return np.where(np.isnan(values), np.nan, solution)

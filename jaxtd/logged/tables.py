@@ -7,7 +7,6 @@ import pandas as pd
 
 from jaxtd.checks import InputError
 from jaxtd.logged import cells, episodes
-from jaxtd.logged.episodes import Columns
 from jaxtd.logged.layout import infer_layout, options, transitions
 from jaxtd.logged.names import ROLES, Named, find_columns, no_column, position, unknown_columns
 from jaxtd.logged.transitions import Transitions
@@ -35,8 +34,8 @@ class LabelledLog(NamedTuple):
     """
 
     transitions: Transitions
-    states: np.ndarray
-    actions: np.ndarray
+    states: pd.Index
+    actions: pd.Index
     ratios: np.ndarray
     notes: list[str]
 
@@ -64,35 +63,37 @@ def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None
     layout = reading.layout or infer_layout(rows, columns)
     if not reading.layout and layout != "plain" and (layout != "same_step" or rows["truncated"].any()):
         notes.append(f"read as with {options(layout)}")
-    rows = transitions(rows, columns, layout)
+    if (rows := transitions(rows, columns, layout)).empty:
+        raise InputError("there are no transitions, as no episode gets past its first state")
     for role, expected in ("reward", "a finite number"), ("action", "a label"):
         if role in columns:
             cells.require(columns[role], rows[role].notna(), expected)
     if "ratios" in columns:
         cells.require(columns["ratios"], rows["ratios"] >= 0, "a ratio of at least 0")
-    rows = _with_ends(rows, columns, reading, notes)
+    rows = _ended(rows, columns, reading, notes)
     rows = rows.iloc[np.argsort(rows["position"].where(np.roll(rows["last"], 1)).ffill(), kind="stable")]
 
-    (state, successor), states = _renumbered(rows[["state", "next_state"]], states)
-    (action, next_action), actions = _renumbered(rows[["action", "next_action"]], actions)
+    (state, successor), state_names = _renumbered(rows[["state", "next_state"]], states)
+    (action, next_action), action_names = _renumbered(rows[["action", "next_action"]], actions)
     log = Transitions(
         state,
         rows["reward"],
-        np.where(successor < 0, len(states), successor),
+        np.where(successor < 0, len(state_names), successor),
         rows["terminated"],
         rows["last"].cumsum() - rows["last"],
         truncated=rows["truncated"],
         action=action if "action" in columns else None,
         next_action=next_action if "next_action" in columns else None,
     )
-    notes += [*cells.near_twins(states), *cells.near_twins(actions)]
-    return LabelledLog(log, states, actions, rows["ratios"].fillna(1).to_numpy(), notes)
+    notes += [*cells.near_twins(state_names), *cells.near_twins(action_names)]
+    return LabelledLog(log, state_names, action_names, rows["ratios"].fillna(1).to_numpy(), notes)
 
 
-def _renumbered(codes: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _renumbered(codes: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, pd.Index]:
     """The codes [columns, rows] and their labels in order of first appearance, with -1 for an empty cell."""
     numbers, order = pd.factorize(codes.to_numpy().ravel())
-    return numbers.reshape(codes.shape).T, labels[order.astype(int)]
+    names = pd.Index(labels[order.astype(int)].tolist(), name=codes.columns[0], tupleize_cols=False)
+    return numbers.reshape(codes.shape).T, names
 
 
 def _find_roles(table: pd.DataFrame, reading: Reading) -> tuple[dict[str, list[int]], list[str]]:
@@ -124,15 +125,14 @@ def _find_roles(table: pd.DataFrame, reading: Reading) -> tuple[dict[str, list[i
 
     guessed = [] if "next_state" in found else ["next_state", "episode"]
     guessed += [] if "terminated" in found else ["truncated"]
-    if unknown and (missing := [role for role in guessed if role not in {*found, *named}]):
-        return found, [
-            f"found no column for {' or '.join(missing)}, and did not read {', '.join(unknown):.200}; "
-            "if that is wrong, say what they hold with --column"
-        ]
-    return found, []
+    missing = " or ".join(role for role in guessed if role not in {*found, *named})
+    note = (
+        f"found no column for {missing}; if one of {', '.join(unknown):.200} is that, name it with --column"
+    )
+    return found, [note] if unknown and missing else []
 
 
-def _with_ends(rows: pd.DataFrame, columns: Columns, reading: Reading, notes: list[str]) -> pd.DataFrame:
+def _ended(rows: pd.DataFrame, columns: cells.Columns, reading: Reading, notes: list[str]) -> pd.DataFrame:
     """Decide where episodes end and how, where the marks alone do not, with a note on each assumption."""
     if not (is_marked := "terminated" in columns or "done" in columns):
         notes += episodes.end_where_never_left(rows, columns)

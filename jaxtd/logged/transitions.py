@@ -56,7 +56,8 @@ class Transitions:
         self.states = int(needed) if states is None else check_integer("states", states, low=needed)
         if min(self.state.min(), self.next_state.min()) < 0:
             raise InputError("state and next_state must be numbered from 0; use jaxtd.logged.fit for labels")
-        for row in np.flatnonzero(~self.last[:-1] & (self.next_state[:-1] != self.state[1:]))[:1]:
+        if (broken := ~self.last[:-1] & (self.next_state[:-1] != self.state[1:])).any():
+            row = broken.argmax()
             raise InputError(f"state[{row + 1}] is not next_state[{row}]; mark the new episode in `episode`")
 
     @staticmethod
