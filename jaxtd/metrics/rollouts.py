@@ -17,7 +17,10 @@ from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import Answer, ask
 
 NEGLIGIBLE_DISCOUNT = 1e-4  # A rollout ends once the rest of it would count for less than this.
-LEAST_ROLLOUTS = 4  # If that many from every state agree, chance plays no part, and no more are made.
+# This many rollouts from each state come first. If they agree, chance plays no part, and no more are made.
+TRIAL_ROLLOUTS = 4
+# If they are long, the rest are cut down to about this many steps from each state, but not below this number.
+AFFORDABLE_TURNS, LEAST_ROLLOUTS = 100_000, 16
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples spread evenly over [0, 1).
 
 
@@ -37,7 +40,6 @@ class _Position(NamedTuple):
     action: Array
 
 
-@partial(jax.jit, static_argnames=("states", "per_action"))
 def sample_returns(
     env: Env,
     gamma: float,
@@ -49,8 +51,16 @@ def sample_returns(
     per_action: bool,
 ) -> Visits:
     """The same sample at every call. Episodes are cut at `episode_limit`, but rollouts from them are not."""
+    # As constants, these bits would have the compiler work out the first hashes itself, slowly.
     bits = np.random.RandomState(0).randint(2**32, size=(5, states, 2), dtype=np.uint32)
-    resetting, opening, walking, beginning, rolling = (Rng.of_bits(jnp.asarray(row)) for row in bits)
+    return _sample(env, gamma, bits, episode_limit, rollouts, max_steps, per_action)
+
+
+@partial(jax.jit, static_argnames="per_action")
+def _sample(
+    env: Env, gamma: Array, bits: Array, episode_limit: int, rollouts: int, max_steps: int, per_action: bool
+) -> Visits:
+    resetting, opening, walking, beginning, rolling = map(Rng.of_bits, bits)
     starts = jax.vmap(lambda rng: strongly_typed(env.reset(rng)))(resetting)
     starts = jax.vmap(partial(_position, env))(starts, opening)
     visited, has_interest = _visited(env, gamma, starts, walking, episode_limit)
@@ -156,6 +166,7 @@ def _mean_returns(
     per_action: bool,
 ) -> Array:
     """The mean return from each of `origins`. All are NaN if a rollout outlasts `max_steps`."""
+    trial = jnp.minimum(rollouts, TRIAL_ROLLOUTS).astype(jnp.int32)
 
     def begin(origin: _Position, rng: Rng, finished: Array, mean: Array, varies: Array) -> _Rollouts:
         position = origin if per_action else _position(env, origin.state, rng)
@@ -173,18 +184,22 @@ def _mean_returns(
         is_over = outcome.terminated | ((discount < NEGLIGIBLE_DISCOUNT) & (now.steps > 0))
         return select(is_over, begin(origin, acting, finished, mean, varies), going_on)
 
-    def is_wanted(each: _Rollouts) -> Array:
-        return each.finished < jnp.where(each.varies.any(), rollouts, jnp.minimum(rollouts, LEAST_ROLLOUTS))
+    def quota_after_trial(each: _Rollouts, turns: Array) -> Array:
+        affordable = jnp.maximum(TRIAL_ROLLOUTS * AFFORDABLE_TURNS // turns, LEAST_ROLLOUTS)
+        return jnp.where(each.varies.any(), jnp.minimum(affordable, rollouts), trial).astype(jnp.int32)
 
-    def step_all(state: tuple[_Rollouts, Array]) -> tuple[_Rollouts, Array]:
-        each, turn = state
+    def step_all(state: tuple[_Rollouts, Array, Array]) -> tuple[_Rollouts, Array, Array]:
+        each, turn, quota = state
         stepped = jax.vmap(step, (0, 0, 0, None))(each, origins, streams, turn)
-        return jax.vmap(select)(is_wanted(each), stepped, each), turn + 1
+        each = jax.vmap(select)(each.finished < quota, stepped, each)
+        ends_trial = (quota == trial) & (each.finished == trial).all()
+        return each, turn + 1, jnp.where(ends_trial, quota_after_trial(each, turn + 1), quota)
 
-    def go_on(state: tuple[_Rollouts, Array]) -> Array:
-        return is_wanted(state[0]).any() & (state[0].steps < max_steps).all()
+    def go_on(state: tuple[_Rollouts, Array, Array]) -> Array:
+        each, _, quota = state
+        return (each.finished < quota).any() & (each.steps < max_steps).all()
 
     nothing = jnp.int32(0), jnp.zeros(()), jnp.bool_(False)
     first = jax.vmap(lambda origin, rng: begin(origin, rng, *nothing))(origins, first_draws)
-    last, _ = lax.while_loop(go_on, step_all, (first, jnp.uint32(0)))
-    return jnp.where(is_wanted(last).any(), jnp.nan, last.mean)
+    last, _, quota = lax.while_loop(go_on, step_all, (first, jnp.int32(0), trial))
+    return jnp.where((last.finished < quota).any(), jnp.nan, last.mean)

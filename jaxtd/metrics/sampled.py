@@ -27,13 +27,13 @@ class RolloutError(Metric):
 
     Args:
         states: The size of the sample, which is the same for every seed and learner.
-        rollouts: How many are made from each state.
+        rollouts: How many are made from each state. Long ones are fewer, down to 16.
         max_steps: A rollout must end, or be discounted away, within this many steps.
     """
 
     states: int = integer(256, 1, 100_000)
     rollouts: int = integer(256, 1, 100_000)
-    max_steps: int = integer(20_000, 2)
+    max_steps: int = integer(100_000, 2)
 
     name = "rollout_error"
     label = "RMS error against rollouts"

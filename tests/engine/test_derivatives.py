@@ -8,6 +8,7 @@ from simulating import WALK, WINDY
 
 import jaxtd
 from jaxtd import envs, learners, schedules
+from jaxtd.metrics import RolloutError
 
 
 class SemiGradientTD(jaxtd.Learner):
@@ -94,3 +95,14 @@ def test_a_derivative_that_would_miss_part_of_the_effect_is_refused(make, cause)
 
     with pytest.raises(jaxtd.InputError, match=cause):
         jax.grad(score)(0.5)
+
+
+def test_the_error_against_rollouts_follows_gamma_too():
+    def error(gamma):
+        run = jaxtd.run(
+            Drift(), learners.TD0(gamma=gamma, alpha=0.05), steps=40, metrics=RolloutError(states=8)
+        )
+        return run.records["rollout_error"].mean()
+
+    both = jax.jit(jax.value_and_grad(error))
+    np.testing.assert_allclose(both(0.9)[1], (both(0.901)[0] - both(0.899)[0]) / 0.002, rtol=0.01)

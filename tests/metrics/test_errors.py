@@ -205,3 +205,17 @@ def test_each_run_on_a_family_has_the_errors_of_its_own_task():
     assert_allclose(result.dataset["errors_final"], expected, rtol=1e-5)
     with pytest.raises(InputError, match="counted as variance"):
         jaxtd.analysis.bias_variance(result)
+
+
+class Walks(envs.TaskFamily):
+    def draw(self, seed):
+        return envs.random_walk(left_reward=float(seed))
+
+
+def test_bias_and_variance_are_refused_on_a_users_own_family():
+    result = jaxtd.sweep(Walks(), "td0", seeds=2, steps=1, metrics="errors")
+    with pytest.raises(InputError, match="in a family of tasks"):
+        jaxtd.analysis.bias_variance(result)
+    del result.dataset.attrs["families"]  # as in results that were saved before that was recorded
+    with pytest.raises(InputError, match="run the study into their folder again"):
+        jaxtd.analysis.bias_variance(result)

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxtd
 from jaxtd import envs, exact, learners
+from jaxtd.engine import Budget
+from jaxtd.engine.settings import references_of
 from jaxtd.metrics import GreedyReturn, RolloutError, choose_metrics
 
 CAR = exact.with_policy(envs.mountain_car(), lambda seen: jnp.where(seen[1] >= 0, 2, 0))
@@ -118,3 +120,20 @@ def test_a_users_metric_can_add_up_steps_and_draw_random_numbers():
         assert_allclose(swept.dataset[f"{name}_curve"][0, 1], records, rtol=1e-4, atol=1e-5, err_msg=name)
     assert not np.isin(swept.dataset["noise_curve"][0, 0], noise).any()
     assert not swept.throughput.slow_paths
+
+
+def test_rollouts_follow_an_edit_of_the_users_task():
+    pay = [1.0]
+
+    class Once(jaxtd.Env):
+        space = jaxtd.Space(num_actions=1, num_states=1)
+
+        def reset(self, rng):
+            return 0
+
+        def step(self, state, action, rng):
+            return jaxtd.Outcome(state, pay[0], True)
+
+    for pay[0] in 1.0, 3.0:
+        (sample,) = references_of(Once(), learners.TD0(gamma=1.0), Budget(steps=1), [RolloutError(states=2)])
+        assert_array_equal(sample.returns, pay[0])
