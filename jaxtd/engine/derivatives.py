@@ -25,7 +25,7 @@ def differentiable(drive: Callable[[Simulation, Array], Result]) -> Callable[[Si
         leaves = jax.tree.leaves(simulation)
         moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents[0])) if _is_moving(t)}
         program, shapes = jax.make_jaxpr(drive, return_shape=True)(simulation, seed)
-        plain = jaxpr_as_fun(_without_stops(program))
+        plain = jaxpr_as_fun(_with_stand_ins(program))
 
         def floats(moved: dict[int, Array]) -> tuple[dict[int, Array], list[Array]]:
             outputs = plain(*(moved.get(i, leaf) for i, leaf in enumerate(leaves)), seed)
@@ -69,19 +69,35 @@ def _refuse_steering(simulation: Simulation, tangents: Simulation) -> None:
                 )
 
 
-def _without_stops(value: Any) -> Any:
-    """A program, or a parameter of an operation, with each `stop_gradient` in it made a copy.
+@jax.custom_jvp
+def _root(square: Array) -> Array:
+    return jnp.sqrt(square)
 
-    A learner stops a gradient to make a semi-gradient update, but its target still depends on α, γ and λ.
-    """
+
+_root.defjvps(lambda change, root, _: jnp.where(change == 0, 0, change / (2 * root)))
+
+# Operations whose own derivatives would spoil a run's, and single operations that compute the same.
+_STAND_INS: dict[str, Callable[[Array], Array]] = {
+    # A learner stops a gradient to make a semi-gradient update, but its target still depends on α, γ and λ.
+    "stop_gradient": copy_p.bind,
+    # A root that stays at 0, such as Adam's for a weight that has not moved, would have the slope 0 / 0.
+    "sqrt": _root,
+}
+
+
+def _with_stand_ins(value: Any) -> Any:
+    """A program, or a parameter of an operation, with its `_STAND_INS` in place."""
     if isinstance(value, Jaxpr):
-        return value.replace(eqns=list(map(_unstopped, value.eqns)))
+        return value.replace(eqns=list(map(_stand_in, value.eqns)))
     if isinstance(value, ClosedJaxpr):
-        return value.replace(jaxpr=_without_stops(value.jaxpr))
-    return tuple(map(_without_stops, value)) if type(value) is tuple else value
+        return value.replace(jaxpr=_with_stand_ins(value.jaxpr))
+    return tuple(map(_with_stand_ins, value)) if type(value) is tuple else value
 
 
-def _unstopped(operation: JaxprEqn) -> JaxprEqn:
-    if operation.primitive.name == "stop_gradient":
-        return operation.replace(primitive=copy_p)
-    return operation.replace(params={name: _without_stops(value) for name, value in operation.params.items()})
+def _stand_in(operation: JaxprEqn) -> JaxprEqn:
+    if function := _STAND_INS.get(operation.primitive.name):
+        (other,) = jax.make_jaxpr(function)(operation.invars[0].aval).eqns
+        return operation.replace(primitive=other.primitive, params=other.params)
+    return operation.replace(
+        params={name: _with_stand_ins(value) for name, value in operation.params.items()}
+    )

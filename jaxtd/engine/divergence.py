@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtd.identity import own_code
 from jaxtd.learners import Transition
 from jaxtd.metrics.snapshot import Snapshot
 
@@ -41,7 +42,10 @@ def has_diverged(snapshot: Snapshot, scale: Scale, horizon: Array, factor: float
     weights = jax.tree.leaves(snapshot.learner.weights(snapshot.state))
     finite = jnp.array([jnp.isfinite(leaf).all() for leaf in weights], bool).all()
     rewards = jnp.minimum(horizon, 1 / (1 - snapshot.learner.gamma))
-    explained = scale.start + scale.reward * rewards + scale.final_reward
+    # A user's controller may add a bonus to every step, on the scale of the final reward.
+    may_add_bonus = snapshot.learner.controls and own_code(snapshot.learner)
+    reward = jnp.maximum(scale.reward, scale.final_reward) if may_add_bonus else scale.reward
+    explained = scale.start + reward * rewards + scale.final_reward
     # A learner with a bonus has values before it has seen any reward.
     bound = factor * jnp.where(explained > 0, explained, horizon)
     return ~finite | (_largest(_values(snapshot)) > bound)

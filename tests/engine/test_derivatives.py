@@ -35,6 +35,7 @@ class SemiGradientTD(jaxtd.Learner):
             alpha=schedules.Polynomial(start=a, scale=30.0), lam=b, gamma=gamma
         ),
         lambda a, b, gamma: learners.LambdaReturn(alpha=a, lam=b, gamma=gamma),
+        lambda a, b, gamma: learners.TD0(alpha=a, initial_value=b, gamma=gamma, optimizer="adam"),
         lambda a, b, gamma: SemiGradientTD(alpha=a * b, gamma=gamma),
     ],
 )

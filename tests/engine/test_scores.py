@@ -164,3 +164,16 @@ def test_large_values_that_the_start_or_the_rewards_explain_are_no_divergence(en
     run = jaxtd.run(env, learner, metrics="episode_return", **budget)
     assert np.abs(run.weights).max() > 2
     assert not run.diverged
+
+
+class Curious(learners.QLearning):
+    def td_error(self, state, t):
+        return super().td_error(state, t) + 10.0
+
+
+def test_a_bonus_in_a_users_controller_is_no_divergence():
+    # The first action stays, and the second pays 1 and ends.
+    task = envs.finite_mdp([[[1.0], [1.0]]], [[0.0, 1.0]], terminal=[[[False], [True]]], gamma=0.95)
+    run = jaxtd.run(task, Curious(alpha=1.0), steps=500, metrics="reward_rate")
+    assert run.weights.max() > 150
+    assert not run.diverged
