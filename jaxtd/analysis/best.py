@@ -111,19 +111,19 @@ def find_bests(
     table, contest = settings_table(dataset, scores.metric), contest_columns(dataset, scores.metric)
     extra = [check_choice("parameter", name, table.columns) for name in ([by] if isinstance(by, str) else by)]
     fixed = list(dict.fromkeys([*contest, *extra]))
+    shared, tuned = table[fixed], table.drop(columns=fixed)
     losses, means, sample = scores.losses(), scores.centres(), scores.sample()
     choosing, held_out = scores.halves()
     first_losses = choosing.losses() if sample.seeds > 1 else losses
 
     def within(settings: np.ndarray) -> Best:
-        group, candidates = values_of(table[fixed], settings[0]), settings[np.isfinite(losses[settings])]
+        group, candidates = values_of(shared, settings[0]), settings[np.isfinite(losses[settings])]
         if not len(candidates):
             return Best(group, settings, candidates, None, {}, np.nan, None, None, [], {}, scores.metric)
         ranked = candidates[np.argsort(losses[candidates])]
         best, chosen = int(ranked[0]), int(candidates[np.argmin(first_losses[candidates])])
         # Where nothing is chosen, no seed is spent on choosing.
         interval = (held_out if len(candidates) > 1 else scores).take([chosen]).interval(confidence)
-        tuned = table.iloc[settings].drop(columns=fixed)
         return Best(
             group=group,
             settings=settings,
@@ -134,7 +134,7 @@ def find_bests(
             held_out=Interval(*(float(bound[0]) for bound in interval)) if sample.seeds > 1 else None,
             held_out_setting=chosen if sample.seeds > 1 else None,
             ties=sample.ties(scores.sign, best, ranked[1:], confidence),
-            edges={} if all_equal(means[candidates]) else edges_of(dataset, tuned, best),
+            edges={} if all_equal(means[candidates]) else edges_of(dataset, tuned.iloc[settings], best),
             metric=scores.metric,
         )
 
@@ -158,19 +158,24 @@ def all_alike(best: Best, scores: Scores) -> bool:
 
 def edges_of(dataset: xr.Dataset, tuned: pd.DataFrame, best: int) -> dict[str, str]:
     """The numeric parameters in which `best` lies at an end of the group `tuned`, indexed by setting."""
-    random, source = listed(dataset, "random_parameters"), dataset["table"].values
-    same_table = source[tuned.index] == source[best]
-    agrees = (tuned == tuned.loc[best]) | (tuned.isna() & tuned.loc[best].isna())
+    random, source = listed(dataset, "random_parameters"), dataset.variables["table"].values
+    same_table, place = source[tuned.index] == source[best], tuned.index.get_loc(best)
+    columns = dict(zip(map(str, tuned.columns), tuned.to_numpy().T, strict=True))
+    agrees = {
+        name: pd.isna(column) if pd.isna(column[place]) else column == column[place]
+        for name, column in columns.items()
+        if name not in random
+    }
     edges = {}
-    for name in tuned.columns:
-        column = pd.to_numeric(tuned[name], errors="coerce")  # An axis can mix numbers and schedules.
-        value = column.loc[best]
+    for name, column in columns.items():
+        numbers = pd.to_numeric(column, errors="coerce").astype(float)  # An axis can hold schedules too.
+        value, counted = numbers[place], ~np.isnan(numbers)
         if np.isnan(value) or value in _natural_ends(dataset, best, name):
             continue
-        if column[same_table].nunique() > 1:
+        if np.ptp(numbers[counted & same_table]):
             # Each λ can have its own range of α, so look along the line through the best setting.
-            column = column[agrees.drop(columns=[name, *random], errors="ignore").all(axis=1)]
-        tried = np.unique(column.dropna())
+            counted = np.all([counted, *(same for other, same in agrees.items() if other != name)], axis=0)
+        tried = np.unique(numbers[counted])
         margin = int(RANDOM_EDGE * len(tried)) if name in random else 0
         if len(tried) > 1 and not tried[margin] < value < tried[-1 - margin]:
             edges[name] = "lowest" if value <= tried[margin] else "highest"

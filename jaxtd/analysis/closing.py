@@ -50,6 +50,7 @@ _MARKS = {"*": TOP_MARK, "†": "†: for another setting."}
 class _Block(NamedTuple):
     lines: list[str]
     marks: set[str]
+    chooses: bool  # whether any learner had several settings
 
 
 def closing_table(
@@ -83,7 +84,10 @@ def closing_table(
 
     marks = [text for mark, text in _MARKS.items() if any(mark in each.marks for each in blocks)]
     if blocks:
-        notes.append(f"held out: chosen on half of the seeds, scored on the rest (95% {method} interval).")
+        how = "chosen on half of the seeds, scored on the rest"
+        if not any(each.chooses for each in blocks):
+            how = "scored on all seeds, there being no setting to choose"
+        notes.append(f"held out: {how} (95% {method} interval).")
         notes.append(" ".join(["tied: cannot be told from the best setting.", *marks]))
         if any("(edge)" in each.marks for each in blocks):
             notes.append(EDGE_WARNING)
@@ -166,7 +170,9 @@ def _block(
     if len(bests) > len(rows):
         notes.append(f"{len(bests) - len(rows):,} more rows: see `jaxtd table` or jaxtd.analysis.best_table.")
     title = f"Best {scores.title} ({scores.better} is better)"
-    return _Block([title, *table_lines(rows), *map(wrap, notes)], marks)
+    return _Block(
+        [title, *table_lines(rows), *map(wrap, notes)], marks, any(len(b.candidates) > 1 for b in bests)
+    )
 
 
 def row_heads(group: Where, envs: list[str]) -> dict[str, str]:

@@ -121,7 +121,7 @@ def groups(table: pd.DataFrame, by: Sequence[str]) -> list[np.ndarray]:
 
 def values_of(table: pd.DataFrame, row: int) -> dict[str, Any]:
     """One setting's values, without the parameters that it lacks."""
-    values = {name: table[name].iloc[row] for name in table.columns}
+    values = dict(zip(table.columns, table.iloc[row], strict=True))
     return {
         name: str(value) if isinstance(value, str) else float(value)
         for name, value in values.items()

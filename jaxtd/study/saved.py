@@ -18,6 +18,7 @@ from jaxtd.study.replaying import check_same_fields
 from jaxtd.study.result import Result
 from jaxtd.study.study import Study
 from jaxtd.study.study_file import modules_named, parse_grids
+from jaxtd.study.tuned import FIRST_ROUND, WINNERS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,6 +28,8 @@ def load_result(path: str | os.PathLike[str]) -> Result:
     """Open the results in a study's folder, finished or not, or a results.nc. This never runs users' code."""
     path = Path(path)
     file = path if path.is_file() or (path.suffix == ".nc" and not path.is_dir()) else path / RESULTS
+    if not file.exists() and (path / FIRST_ROUND).is_dir():
+        raise InputError(f"{path} holds a search; name {path / WINNERS}, or one of its rounds")
     is_unfinished = not file.exists() and (path / CHECKPOINTS).is_dir()
     dataset = read_unfinished(path / CHECKPOINTS) if is_unfinished else read_dataset(file)
     throughput = Throughput(**json.loads(dataset.attrs["throughput"]))

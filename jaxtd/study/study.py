@@ -30,7 +30,7 @@ from jaxtd.study.refining import with_saved_numbers
 from jaxtd.study.result import Result
 from jaxtd.study.specification import history_of, spec_of
 from jaxtd.study.stopping import saving_on_sigterm
-from jaxtd.study.tuned import Tuned
+from jaxtd.study.tuned import FIRST_ROUND, WINNERS, Tuned
 
 if TYPE_CHECKING:
     from jaxtd.analysis.normalising import Normalise
@@ -139,7 +139,7 @@ class Study:
             return self._part(settings.tolist(), seeds).run(
                 None if folder is None else folder / name,
                 progress=f"{progress}: {name}" if isinstance(progress, str) else progress and name,
-                figures=figures if name in (tuning.FIRST_ROUND, tuning.WINNERS) else False,
+                figures=figures if name in (FIRST_ROUND, WINNERS) else False,
                 distributed=distributed,
             )
 

@@ -9,6 +9,8 @@ from jaxtd.study.result import Result
 if TYPE_CHECKING:
     from jaxtd.analysis import Interval
 
+FIRST_ROUND, WINNERS = "round-1", "winners"  # folders
+
 
 @dataclass(frozen=True)
 class Winner:

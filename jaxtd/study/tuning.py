@@ -26,9 +26,9 @@ from jaxtd.study.definition import Definition
 from jaxtd.study.halving import halve, opening_seeds
 from jaxtd.study.limits import SEED_VALUES
 from jaxtd.study.result import Result
-from jaxtd.study.tuned import Tuned, Winner
+from jaxtd.study.tuned import FIRST_ROUND, WINNERS, Tuned, Winner
 
-RECORD, FIRST_ROUND, WINNERS = "search.json", "round-1", "winners"
+RECORD = "search.json"
 RunPart = Callable[[str, np.ndarray, range], Result]  # runs some settings on some seeds, under a name
 
 

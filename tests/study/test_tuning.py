@@ -135,6 +135,8 @@ def test_an_interrupted_search_goes_on_and_another_search_is_refused(study, tune
     assert [bool(each.throughput.runs) for each in again.rounds[-2:]] == [False, True]
     with pytest.raises(InputError, match="differs in its statistic"):
         study.tune(tmp_path, statistic="final")
+    with pytest.raises(InputError, match="holds a search; name"):
+        jaxtd.load_result(tmp_path)
 
 
 def test_one_setting_can_serve_all_tasks(study, swept):
