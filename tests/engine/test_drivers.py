@@ -208,7 +208,9 @@ def test_a_gpu_gets_a_program_whose_steps_never_touch_a_whole_table(kind):
 @pytest.mark.parametrize("cards", [3, 4, 8])
 @pytest.mark.parametrize(("settings", "seeds"), [(10, 1000), (1000, 2), (7, 3_000_001)])
 def test_cards_get_even_shares(cards, settings, seeds):
-    run = Footprint(600, 700, 32, 4, shares_trajectory=False, sparse=True, often_alone=False, folds=False)
+    run = Footprint(
+        600, 700, 32, 4, shares_trajectory=False, sparse=True, often_alone=False, pacing_fields=()
+    )
     across, down, shape = Masked().tiling(run, Demand(settings, seeds, 4000, 100, cards, 1, 50 << 30))
     blocks = -(-settings // across) * -(-seeds // down)
     assert across * down <= shape.rows <= min(masked.MAX_RUNS, max(masked.FEW_RUNS, 1.04 * across * down))
