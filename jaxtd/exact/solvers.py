@@ -139,18 +139,26 @@ def _is_well_connected(chain: Chain) -> bool:
 
 
 def _iterate(system: Any, columns: np.ndarray) -> np.ndarray | None:
-    """The solution by GMRES, or `None` if that does not soon reach full precision."""
+    """The solution by GMRES, or `None` if that stalls short of full precision."""
     from scipy.sparse import linalg
 
-    solutions, absolute = [], abs(system)
+    absolute = abs(system)
+
+    def solve(column: np.ndarray) -> np.ndarray | None:
+        solution, residual, earlier = np.zeros(len(column)), column, np.inf
+        while (left := np.linalg.norm(residual)) < earlier / 2:
+            solution, _ = linalg.gmres(system, column, solution, rtol=1e-14, restart=60, maxiter=6)
+            for _ in range(_POLISHING_STEPS):  # GMRES leaves small entries behind, which plain steps mend.
+                residual = column - system @ solution
+                if np.all(np.abs(residual) <= 1e-13 * (absolute @ np.abs(solution)) + NEGLIGIBLE):
+                    return solution
+                solution += residual
+            earlier = left
+        return None
+
+    solutions = []
     for column in columns.T:
-        solution, _ = linalg.gmres(system, column, rtol=1e-14, restart=60, maxiter=6)
-        for _ in range(_POLISHING_STEPS):  # GMRES leaves small entries behind, which plain steps then mend.
-            residual = column - system @ solution
-            if np.all(np.abs(residual) <= 1e-13 * (absolute @ np.abs(solution)) + NEGLIGIBLE):
-                break
-            solution += residual
-        else:
+        if (solution := solve(column)) is None:
             return None
         solutions.append(solution)
     return np.column_stack(solutions)
