@@ -17,6 +17,7 @@ SUITES = {
     "shapes": "families:measure_shapes",
     "sizes": "scaling:measure_sizes",
     "overheads": "scaling:measure_overheads",
+    "networks": "networks:measure",
     "kernels": "kernels:measure",
     "logs": "logs:measure",
 }
