@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxtd.checks import InputError, check_integer, checking_keywords
+from jaxtd.core.promotion import promoting
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
@@ -73,6 +74,7 @@ class Replay(_Arrays):
         return f"{STEPS_SHOWN} of {total:,} steps; table() has them all"
 
 
+@promoting
 @checking_keywords
 def replay(
     env: Env | str,
@@ -109,6 +111,7 @@ def replay(
     return replayed
 
 
+@promoting
 def _take_notes(assembly: Assembly, steps: int) -> Note:
     if assembly.is_edited:
         raise InputError("the code of this replay's learner or task has changed since; replay it again")

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxtd.checks import InputError, check_integer, checking_keywords
 from jaxtd.core.compiling import in_full_precision
 from jaxtd.core.naming import built
+from jaxtd.core.promotion import promoting
 from jaxtd.engine import episode_scores
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR, Budget
 from jaxtd.engine.derivatives import differentiable
@@ -48,6 +49,7 @@ class Run(NamedTuple):
     steps: Array
 
 
+@promoting
 @checking_keywords
 def run(
     env: Env | str,

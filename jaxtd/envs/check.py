@@ -10,6 +10,7 @@ from jax import Array
 from jaxtd.checks import InputError, check_integer, check_number
 from jaxtd.core.indexing import select
 from jaxtd.core.probing import describe, expect, require, require_traceable, trace
+from jaxtd.core.promotion import promoting
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.envs.base import Env, Outcome
@@ -22,6 +23,7 @@ _POLICIES = {"target": False, "behaviour": True}
 _IMPLAUSIBLE = 8.0  # standard deviations
 
 
+@promoting
 def check_env(env: Env) -> None:
     """Raise `InputError` for the first mistake found by tracing `env` and playing it at random.
 

@@ -111,5 +111,5 @@ def warn_of_cuts(study: Definition, cut_episodes: np.ndarray, steps: np.ndarray)
         warnings.warn(
             f"{cut:,} of {episodes:,} episodes were cut at the default limit of "
             f"{DEFAULT_EPISODE_LIMIT:,} steps; set max_episode_steps to the limit that you mean",
-            stacklevel=4,
+            stacklevel=5,
         )

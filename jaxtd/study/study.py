@@ -15,6 +15,7 @@ import numpy as np
 from jaxtd import engine
 from jaxtd.checks import InputError, checking_keywords
 from jaxtd.core.figure_formats import check_formats
+from jaxtd.core.promotion import promoting
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR
 from jaxtd.metrics import Metric
 from jaxtd.storage.dataset import build_dataset, settings_dataset
@@ -50,6 +51,7 @@ class Study:
     rewards and starting values could explain. Bad input is refused here, before any work.
     """
 
+    @promoting
     @checking_keywords
     def __init__(
         self,
@@ -75,6 +77,7 @@ class Study:
         self.settings, self.seeds, self.first_seed = study.design.settings, study.seeds, study.first_seed
         self.budget, self.metrics = study.budget, study.metrics
 
+    @promoting
     @checking_keywords
     def run(
         self,
@@ -107,9 +110,10 @@ class Study:
             counts = [tally.runs[name] for name in ("cut_episodes", "steps")]
         running.warn_of_cuts(self.definition, *counts)
         for sentence in result.throughput.slow_paths:
-            warnings.warn(sentence, stacklevel=3)
+            warnings.warn(sentence, stacklevel=4)
         return result
 
+    @promoting
     @checking_keywords
     def tune(
         self,
@@ -146,6 +150,7 @@ class Study:
         choice = tuning.Choice(metric, statistic, aggregate, shared, normalise)
         return tuning.tune(self.definition, choice, interval, folder, run_part)
 
+    @promoting
     def estimate(self, out: Destination = None, *, trial: bool = False) -> Requirements:
         """The runs, memory and disk that `run(out)` needs. With `trial`, a brief run estimates the time."""
         study, todo, resumed = self.definition, None, 0.0
@@ -156,6 +161,7 @@ class Study:
             todo = ~tally.done
         return running.estimate(study, todo, resumed, trial)
 
+    @promoting
     def replay(self, setting: int | dict[str, Any], seed: int) -> engine.Replay:
         """One run, with every transition and the weights after it.
 
