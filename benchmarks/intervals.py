@@ -3,7 +3,7 @@
     python -m benchmarks.intervals [--keep DIR]
 
 Each study runs two settings on a large pool of seeds, whose means count as the truth. Samples are drawn from
-that pool. None of these tasks took part in designing the skew-adjusted interval.
+that pool. The skew-adjusted interval was designed on the cliff, which is therefore not among these tasks.
 """
 
 import argparse
@@ -94,9 +94,15 @@ def main() -> None:
     with np.errstate(divide="ignore"):
         table["width ratio"] = table.pop("adjusted width") / table.pop("student width")
     print(table.to_string(index=False, float_format="{:.2f}".format, na_rep=""))
+    missing = table["student covers"] < 0.9
+    for name, part in ("misses", table[missing]), ("covers 90%", table[~missing]):
+        ranges = part[["student covers", "adjusted covers", "width ratio"]].agg(["min", "max"])
+        print(f"\nWhere Student's t {name}:\n{ranges.round(2)}")
     right = table[(table["student covers gap"] >= RIGHT) & (table["student power"] >= 0.2)]
     kept = right["adjusted power"] / right["student power"]
-    print(f"Where t is right and has 20% power or more, {kept.min():.0%} to {kept.max():.0%} is kept.")
+    print(
+        f"\nWhere it is right and has a power of 20% or more, {kept.min():.0%} to {kept.max():.0%} is kept."
+    )
 
 
 if __name__ == "__main__":

@@ -46,7 +46,9 @@ class Standings:
             for rows in groups(settings_table(first, ranking.metric), contest_columns(first, ranking.metric)):
                 if ranking.settings[rows[0]]:
                     self.contest_of[rows] = rows[0]
-            for rows in (rows for rows in tasks if normalise is not None and ranking.settings[rows[0]]):
+            if normalise is None:
+                continue
+            for rows in (rows for rows in tasks if ranking.settings[rows[0]]):
                 learners, task = table.drop(columns=envs).iloc[rows], values_of(table[envs], rows[0])
                 self._scales.append((rows, fit_scale(normalise, scores.take(rows), learners, task)))
         # [candidate, task]: the settings that a candidate stands for
