@@ -49,6 +49,7 @@ def tabulate(t: Any, notes: Any) -> "pd.DataFrame":
         "S": _states(t.observation),
         "A": t.action,
         "R": t.reward,
+        **({} if t.cumulant is None else {"cumulant": t.cumulant, "discount": t.discount}),
         "S′": pd.Series(["terminal" if ended else state for state, ended in successors], dtype=object),
         **({"cut": t.truncated} if t.truncated.any() else {}),
         **{name: notes.errors[name] for name in ("target", "δ") if name in notes.errors},

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxtd import envs, exact
+from jaxtd import envs, exact, learners
 from jaxtd.checks import InputError
 from jaxtd.core.rng import Rng
 from jaxtd.envs.questions import ask
@@ -65,6 +65,12 @@ def test_interest_weighs_the_value_error_but_not_tds_fixed_point():
 def test_a_discount_adds_no_variance_of_its_own(n):
     moments = exact.target_moments(envs.with_question(RING, discount=[0.5, 1, 0.2, 1]), np.zeros(4), n=n)
     np.testing.assert_allclose([moments.bias, moments.variance], 0, atol=1e-12)
+
+
+def test_a_learning_curve_follows_the_question():
+    ring = envs.with_question(RING, cumulant=[4, 0, 0, 1], discount=[0, 1, 0.5, 1])
+    curve = exact.learning_curve(ring, learners.TD0(alpha=1.0), steps=16)
+    np.testing.assert_allclose(curve.mean_values[-1], exact.state_values(ring), rtol=1e-6)
 
 
 def test_the_reward_rate_is_the_mean_cumulant():
