@@ -15,6 +15,7 @@ from jaxtd.engine import replay
 from jaxtd.envs import Env, finite_mdp
 from jaxtd.learners import Learner, Transition
 from jaxtd.learners.agent import absorb
+from jaxtd.learners.methods import as_given_to
 
 _STEPS = 512
 _LONGEST_EPISODE = 16
@@ -80,11 +81,7 @@ def _experience(env: Env, learner: Any) -> Transition:
     budget: dict[str, Any] = {"steps": _STEPS, "max_episode_steps": _LONGEST_EPISODE}
     t = replay(env, _Watcher(), metrics=["episodes_completed"], **budget).transitions
     terminated = t.terminated | t.truncated & (t.clock.episode % 2 == 0)
-    t = t._replace(terminated=terminated, truncated=t.truncated & ~terminated)
-    if not learner.controls:
-        return t
-    next_action = t.next_action if learner.looks_ahead else None
-    return t._replace(next_action=next_action, target_probability=None, ratio=None, next_policy=None)
+    return as_given_to(learner, t._replace(terminated=terminated, truncated=t.truncated & ~terminated))
 
 
 def _check_signatures(learner: Any, space: Space, t: Transition) -> None:
@@ -148,11 +145,21 @@ def _check_learning(learner: Learner, space: Space, t: Any) -> None:
             "`act` chose an illegal action; choose among those where `legal` is true, unless it is None",
         )
 
-    elsewhere = np.array(t.next_observation)
-    elsewhere[t.terminated] = np.roll(t.observation, 1, axis=0)[t.terminated]
-    moved, _ = learned(learner, state, t._replace(next_observation=elsewhere), bits[1:])
+    def changes_with_gamma(t: Transition) -> bool:
+        outcomes = (learned(learner.evolve(gamma=gamma), state, t, bits[1:])[0] for gamma in (0.9, 0.5))
+        return not np.array_equal(*outcomes)
+
+    elsewhere = np.roll(t.observation, 1, axis=0)
+    moved = np.array(t.next_observation)
+    moved[t.terminated] = elsewhere[t.terminated]
+    if np.array_equal(values, learned(learner, state, t._replace(next_observation=moved), bits[1:])[0]):
+        return
+    # It may go into statistics. It goes into a bootstrap if γ matters even where every step terminates.
+    all_end = t._replace(
+        next_observation=elsewhere, terminated=np.ones(_STEPS, bool), truncated=np.zeros(_STEPS, bool)
+    )
     require(
-        np.array_equal(values, moved),
+        changes_with_gamma(t) and not changes_with_gamma(all_end),
         "what it learns depends on the observation of a terminal state; bootstrap from "
         "`jnp.where(transition.terminated, 0.0, value)`",
     )

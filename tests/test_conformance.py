@@ -58,6 +58,26 @@ def test_correct_learners_of_ones_own_pass():
     assert check_learner(Plain()) is check_learner(Acting()) is None
 
 
+class Standardising(jaxtd.Learner):
+    """Linear TD(0) on observations less their running mean, which terminal ones go into."""
+
+    def init(self, space, rng):
+        return jnp.zeros(space.dimensions), jnp.zeros(space.dimensions)
+
+    def learn(self, state, t, rng):
+        w, mean = state[0], state[1] + 0.01 * (t.next_observation - state[1])
+        future = self.gamma * jnp.where(t.terminated, 0.0, self.predict((w, mean), t.next_observation))
+        error = t.reward + future - self.predict((w, mean), t.observation)
+        return w + 0.01 * error * (t.observation - mean), mean
+
+    def predict(self, state, observation):
+        return state[0] @ (observation - state[1])
+
+
+def test_a_terminal_observation_may_go_into_statistics():
+    assert check_learner(Standardising(), envs.cart_pole()) is None
+
+
 def test_a_field_may_be_called_start():
     assert check_learner(variant(Plain, {"start": float}, start=0.5)) is None
 

@@ -1,10 +1,10 @@
 """Refusing a learner that would not read what the task tells it, or would read what the task cannot tell."""
 
-import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from jaxtd.checks import InputError
 from jaxtd.core.rng import Rng
@@ -13,52 +13,53 @@ from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import asked_of
 from jaxtd.envs.variants import Variant
 from jaxtd.exact.average import check_ends_are_meant
-from jaxtd.learners.transition import Transition, blank_transition
+from jaxtd.learners.methods import fields_read
+from jaxtd.parts import is_traced
 
 _OF_THE_POLICY = {"target_probability", "ratio", "next_policy"}
-_CAPACITY = 16  # steps, for learners that store their episodes
 
 
 def check_reading(env: Env, learner: Any) -> None:
     """Raise `InputError` if the learner ignores the task's question, or needs what the task leaves open."""
     for name in asked_of(env):
         # Interest is no part of what is predicted, and it also weighs the errors.
-        if name != "interest" and name not in _fields_read(env, learner):
+        if name != "interest" and name not in fields_read(learner, env.space):
             raise InputError(
                 f"it never reads the transition's `{name}`, so it would not learn this task's question; "
                 "sum `t.cumulant` in place of `t.reward`, and multiply gamma by `t.discount`"
             )
-    if learner.differential and isinstance(env, FiniteMDP):
-        check_ends_are_meant(env)
+    if learner.differential:
+        _check_goes_on(env)
     task = env.task if isinstance(env, Variant) and env.target is None else env
-    if hides_its_policy(task) and not learner.controls and _OF_THE_POLICY & _fields_read(env, learner):
+    if hides_its_policy(task) and not learner.controls and _OF_THE_POLICY & fields_read(learner, env.space):
         raise InputError(
             f"it needs the policy's probabilities, and {type(task).__name__} defines only `follow`; "
             "define `policy`"
         )
 
 
-def _fields_read(env: Env, learner: Any) -> frozenset[str]:
-    leaves, structure = jax.tree.flatten((env.space, learner))
-    return _traced_fields(
-        structure, *(jax.ShapeDtypeStruct(jnp.shape(x), jnp.result_type(x)) for x in leaves)
-    )
+def _check_goes_on(env: Env) -> None:
+    """An end's bootstrap of 0 would tie the values down, and R̄ would no longer be the reward rate."""
+    if isinstance(env, FiniteMDP):
+        check_ends_are_meant(env)
+    if "discount" in asked_of(env):
+        raise InputError("taking R̄ from each reward would change a question that has its own discount")
+    if not env.continuing and (isinstance(env, FiniteMDP) or _can_terminate(env)):
+        raise InputError(
+            "it learns the reward rate of a task that goes on, and this one can end; use a learner such as "
+            "td0 or q_learning, or if your task never terminates, have its `continuing` return true"
+        )
 
 
-@functools.lru_cache(maxsize=256)
-def _traced_fields(structure: Any, *shapes: jax.ShapeDtypeStruct) -> frozenset[str]:
-    """The fields of a transition on which the learner's next state depends."""
-    space, learner = jax.tree.unflatten(structure, shapes)
+def _can_terminate(env: Env) -> bool:
+    """True unless the task's `step` gives a plain false, whatever the state and action."""
+    found = []
 
-    def learn(t: Transition, space: Any, learner: Any) -> Any:
-        rng = Rng.from_seed(0)
-        return learner.learn(learner.init_with_room(space, rng, space.blank_observation(), _CAPACITY), t, rng)
+    def step(state: Any, action: Array, rng: Rng) -> None:
+        with jax.ensure_compile_time_eval():
+            terminated = env.step(state, action, rng).terminated
+            found.append(is_traced(terminated) or bool(terminated))
 
-    t = blank_transition(space.blank_observation(), space.num_actions)
-    program = jax.make_jaxpr(learn)(t, space, learner).jaxpr
-    needed = set(map(id, program.outvars))
-    for step in reversed(program.eqns):
-        if needed.intersection(map(id, step.outvars)):
-            needed.update(map(id, step.invars))
-    inputs = zip(jax.tree.leaves_with_path(t), program.invars, strict=False)
-    return frozenset(path[0].name for (path, _), value in inputs if id(value) in needed)
+    rng = Rng.from_seed(0)
+    jax.eval_shape(step, jax.eval_shape(env.reset, rng), jnp.int32(0), rng)
+    return found[0]

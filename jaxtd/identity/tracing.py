@@ -19,13 +19,18 @@ from jaxtd.identity.bytecode import bytecode_digest
 from jaxtd.identity.fields import digest, is_built_in, own_code
 from jaxtd.identity.programs import program_digest
 from jaxtd.learners import Transition
+from jaxtd.learners.methods import CAPACITY, as_given_to, call_every_method
 from jaxtd.metrics.snapshot import Episode, Snapshot
 from jaxtd.schedules import Clock
 
 _CONTEXT = jax.make_user_context()
-_CAPACITY = 16  # steps, for learners that store their episodes
 _CLOCK: Any = jax.tree.map(np.uint32, Clock(0, 0))  # type: ignore[arg-type]
-_PRESENTATION = {"better", "discounted", "companions"}  # class flags that change no number
+_PRESENTATION = {
+    "better",
+    "discounted",
+    "companions",
+    "estimates_values",
+}  # class flags that change no number
 
 
 def tracing_as(code: Any) -> AbstractContextManager[Any]:
@@ -123,27 +128,14 @@ def _use_env(call: _Calls, env: Any) -> None:
 
 def _use_learner(call: _Calls, env: Any, learner: Any) -> None:
     t, rng, index = _transition(env, learner), _rng("later"), _unknown("index", 0)
-    state = _unknown("state", call("init_with_room", env.space, _rng(), t.observation, _CAPACITY))
-    if learner.defers:
-        call("span")
-        call("backlog", state)
-        call("look_back", state, index)
-        call("catch_up", state, index, t.clock)
-    call("learn", state, t, rng)
-    call("end_episode", state)
-    call("weights", state)
-    call("predict", state, t.observation)
-    if learner.is_linear(env.space) and not learner.per_action:
-        call("features", state, t.observation)
-    if learner.controls:
-        call("act", state, t.observation, t.legal, t.clock, rng)
-        call("probabilities", state, t.observation, t.legal, t.clock)
+    state = _unknown("state", call("init_with_room", env.space, _rng(), t.observation, CAPACITY))
+    call_every_method(call, learner, env.space, state, t, rng, index)
 
 
 def _use_metric(call: _Calls, env: Any, learner: Any, metric: Any, reference: Any) -> None:
     def start() -> tuple[Any, Any]:
         env_state = env.reset(_rng())
-        return learner.init_with_room(env.space, _rng(), env.observe(env_state), _CAPACITY), env_state
+        return learner.init_with_room(env.space, _rng(), env.observe(env_state), CAPACITY), env_state
 
     episode = Episode._make(0 if name in ("length", "first_action") else 0.0 for name in Episode._fields)
     fields: dict[str, Any] = {"last_episode": episode, "episode": episode, "clock": _CLOCK}
@@ -168,13 +160,11 @@ def _transition(env: Any, learner: Any) -> Transition:
     observation, legal = jax.eval_shape(seen)
     like = {"observation": observation, "next_observation": observation, "legal": legal, "next_legal": legal}
     like |= {"action": 0, "reward": 0.0, "terminated": False, "truncated": False, "clock": _CLOCK}
-    if not learner.controls or learner.looks_ahead:
-        like["next_action"] = 0
-    if not learner.controls:
-        like |= {"target_probability": 0.0, "ratio": 0.0, "next_policy": np.zeros(env.space.num_actions)}
+    like |= {"next_action": 0, "target_probability": 0.0, "ratio": 0.0}
+    like |= {"next_policy": np.zeros(env.space.num_actions)}
     if question_of(env) is not None:
         like |= {"cumulant": 0.0, "discount": 0.0, "interest": 0.0}
-    return Transition(**{name: _unknown(name, value) for name, value in like.items()})
+    return as_given_to(learner, Transition(**{name: _unknown(name, value) for name, value in like.items()}))
 
 
 def _rng(name: str = "first") -> Rng:

@@ -36,6 +36,8 @@ class Learner(Part, Generic[State]):
     per_action: ClassVar[bool] = False  # It estimates action values.
     off_policy: ClassVar[bool] = False  # It watches the behaviour policy while it evaluates the target.
     differential: ClassVar[bool] = False  # Its values are relative to the average reward.
+    # Whether `predict` estimates the return, as `rmse` and `q_rmse` need. With None, a short trial decides.
+    estimates_values: ClassVar[bool | None] = None
 
     def check(self, space: Space) -> None:
         """Raise `InputError` if this learner cannot work on `space`."""

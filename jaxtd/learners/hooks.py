@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from jaxtd.checks import InputError
 from jaxtd.core.spaces import Space
-from jaxtd.learners.methods import blank_start, call_every_method
+from jaxtd.learners.methods import blank_start, call_every_method, shapes_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Method = tuple[type, str]
@@ -31,7 +31,7 @@ def hook(method: Function) -> Function:
 def refuse_unreached(learner: Any, space: Space) -> None:
     """Raise `InputError` if a user's class overrides a hook that no traced step of `learner` calls."""
     kinds = [type(part) for part in (learner, *learner.hooked_parts)]
-    methods = tuple((kind, name) for kind in kinds for name in _hooks_of(kind) if _is_users(kind, name))
+    methods = tuple((kind, name) for kind in kinds for name in _hooks_of(kind) if is_users(kind, name))
     for (kind, name), calls in count_calls(learner, space, methods).items():
         if not calls:
             raise InputError(
@@ -46,9 +46,7 @@ def count_calls(learner: Any, space: Space, methods: tuple[Method, ...]) -> dict
         return {}
     parts = learner.evolve(gamma=1.0) if learner.gamma is None else learner, space
     try:
-        leaves, structure = jax.tree.flatten(parts)
-        shapes = tuple(jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
-        return _counted(structure, shapes, methods, tuple(inspect.getattr_static(*each) for each in methods))
+        return _counted(*shapes_of(parts), methods, tuple(inspect.getattr_static(*each) for each in methods))
     except Exception:  # The run itself will say what is wrong, and where.
         return {}
 
@@ -99,6 +97,7 @@ def _hooks_of(kind: type) -> list[str]:
     return sorted({name for name, member in members if inspect.isfunction(member) and member in _HOOKS})
 
 
-def _is_users(kind: type, name: str) -> bool:
+def is_users(kind: type, name: str) -> bool:
+    """Whether this method of the class is a user's own."""
     member = getattr(kind, name, None)
     return inspect.isroutine(member) and not member.__module__.startswith("jaxtd.")

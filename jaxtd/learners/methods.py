@@ -1,11 +1,14 @@
 """The methods that a run calls on a learner. Whatever traces a learner as a whole goes through this table."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxtd.core.probing import used_by
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.learners.transition import QUESTION, Transition, blank_transition, without
@@ -46,3 +49,27 @@ def blank_start(learner: Any, space: Space) -> tuple[Any, Transition, Rng]:
     t, rng = blank_transition(space.blank_observation(), space.num_actions), Rng(jnp.zeros(2, jnp.uint32))
     state = learner.init_with_room(space, rng, t.observation, CAPACITY)
     return state, without(as_given_to(learner, t), *QUESTION), rng
+
+
+def fields_read(learner: Any, space: Space, *, asked: bool = True) -> frozenset[str]:
+    """The fields of a transition on which the learner's next state depends, with a question `asked` or not."""
+    return _fields_read(*shapes_of((learner, space)), asked)
+
+
+def shapes_of(parts: Any) -> tuple[Any, tuple[jax.ShapeDtypeStruct, ...]]:
+    """A pytree's structure and its leaves' shapes, by which settings that trace alike share a result."""
+    leaves, structure = jax.tree.flatten(parts)
+    return structure, tuple(jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
+
+
+@functools.lru_cache(maxsize=256)
+def _fields_read(structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...], asked: bool) -> frozenset[str]:
+    def learn(given: tuple[Transition, Any, Space]) -> Any:
+        t, learner, space = given
+        state, _, rng = blank_start(learner, space)
+        return learner.learn(state, t, rng)
+
+    learner, space = structure.unflatten(shapes)
+    t = blank_transition(space.blank_observation(), space.num_actions)
+    used, _, _ = used_by(learn, (t if asked else without(t, *QUESTION), learner, space))
+    return frozenset(name for name, value in used._asdict().items() if jax.tree.leaves(value))

@@ -50,7 +50,8 @@ class Metric(Part):
         if not self.discounted:
             return {}
         if learner.differential:
-            return {"values": "differential"}
+            centered = {} if learner.gamma == 1 else {"gamma": float(learner.gamma)}
+            return {"values": "differential"} | centered
         return {"gamma": float(env.default_gamma if learner.gamma is None else learner.gamma)}
 
     def is_quick(self, env: Env) -> bool:

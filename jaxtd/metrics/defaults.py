@@ -14,6 +14,7 @@ from jaxtd.envs.family import TaskFamily
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import asked_of
 from jaxtd.learners.base import Learner
+from jaxtd.learners.meaning import estimates_values
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.episodes import EpisodeLength
 from jaxtd.metrics.errors import RMSE, ActionRMSE, ValueRMSE
@@ -114,11 +115,12 @@ def _task_metrics(pairs: Pairs) -> list[str]:
     env, learners = _example(pairs[0][0]), [learner for _, learner in pairs]
     controls = any(learner.controls for learner in learners)
     kinds = {learner.per_action for learner in learners}
-    if not controls and len(kinds) == 1 and isinstance(env, FiniteMDP):
+    has_errors = not controls and all(estimates_values(learner, env.space) for learner in learners)
+    if has_errors and len(kinds) == 1 and isinstance(env, FiniteMDP):
         if True in kinds:
             return ["q_rmse"]
         return ["value_error", "rmse"] if "interest" in asked_of(env) else ["rmse"]
-    if not isinstance(env, FiniteMDP) and not any(one.controls or one.differential for one in learners):
+    if has_errors and not isinstance(env, FiniteMDP) and not any(one.differential for one in learners):
         return [
             "rollout_error",
             *(["reward_rate"] if env.continuing else ["episode_return", "episode_length"]),

@@ -16,6 +16,7 @@ from jaxtd.envs.base import Env
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import mean_answers
 from jaxtd.exact.evaluation import error_weights
+from jaxtd.learners.meaning import require_values
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.host import on_host, solved_at
 from jaxtd.metrics.snapshot import Snapshot
@@ -40,6 +41,7 @@ class RMSE(Metric):
                 f"the metric {self.name} is for state values, and this learner estimates action values; "
                 "use q_rmse or episode_return"
             )
+        require_values(learner, env.space, self.name)
 
     def is_quick(self, env: Env) -> bool:
         return _states(env) <= _FEW_STATES
@@ -124,6 +126,7 @@ class ActionRMSE(Metric):
         self.require_finite(env)
         if not learner.per_action:
             raise InputError("the metric q_rmse is for action values, and this learner has none; use rmse")
+        require_values(learner, env.space, self.name)
 
     def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
         return super().basis(env, learner) | {"truth": "optimal" if learner.controls else "target"}
@@ -182,12 +185,21 @@ class Errors(Values):
 def _exact_values(env: FiniteMDP, learner: Any, per_action: bool) -> Any:
     """What the learner estimates: the optimal values if it controls, and otherwise the target policy's."""
     shape = env.target_policy.shape if per_action else env.start.shape
-    if learner.differential:
-        optimal = exact.optimal_differential_values, exact.optimal_differential_action_values
-        target = exact.differential_values, exact.differential_action_values
-        return on_host((optimal if learner.controls else target)[per_action], shape, env)
     solvers = (exact.state_values, exact.action_values), (exact.optimal_values, exact.optimal_action_values)
-    return solved_at(solvers[learner.controls][per_action], shape, env, learner.gamma)
+    discounted = solvers[learner.controls][per_action]
+    if not learner.differential:
+        return solved_at(discounted, shape, env, learner.gamma)
+    optimal = exact.optimal_differential_values, exact.optimal_differential_action_values
+    target = exact.differential_values, exact.differential_action_values
+    differential = (optimal if learner.controls else target)[per_action]
+
+    def centered(env: FiniteMDP, gamma: float) -> np.ndarray:
+        if gamma == 1:
+            return differential(env)
+        values = discounted(env, gamma)  # Their common part, which no error counts, would cost digits.
+        return values - values[np.isfinite(values)].mean()
+
+    return on_host(centered, shape, env, learner.gamma)
 
 
 def _errors(snapshot: Snapshot, values: Array, truth: Array, weights: Array | None = None) -> Array:

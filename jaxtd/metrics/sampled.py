@@ -12,6 +12,7 @@ from jaxtd.core.carrying import typed_like
 from jaxtd.core.indexing import pick
 from jaxtd.envs.base import Env
 from jaxtd.kernels.policies import greedy_actions, sample_uniformly
+from jaxtd.learners.meaning import require_values
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.errors import norm
 from jaxtd.metrics.rollouts import Visits, sample_returns
@@ -45,6 +46,7 @@ class RolloutError(Metric):
             raise InputError(f"the metric {self.name} is for a fixed policy's values; use greedy_return")
         if learner.differential:
             raise InputError(f"the metric {self.name} is for discounted values; use reward_rate")
+        require_values(learner, env.space, self.name)
 
     def basis(self, env: Env, learner: Any) -> dict[str, float | str]:
         return super().basis(env, learner) | ({"values": "action"} if learner.per_action else {})
