@@ -153,7 +153,7 @@ def _iterate(system: Any, columns: np.ndarray) -> np.ndarray | None:
                 if np.all(np.abs(residual) <= 1e-13 * (absolute @ np.abs(solution)) + NEGLIGIBLE):
                     return solution
                 solution += residual
-            earlier = left
+            earlier = float(left)
         return None
 
     solutions = []
