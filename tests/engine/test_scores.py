@@ -6,7 +6,7 @@ import pytest
 from simulating import WALK, prepared, simulate
 
 import jaxtd
-from jaxtd import envs, learners
+from jaxtd import envs, exact, learners
 
 
 def episodes_of(transitions):
@@ -38,7 +38,7 @@ class Both(jaxtd.Metric):
         return jnp.stack([snapshot.last_episode.total_reward, snapshot.last_episode.length.astype(float)])
 
 
-@pytest.mark.parametrize(("steps", "every"), [(90, 1), (100, 7), (231, 50)])
+@pytest.mark.parametrize(("steps", "every"), [(100, 3), (231, 50)])
 def test_records_under_a_budget_in_steps_follow_the_rule(steps, every):
     task, learner = envs.random_mdp(states=4, termination=0.12, gamma=0.8), learners.QLearning(alpha=0.5)
     scores = {
@@ -70,15 +70,30 @@ def test_records_under_a_budget_in_steps_follow_the_rule(steps, every):
                 np.testing.assert_allclose(found, records, rtol=1e-5, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("every", [20, 2000])
-def test_a_fixed_policys_episodes_are_measured_without_bias(every):
-    # One episode in five takes 21 steps and pays 1, and the others end at once. By steps, that would be 0.84.
-    moves, rewards = np.eye(22, k=1), np.eye(22)[20]
-    moves[0, [1, 21]], moves[21, 21] = (0.2, 0.8), 1.0
-    task = envs.finite_mdp(moves[:, None], rewards[:, None], terminal_states=[21])
-    runs = simulate(task, [learners.TD0()], range(400), ["episode_return"], steps=4000, record_every=every)
-    assert runs["episode_return"].mean() == pytest.approx(0.2, abs=0.01)
-    assert runs["episode_return"][..., -1].mean() == pytest.approx(0.2, abs=0.05)
+def test_a_long_episode_counts_no_more_than_a_short_one():
+    # Action 0 pays 0.5 and ends. Action 1 ends with 0, or one time in five takes 50 steps and pays 1.
+    moves, rewards = np.eye(51, k=1)[:, None].repeat(2, axis=1), np.zeros((51, 2))
+    moves[0], moves[50] = 0.0, np.eye(51)[50]
+    moves[0, 0, 50], moves[0, 1, [1, 50]] = 1.0, (0.2, 0.8)
+    rewards[0, 0], rewards[49] = 0.5, 1.0
+    task = envs.finite_mdp(moves, rewards, terminal_states=[50])
+    grid = [learners.QLearning(epsilon=epsilon) for epsilon in (0.05, 0.1, 0.5, 1.0)]
+    runs = simulate(task, grid, range(30), ["episode_return"], steps=20_000)
+    np.testing.assert_allclose(runs["episode_return"].mean(axis=(1, 2)), [0.49, 0.48, 0.42, 0.35], atol=0.015)
+
+
+def test_a_fixed_policys_return_is_unbiased_at_the_last_record_too():
+    pytest.importorskip("gymnasium")
+    lake = envs.gymnasium("FrozenLake-v1")
+    task = exact.with_policy(lake, exact.optimal_policy(lake, gamma=0.99))
+    returns = simulate(task, [learners.TD0()], range(1500), ["episode_return"], steps=2000, record_every=100)
+    assert returns["episode_return"].mean() == pytest.approx(0.740, abs=0.015)
+    assert returns["episode_return"][..., -1].mean() == pytest.approx(0.740, abs=0.04)
+
+
+def test_the_uniform_policy_balances_the_pole_for_its_known_time():
+    runs = simulate(envs.cart_pole(), [learners.TD0()], range(8), ["episode_return"], steps=20_000)
+    assert runs["episode_return"].mean() == pytest.approx(22.2, abs=0.6)
 
 
 def test_an_unfinished_last_episode_does_not_bend_the_curve():
