@@ -43,7 +43,7 @@ def differentiable(drive: Callable[[Simulation, Array], Result]) -> Callable[[Si
             change(jacobian[o]) if o in jacobian else zero_from_primal(x) for o, x in enumerate(outputs)
         ]
         result = jax.tree.structure(shapes)
-        return result.unflatten(outputs), result.unflatten(changes)
+        return jax.tree.unflatten(result, outputs), jax.tree.unflatten(result, changes)
 
     function = jax.custom_jvp(drive)
     function.defjvp(differentiate, symbolic_zeros=True)

@@ -139,7 +139,7 @@ def resolve(measured: Records) -> Records:
     fate, score = (
         xp.take_along_axis(x, told_at, axis=0) for x in (draft.spanning_fate, draft.spanning_score)
     )
-    return _filled(draft.score, xp.where(fate == FILLS, draft.waiting, 0), score)
+    return _filled(xp.asarray(draft.score), xp.where(fate == FILLS, draft.waiting, 0), score)
 
 
 def _filled(record: Records, share: Records, score: Records) -> Records:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxtd.estimates.sums import compensated_sum
 from jaxtd.metrics.snapshot import Episode, Snapshot
 
 _COUNTED = "last_episode", "episode", "total_reward", "recent_reward", "recent_steps", "rng"
@@ -30,9 +31,7 @@ class Sum(NamedTuple):
 
     def plus(self, term: ArrayLike) -> "Sum":
         """The sum with one more term."""
-        owed = self.lost + term
-        total = self.total + owed
-        return Sum(total, owed - (total - self.total))
+        return Sum(*compensated_sum(self.total, self.lost, term))
 
 
 class Ledger(NamedTuple):

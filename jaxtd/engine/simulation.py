@@ -114,14 +114,8 @@ class Simulation(Part):
         world = World(
             env_state, action, clock, zero, no, no, zero, zero, zero, clock, Ledger.opened((), action)
         )
-        snapshot, (_, example) = self._snapshot(world, state), self._interact(world, streams.env)
-        example = example if self._learns_before_acting else example._replace(next_action=action)
-        gauges, reads = [], set()
-        for metric, reference in zip(self.metrics, self.references, strict=True):
-            gauge = Gauge.opened(metric, reference, snapshot, example, streams.metrics)
-            read = gauge.fields_read(metric, snapshot, example, self.is_drafted(metric))
-            gauges.append(gauge if "rng.0" in read or "rng.1" in read else gauge._replace(rng=None))
-            reads |= read
+        snapshot = self._snapshot(world, state)
+        gauges, reads = self._open_gauges(world, snapshot, streams)
         scores = self._episode_scores(snapshot, gauges)
         if self._learns_before_acting and not self.is_sparse(state) and "episode.first_action" not in reads:
             world = world._replace(choice=choice)
@@ -129,7 +123,7 @@ class Simulation(Part):
             world._replace(ledger=Ledger.opened(reads, action)),
             state,
             Scale.at_start(snapshot),
-            tuple(gauges),
+            gauges,
             EpisodeScores.at_start(scores) if scores else None,
         )
 
@@ -362,6 +356,22 @@ class Simulation(Part):
         return Snapshot(
             env, self.learner, state, world.env_state, world.clock, recent_steps=recent, **counted
         )
+
+    def _open_gauges(
+        self, world: World, snapshot: Snapshot, streams: Streams
+    ) -> tuple[tuple[Gauge, ...], set[str]]:
+        """Each metric's gauge, and the fields of a snapshot that any of them reads."""
+        _, example = self._interact(world, streams.env)  # for its shapes alone
+        if not self._learns_before_acting:
+            example = example._replace(next_action=world.action)
+        gauges, reads = [], set()
+        for metric, reference in zip(self.metrics, self.references, strict=True):
+            gauge = Gauge.opened(metric, reference, snapshot, example, streams.metrics)
+            read = gauge.fields_read(metric, snapshot, example, self.is_drafted(metric))
+            is_random = any(name.startswith("rng.") for name in read)
+            gauges.append(gauge if is_random else gauge._replace(rng=None))
+            reads |= read
+        return tuple(gauges), reads
 
     def _episode_scores(self, snapshot: Snapshot, gauges: Sequence[Gauge]) -> dict[str, Array]:
         """The episode under way, by each metric that is drafted."""

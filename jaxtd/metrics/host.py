@@ -59,7 +59,7 @@ def _call_back(compute: Callable[..., np.ndarray], result: jax.ShapeDtypeStruct,
     def on_bytes(*sent: Array) -> np.ndarray:
         pairs = zip(sent, forms, strict=True)
         values = [np.asarray(data).view(dtype).reshape(shape) for data, (dtype, shape) in pairs]
-        return compute(*structure.unflatten(values)).ravel().view(np.uint8)
+        return compute(*jax.tree.unflatten(structure, values)).ravel().view(np.uint8)
 
     size = jax.ShapeDtypeStruct((result.size * result.dtype.itemsize,), np.uint8)
     sent = (leaf.ravel().view(np.uint8) for leaf in leaves)
