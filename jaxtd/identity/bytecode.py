@@ -65,7 +65,7 @@ def _children(value: Any, names: frozenset[str]) -> Any:
         if value.__code__.co_qualname == "checking_keywords.<locals>.checked":  # It changes only a message.
             return _children(vars(value)["__wrapped__"], names)
         closure = [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
-        if _is_library(value.__module__):
+        if _is_library(value.__module__) and _is_library(value.__globals__.get("__name__")):
             return value.__qualname__, closure
         used = {name: value.__globals__[name] for name in names if name in value.__globals__}
         return value.__code__, value.__defaults__, value.__kwdefaults__, closure, used

@@ -52,8 +52,10 @@ def is_built_in(definition: Any) -> bool:
     """Whether a class or function is one of ours or optax's, and so known by its name."""
     if isinstance(definition, functools.partial):
         return is_built_in(definition.func) and not list(_own_values(definition.args, definition.keywords))
-    package = str(getattr(definition, "__module__", "")).partition(".")[0]
-    return package in ("jaxtd", "optax") and "<" not in getattr(definition, "__qualname__", "<")
+    module = str(getattr(definition, "__module__", ""))
+    home = getattr(definition, "__globals__", {}).get("__name__", module)  # `functools.wraps` copies names.
+    is_ours = all(name.partition(".")[0] in ("jaxtd", "optax") for name in (module, home))
+    return is_ours and "<" not in getattr(definition, "__qualname__", "<")
 
 
 def changed_fields(part: Part) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def read_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
             case {"array": text}:
                 return np.load(io.BytesIO(zlib.decompress(base64.b64decode(text))))
             case {"optax": name} if name in OPTIMIZERS:
-                return OPTIMIZERS[name]().factory
+                return getattr(OPTIMIZERS[name](), "factory", None)
             case {"name": name} if name in known:
                 return known[name]
             case {"object": name, "fields": fields} if isinstance(known.get(name), type):

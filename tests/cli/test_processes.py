@@ -173,3 +173,19 @@ def test_no_slow_library_is_loaded_until_the_runs_are_under_way(start, tmp_path)
     file.write_text(text.replace("256", "2"))
     report = f"print(sorted(sys.modules.keys() & {slow}), flush=True); os._exit(0)"
     assert outcome(start(tmp_path / "out", fault=report, study=file))[1] == "[]\n"
+
+
+def test_sigterm_saves_and_stops_a_script_that_has_started_jax_distributed(home, start, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    script = f"""
+import jax, jaxtd
+jax.distributed.initialize({address!r}, 1, 0, [0], "deactivate", coordinator_bind_address={address!r})
+jaxtd.load_study(sys.argv[2]).run(sys.argv[4], distributed=True)
+"""
+    fault = "os.kill(os.getpid(), signal.SIGTERM)"
+    program = FAULTY_COMMAND.format(fault=fault).replace("sys.exit(main())", script)
+    assert outcome(start(tmp_path, program=program))[0] == -signal.SIGTERM
+    assert left_to_run(home, tmp_path) < RUNS
+    assert not (tmp_path / "results.nc").exists()

@@ -1,16 +1,18 @@
 """Parts are known by their fields, and users' code by what it computes."""
 
+import functools
 import sys
 import types
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 from jaxtd.envs import ENVS, random_walk
 from jaxtd.identity import code_digest, fingerprint, own_code
 from jaxtd.identity.programs import program_digest
-from jaxtd.learners import LEARNERS, OPTIMIZERS, TD0, TDLambda
+from jaxtd.learners import LEARNERS, OPTIMIZERS, TD0, TDLambda, optimizer
 from jaxtd.metrics import METRICS
 from jaxtd.study import Study
 from jaxtd.study.own_code import identify_code
@@ -177,6 +179,11 @@ def test_built_in_parts_need_no_tracing():
     envs = [ENVS["mountain_car"](), ENVS["cliff_walking"](), ENVS["random_mdp"](seed="run")]
     assert own_code([*learners, *envs, *METRICS.values()]) == ()
     assert code_digest(envs[0], learners[0], []) is None
+
+
+def test_a_wrapper_that_takes_a_librarys_name_is_still_the_users():
+    halved = functools.wraps(optax.sgd)(lambda learning_rate: optax.sgd(learning_rate / 2))
+    assert own_code(TD0(optimizer=optimizer(halved))) == ("sgd",)
 
 
 def test_fields_and_tables_tell_parts_apart():
