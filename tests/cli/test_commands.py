@@ -61,7 +61,7 @@ def test_a_replays_file_holds_a_vector_metric():
 
 def test_a_sweep_draws_in_the_formats_named(jaxtd, monkeypatch):
     drawn = []
-    monkeypatch.setattr("jaxtd.plot.save_figures", lambda _, folder, formats: drawn.append(formats) or [])
+    monkeypatch.setattr("jaxtd.plot.save_figures", lambda *given, **_: drawn.append(given[2]) or [])
     assert jaxtd("sweep study.toml --out out --format svg --format pdf")[0] == 0
     assert drawn == [["pdf", "svg"]]
 

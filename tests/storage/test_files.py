@@ -28,7 +28,7 @@ def figures(folder):
 def quick_figures(monkeypatch):
     """Each figure is the learner's label."""
 
-    def save_figures(dataset, folder, formats):
+    def save_figures(dataset, folder, formats, **options):
         paths = [Path(folder, f"rmse_learning_curves.{suffix}") for suffix in formats]
         for path in paths:
             path.write_text(dataset["learner"].values[0])
