@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.core.indexing import pick
+from jaxtd.core.rng import Rng
 from jaxtd.engine.lanes import CarryLayout
 from jaxtd.engine.simulation import Ending, Simulation
 from jaxtd.engine.streams import Streams
@@ -68,11 +69,11 @@ class Batch(NamedTuple):
         pairs = zip(self.leaves, self.axes, strict=True)
         return self.layout.simulation.unflatten([leaf[0] if axis == "row" else leaf for leaf, axis in pairs])
 
-    def inputs(self, row: Array) -> tuple[list[Any], Streams]:
-        """A trajectory's own leaves, with `None` for those that all share, and its random streams."""
+    def inputs(self, row: Array) -> tuple[list[Any], Rng]:
+        """A trajectory's own leaves, with `None` for those that all share, and its streams' words."""
         pairs = zip(self.leaves, self.axes, strict=True)
         own = [pick(leaf, row) if axis == "row" else None for leaf, axis in pairs]
-        return own, Streams.of(pick(self.seeds, row))
+        return own, Streams.words(pick(self.seeds, row))
 
     def with_own(self, own: Sequence[Any]) -> list[Array]:
         """All of a trajectory's leaves."""

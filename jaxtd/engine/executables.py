@@ -25,6 +25,7 @@ class Executable(NamedTuple):
     call: Any
     key: str | None
     bytes_needed: int
+    image: bytes = b""  # its serialized form, if that is at hand
 
 
 @contextmanager
@@ -48,11 +49,14 @@ def compile_lowered(lowered: Any, options: dict[str, Any], device: Any) -> Execu
         compiled = _compiled(lowered, options)
     memory = compiled.memory_analysis()
     needed = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
+    if key is None:
+        return Executable(compiled, None, needed)
     try:
-        store.save(key, key and (serialize(compiled), needed))
+        serialized = serialize(compiled)
     except NotImplementedError:  # JAX has been told to pass constants as arguments, so the text lacks them.
-        key = None
-    return Executable(compiled, key, needed)
+        return Executable(compiled, None, needed)
+    store.save(key, (serialized, needed))
+    return Executable(compiled, key, needed, serialized[0])
 
 
 def load_executable(key: str | None, device: Any) -> Executable | None:
@@ -60,7 +64,7 @@ def load_executable(key: str | None, device: Any) -> Executable | None:
     if (stored := store.load(key)) is None:
         return None
     serialized, needed = stored
-    return Executable(deserialize_and_load(*serialized, device.client, [device]), key, needed)
+    return Executable(deserialize_and_load(*serialized, device.client, [device]), key, needed, serialized[0])
 
 
 @contextmanager

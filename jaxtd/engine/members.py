@@ -179,13 +179,13 @@ class Members:
             for name, axis in zip(names, axes, strict=True)
         }
 
-    def _common_size(self, env: Any, seeds: np.ndarray) -> padding.Size | None:
+    def _common_size(self, env: Any, seeds: np.ndarray) -> padding.TaskSize | None:
         """The size to which the task is padded, if it is."""
-        size = own = padding.Size.of(env)
+        size = own = padding.TaskSize.of(env)
         if self._family and not isinstance(self._family, SeededTasks):
             tasks = (self._family.draw(int(seed)) for seed in seeds)
-            sizes = {padding.Size.of(task) for task in tasks if isinstance(task, FiniteMDP)}
-            size = padding.Size.holding({own, *sizes})
+            sizes = {padding.TaskSize.of(task) for task in tasks if isinstance(task, FiniteMDP)}
+            size = padding.TaskSize.holding({own, *sizes})
             if len({own.states, *(each.states for each in sizes)}) > 1:
                 size = size._replace(states=size.states + 1)  # so that every one of them is padded
             elif len({own, *sizes}) > 1:

@@ -26,7 +26,7 @@ _BY_OUTCOME = "probability", "successor", "reward", "terminal", "reward_noise"
 _BY_ACTION = "target_policy", "behaviour_policy", "legal_actions"
 
 
-class Size(NamedTuple):
+class TaskSize(NamedTuple):
     """The lengths of a finite task's tables."""
 
     states: int
@@ -35,17 +35,17 @@ class Size(NamedTuple):
     has_own_chances: bool  # Its actions' outcomes are not all drawn from one distribution.
 
     @classmethod
-    def of(cls, mdp: FiniteMDP) -> "Size":
+    def of(cls, mdp: FiniteMDP) -> "TaskSize":
         """The task's own."""
         states, _, outcomes = mdp.reward.shape
         return cls(states, outcomes, len(mdp.samplers["start"]), mdp.samplers["outcome"].ndim > 1)
 
     @classmethod
-    def holding(cls, sizes: Iterable["Size"]) -> "Size":
+    def holding(cls, sizes: Iterable["TaskSize"]) -> "TaskSize":
         """The least size that holds all these."""
         return cls._make(map(max, zip(*sizes, strict=True)))
 
-    def rounded(self) -> "Size":
+    def rounded(self) -> "TaskSize":
         """The next common size."""
         states = next((count for count in COMMON_STATES if count >= self.states), rounded_up(self.states, 3))
         return self._replace(states=states, starts=min(rounded_up(self.starts), states))
@@ -74,7 +74,7 @@ def can_pad(mdp: FiniteMDP, states: int, learner: Any, metrics: Sequence[Metric]
     return own[0] == padded[0]
 
 
-def padded(mdp: FiniteMDP, size: Size) -> FiniteMDP:
+def padded(mdp: FiniteMDP, size: TaskSize) -> FiniteMDP:
     """`mdp` with tables of this `size`. States that are added have no coordinates or features."""
     (states, actions, outcomes), tables = mdp.reward.shape, {}
     for name in *_BY_OUTCOME, *_BY_ACTION:

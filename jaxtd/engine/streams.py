@@ -34,8 +34,17 @@ class Streams(NamedTuple):
     @classmethod
     def of(cls, seed: Array) -> "Streams":
         """The streams of `seed`."""
-        drawn = jax.vmap(Rng.from_seed(seed).fold_in)(jnp.arange(len(cls._fields), dtype=jnp.uint32))
-        return cls(*(jax.tree.map(itemgetter(index), drawn) for index in range(len(cls._fields))))
+        return cls.of_words(cls.words(seed))
+
+    @classmethod
+    def words(cls, seed: Array) -> Rng:
+        """The streams of `seed` as one batch, which is less to store and to compile."""
+        return jax.vmap(Rng.from_seed(seed).fold_in)(jnp.arange(len(cls._fields), dtype=jnp.uint32))
+
+    @classmethod
+    def of_words(cls, words: Rng) -> "Streams":
+        """The streams in a batch, whose last axis tells them apart."""
+        return cls(*(jax.tree.map(itemgetter((..., index)), words) for index in range(len(cls._fields))))
 
     def at(self, step: Array, laps: Array | None = None) -> Draws:
         """The random numbers of one step. Each lap of the 32-bit counter reads streams of its own."""

@@ -17,12 +17,12 @@ from threadpoolctl import threadpool_limits
 
 from jaxtd.engine.blocks import Finished, Paused
 from jaxtd.engine.budget import Budget
+from jaxtd.engine.dispatching import Dispatcher
 from jaxtd.engine.drivers import Driver
 from jaxtd.engine.groups import Group
 from jaxtd.engine.hardware import Hardware
 from jaxtd.engine.members import Members
 from jaxtd.engine.runner import Job
-from jaxtd.engine.scheduling import Schedule
 from jaxtd.learners import learner_name
 from jaxtd.metrics import Metric
 
@@ -71,7 +71,7 @@ class Work:
             group.share(self.hardware.workers, self.hardware.memory, len(members))
         for block, group in itertools.product(paused, self.groups):
             group.resume(block)
-        self._schedule, self._runs_taken = Schedule(self.groups), 0
+        self._dispatcher, self._runs_taken = Dispatcher(self.groups), 0
         self._busy = {group for group in self.groups if group.begun}
         self._resumed = self.runs_done
         self._running_seconds: dict[int, float] = defaultdict(float)  # by thread
@@ -80,12 +80,12 @@ class Work:
     @property
     def compilations(self) -> int:
         """The distinct programs that it needs."""
-        return self._schedule.programs
+        return self._dispatcher.programs
 
     @property
     def compile_seconds(self) -> float:
         """The time so far that a worker has spent, on average, in compiling or loading programs."""
-        return statistics.fmean(list(self._schedule.waited.values()) or [0.0])
+        return statistics.fmean(list(self._dispatcher.waited.values()) or [0.0])
 
     @property
     def slow_paths(self) -> list[str]:
@@ -103,10 +103,10 @@ class Work:
 
     def standing(self) -> Standing:
         """Its progress. The time left goes by the pace of compiling and that of running, each by itself."""
-        done, compiled, compiling = self.runs_done, self._schedule.compiled, self.compile_seconds
+        done, compiled, compiling = self.runs_done, self._dispatcher.compiled, self.compile_seconds
         seconds = None
         if compiled and done > self._resumed:
-            running = sum(self._running_seconds.copy().values()) / max(len(self._schedule.waited), 1)
+            running = sum(self._running_seconds.copy().values()) / max(len(self._dispatcher.waited), 1)
             seconds = running * (self.runs - done) / (done - self._resumed)
             seconds += compiling * (self.compilations - compiled) / compiled
         return Standing(done, compiled, self.compilations, seconds)
@@ -180,7 +180,7 @@ class Work:
                     return
 
         def work(device: Any) -> None:
-            for group, block in self._schedule.blocks(device):
+            for group, block in self._dispatcher.blocks(device):
                 self._busy.add(group)
                 since = time.perf_counter()
                 for done in group.run(block, device):
@@ -208,7 +208,7 @@ class Work:
             for device in itertools.islice(itertools.cycle(self.devices), workers):
                 pool.submit(in_thread, work, device)
             for _ in range(compilers):
-                pool.submit(in_thread, self._schedule.compile_ahead, self.devices)
+                pool.submit(in_thread, self._dispatcher.compile_ahead, self.devices)
             while self._runs_taken < self.runs:
                 try:
                     result = results.get(timeout=HEARTBEAT_SECONDS)
@@ -227,5 +227,5 @@ class Work:
                 yield finished
         finally:
             stop.set()
-            self._schedule.stop()
+            self._dispatcher.stop()
             pool.shutdown(wait=False)

@@ -88,8 +88,8 @@ class Masked(Driver):
         (begun, running), simulation, rows = state, batch.simulation, batch.shape.rows
 
         def one(row: Array, saved: Running) -> tuple[Running, Ending]:
-            own, streams = batch.inputs(row)
-            trajectory = Trajectory(batch.layout, batch.with_own(own))
+            own, words = batch.inputs(row)
+            trajectory, streams = Trajectory(batch.layout, batch.with_own(own)), Streams.of_words(words)
             carry = lax.cond(begun, lambda: saved.carry, lambda: trajectory.start(streams))
             running = _advance(trajectory, streams, saved._replace(carry=carry), steps)
             return running, trajectory.finish(running.carry)

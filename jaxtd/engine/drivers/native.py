@@ -59,10 +59,11 @@ def inner_loop(condition: Callable[[T], Any], change: Callable[[T], T], value: T
     return _marked(loop)(value) if _marking_loops.get() else loop(value)
 
 
-def dispatches_inner_loop(compiled: Any) -> bool:
+def dispatches_inner_loop(executable: Executable) -> bool:
     """Whether XLA has left an `inner_loop` to its runtime, which it may do without a word."""
-    dispatched = set(map(bytes.decode, _DISPATCHED_LOOP.findall(compiled.runtime_executable().serialize())))
-    return bool(dispatched and dispatched.intersection(_INNER_LOOP.findall(compiled.as_text())))
+    image = executable.image or executable.call.runtime_executable().serialize()
+    dispatched = set(map(bytes.decode, _DISPATCHED_LOOP.findall(image)))
+    return bool(dispatched and dispatched.intersection(_INNER_LOOP.findall(executable.call.as_text())))
 
 
 def options_for(built_in: bool) -> dict[str, Any]:
@@ -96,11 +97,11 @@ def compile_whole(
             raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
 
     executable = attempt()
-    if dispatches_inner_loop(executable.call):
+    if dispatches_inner_loop(executable):
         again = copy_context()
         again.run(avoiding_threads.set, True)
         executable = again.run(attempt)
-        if dispatches_inner_loop(executable.call):
+        if dispatches_inner_loop(executable):
             reason = "its loop is not one native function, since XLA spreads its large arrays over threads"
             return Compiled(executable, reason)
     return Compiled(executable)

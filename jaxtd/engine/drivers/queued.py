@@ -5,6 +5,7 @@ arithmetic is vector work. Whatever is rare, and the last few stragglers, a slot
 slot, that is all there is.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from jax import Array, lax
 
 from jaxtd.core.compiling import Target
 from jaxtd.core.indexing import Store, pick, when, write_each
+from jaxtd.core.rng import Rng
 from jaxtd.engine.batch import Batch, BlockShape, Output, zeros
 from jaxtd.engine.budget import Timetable
 from jaxtd.engine.drivers import native, sizing
@@ -35,8 +37,8 @@ class Slot(NamedTuple):
 
     busy: Array
     row: Array
-    own: list[Any]  # as `Batch.inputs` gives them
-    streams: Streams
+    own: list[Any]  # These two are as `Batch.inputs` gives them.
+    words: Rng
     carry: Carry
 
 
@@ -98,9 +100,8 @@ class Queued(Driver):
                 if shape.width > 1:
                     raise CannotAdvanceTogetherError(error) from error
                 reason = f"its loop is not one native function, since {error}"
-        return (
-            super().compile(function, arguments, device, shape, run, built_in)._replace(slow_because=reason)
-        )
+        plainly = super().compile(function, arguments, device, shape, run, built_in)
+        return plainly._replace(slow_because=reason)
 
 
 State = tuple[Queue, Array]  # with the steps that are left
@@ -118,14 +119,12 @@ class _Working:
             return (steps_left > 0) & (self._unfinished(queue) > 0)
 
         def one_round(state: State) -> State:
-            queue = self._each(lambda q: ~q.slots.busy & (q.begun < self.batch.wanted), self._begin, state[0])
-            state = queue, state[1]
-            if self.width > 1:
-                crowded = self._is_crowded(queue)
-                state = native.inner_loop(
-                    lambda s: crowded & self._can_step_together(s), self._step_together, state
-                )
-            return self._each(self._is_left_alone, self._run_alone, state)
+            queue, _ = state = self._visit_slots(state)
+            if self.width == 1:
+                return state
+            crowded = self._is_crowded(queue)
+            step = functools.partial(self._step_together, Streams.of_words(queue.slots.words))
+            return native.inner_loop(lambda state: crowded & self._can_step_together(state), step, state)
 
         return lax.while_loop(go_on, one_round, (queue, steps))[0]
 
@@ -149,38 +148,57 @@ class _Working:
         queue, steps_left = state
         return (steps_left > 0) & ~_any(self._must_stop(queue.slots))
 
-    def _is_left_alone(self, state: State) -> Array:
+    def _needs_visit(self, state: State) -> Array:
         queue, steps_left = state
         straggling = ~self._is_crowded(queue) & (steps_left > 0)
-        return self._must_stop(queue.slots) | queue.slots.busy & straggling
+        may_begin = queue.begun < self.batch.wanted
+        return self._must_stop(queue.slots) | jnp.where(queue.slots.busy, straggling, may_begin)
 
-    def _begin(self, queue: Queue, index: Array) -> Queue:
-        own, streams = self.batch.inputs(queue.begun)
-        slot = Slot(jnp.bool_(True), queue.begun, own, streams, self._trajectory(own).start(streams))
-        return queue._replace(slots=self._put(queue.slots, index, slot), begun=queue.begun + 1)
+    def _visit_slots(self, state: State) -> State:
+        """Visit the first slot that needs it, until none does."""
+        if self.width == 1:
+            return lax.while_loop(self._needs_visit, lambda state: self._visit(state, jnp.int32(0)), state)
 
-    def _run_alone(self, state: State, index: Array) -> State:
+        def with_next(state: State) -> tuple[State, Array]:
+            indices = jnp.arange(self.width, dtype=jnp.int32)
+            return state, jnp.where(self._needs_visit(state), indices, self.width).min()
+
+        state, _ = lax.while_loop(
+            lambda s: s[1] < self.width, lambda s: with_next(self._visit(*s)), with_next(state)
+        )
+        return state
+
+    def _visit(self, state: State, index: Array) -> State:
+        """Do what one slot must do alone: begin a run if it is idle, go on with it, and finish it."""
         queue, steps_left = state
+
+        def begin(idle: Slot) -> Slot:
+            row, _ = lax.optimization_barrier((queue.begun, idle.busy))  # so that it is not hoisted
+            own, words = self.batch.inputs(row)
+            return Slot(
+                jnp.bool_(True), row, own, words, self._trajectory(own).start(Streams.of_words(words))
+            )
+
         slot = queue.slots if self.width == 1 else jax.tree.map(lambda x: pick(x, index), queue.slots)
-        trajectory = self._trajectory(slot.own)
+        begun, slot = queue.begun + (~slot.busy).astype(jnp.int32), once_if(lambda s: ~s.busy, begin, slot)
+        trajectory, streams = self._trajectory(slot.own), Streams.of_words(slot.words)
         allowed = jnp.where(self._is_crowded(queue), 0, steps_left)
         run, chunk = Alone(slot.carry, queue.records, allowed), CHUNK if self.width == 1 else SHORT_CHUNK
-        carry, records, unused = run_alone(trajectory, slot.streams, self._first_record(slot), run, chunk)
+        carry, records, unused = run_alone(trajectory, streams, self._first_record(slot), run, chunk)
 
         def finish(ended: tuple[Array, Store]) -> tuple[Array, Store]:
-            seen, _ = lax.optimization_barrier((carry, ended[0]))  # so that it is not hoisted
+            seen, _ = lax.optimization_barrier((carry, ended[0]))
             ending = Output.of(trajectory.finish(seen), self.batch.keep_weights)
             return jnp.bool_(False), ended[1].set((slot.row,), ending)
 
-        finished = self.simulation.is_finished(carry.world)
+        world, finished = carry.world, self.simulation.is_finished(carry.world)
         busy, endings = once_if(lambda ended: ended[0] & finished, finish, (slot.busy, queue.endings))
-        slots, world = queue.slots, carry.world
-        busy, carry = self._put((slots.busy, slots.carry), index, (busy, carry))
+        slot = slot._replace(busy=busy, carry=carry)
+        slots = slot if self.width == 1 else Store(queue.slots).set((index,), slot).value
         longest = jnp.maximum(queue.longest_episode, jnp.maximum(world.longest_episode, world.length))
-        queue = Queue(slots._replace(busy=busy, carry=carry), queue.begun, longest, records, endings)
-        return queue, steps_left - allowed + unused
+        return Queue(slots, begun, longest, records, endings), steps_left - allowed + unused
 
-    def _step_together(self, state: State) -> State:
+    def _step_together(self, streams: Streams, state: State) -> State:
         """A step in every slot. An idle slot steps too, since nothing reads it and a mask would cost more."""
         (queue, steps_left), simulation = state, self.simulation
         slots, records = queue.slots, queue.records
@@ -189,7 +207,7 @@ class _Working:
             def in_one(own: list[Any], carry: Carry, streams: Streams) -> Carry:
                 return self._trajectory(own).move(move, carry, streams)
 
-            return jax.vmap(in_one)(slots.own, carry, slots.streams)
+            return jax.vmap(in_one)(slots.own, carry, streams)
 
         def advance(simulation: Simulation, carry: Carry, streams: Streams) -> Carry:
             return simulation.advance(carry, streams.at(carry.world.clock.step, carry.world.clock.laps))
@@ -221,22 +239,6 @@ class _Working:
 
     def _trajectory(self, own: list[Any]) -> Trajectory:
         return Trajectory(self.batch.layout, self.batch.with_own(own), pinned=True)
-
-    def _put(self, slots: Any, index: Array, slot: Any) -> Any:
-        return slot if self.width == 1 else Store(slots).set((index,), slot).value
-
-    def _each(self, is_wanted: Callable[[Any], Array], visit: Callable[[Any, Array], Any], state: Any) -> Any:
-        """`visit(state, index)` for the first slot that is wanted, until none is."""
-        if self.width == 1:
-            return lax.while_loop(is_wanted, lambda state: visit(state, jnp.int32(0)), state)
-
-        def with_next(state: Any) -> tuple[Any, Array]:
-            indices = jnp.arange(self.width, dtype=jnp.int32)
-            return state, jnp.where(is_wanted(state), indices, self.width).min()
-
-        return lax.while_loop(lambda s: s[1] < self.width, lambda s: with_next(visit(*s)), with_next(state))[
-            0
-        ]
 
 
 def _any(flags: Array) -> Array:

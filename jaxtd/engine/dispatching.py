@@ -11,10 +11,12 @@ from jaxtd.engine.blocks import Block
 from jaxtd.engine.groups import Group
 
 
-class Schedule:
+class Dispatcher:
     """Blocks go out by seed, so that the first seeds are soon complete. None waits for another's compiler."""
 
     def __init__(self, groups: Sequence[Group]) -> None:
+        # The longest to compile go first, so that no core is left to compile by itself at the end.
+        groups = sorted(groups, key=lambda group: (-group.plan.tiling.shape.width, -group.plan.capacity))
         signatures = [group.signature(group.plan.tiling.shape, group.plan.capacity) for group in groups]
         numbers: dict[Any, int] = {}
         self._programs = [numbers.setdefault(signature, len(numbers)) for signature in signatures]
