@@ -86,7 +86,7 @@ def test_the_first_action_is_that_of_the_latest_episode_and_missing_before_one_e
         ("access_control", "differential_td", ["rmse"]),
         ("random_mdp", "sarsa", ["discounted_return", "episode_return", "episode_length"]),
         ("cliff_walking", "sarsa", ["episode_return", "episode_length"]),
-        ("mountain_car", "td0", ["episode_return", "episode_length"]),
+        ("mountain_car", "td0", ["rollout_error", "episode_return", "episode_length"]),
     ],
 )
 def test_the_natural_metrics(env, learner, names):
