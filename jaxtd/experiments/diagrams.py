@@ -46,7 +46,10 @@ def backups(report: Report) -> None:
 
     walk, estimates = envs.random_walk(), np.array([0.9, 0.1, 0.4, 0.2, 0.7])
     swept = (np.r_[0, estimates[:-1]] + np.r_[estimates[1:], 1]) / 2
-    one_step, whole = (exact.target_moments(walk, estimates, **target).mean for target in ({"n": 1}, {}))
+    one_step, whole = (
+        exact.target_moments(walk, estimates, n=1).mean,
+        exact.target_moments(walk, estimates).mean,
+    )
     report.exact("TD(0)'s mean target: largest gap from DP's", abs(one_step - swept).max(), 0)
     report.exact(
         "MC's mean target: largest gap from the true values", abs(whole - np.arange(1, 6) / 6).max(), 0
@@ -116,7 +119,8 @@ def _draw_bias(ax: Axes) -> None:
 
 def _node(ax: Axes, place: Point, name: str) -> None:
     """A state, or without a name an end."""
-    ax.plot(*place, **(STATE if name else END) | {"markersize": 22})
+    look: Style = (STATE if name else END) | {"markersize": 22}
+    ax.plot(*place, **look)
     ax.text(*place, name, ha="center", va="center")
 
 

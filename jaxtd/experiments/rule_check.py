@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxtd import Agent, Learner, envs
-from jaxtd.experiments.rules import Episode, Rule, Step
+from jaxtd.experiments.rules import Episode, Rule, TableStep
 
 # No two algorithms coincide at these values, as they would at λ = 0 or n = 1.
 NUMBERS = {"alpha": 0.2, "gamma": 0.9, "lam": 0.7, "n": 3, "eta": 0.5, "epsilon": 0.3}
@@ -60,7 +60,7 @@ def _episodes(stream: dict[str, np.ndarray], axes: int) -> list[Episode]:
         *stream.values(), strict=True
     ):
         here, there = (state, action), (STATES if ends else next_state, next_action)
-        episodes[-1].append(Step(here[:axes], reward, there[:axes], ratio, probability))
+        episodes[-1].append(TableStep(here[:axes], reward, there[:axes], ratio, probability))
         if ends:
             episodes.append([])
     return [episode for episode in episodes if episode]

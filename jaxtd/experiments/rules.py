@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Step(NamedTuple):
+class TableStep(NamedTuple):
     """A transition. `here` and `there` index the table, whose last row is the end and stays 0."""
 
     here: Any  # (S,), or (S, A) for action values
@@ -21,7 +21,7 @@ class Step(NamedTuple):
     target_probability: float
 
 
-Episode = list[Step]
+Episode = list[TableStep]
 Table = np.ndarray
 Rule = Callable[..., None]
 
@@ -149,11 +149,11 @@ def tdrc(v: Table, episodes: list[Episode], alpha: float, gamma: float, lam: flo
     _gradient_td(v, episodes, alpha, gamma, lam, eta, beta=1, sampled=True)
 
 
-def _steps(episodes: list[Episode]) -> list[Step]:
+def _steps(episodes: list[Episode]) -> list[TableStep]:
     return [step for episode in episodes for step in episode]
 
 
-def _td_error(v: Table, step: Step, gamma: float) -> float:
+def _td_error(v: Table, step: TableStep, gamma: float) -> float:
     return step.reward + gamma * v[step.there] - v[step.here]
 
 
@@ -180,7 +180,12 @@ def _on_policy_trace(
 
 
 def _off_policy_trace(
-    v: Table, episodes: list[Episode], alpha: float, gamma: float, lam: float, passed: Callable[[Step], float]
+    v: Table,
+    episodes: list[Episode],
+    alpha: float,
+    gamma: float,
+    lam: float,
+    passed: Callable[[TableStep], float],
 ) -> None:
     for episode in episodes:
         trace = np.zeros_like(v)
@@ -191,7 +196,7 @@ def _off_policy_trace(
 
 
 def _differential(
-    v: Table, episodes: list[Episode], alpha: float, eta: float, bootstrap: Callable[[Step], float]
+    v: Table, episodes: list[Episode], alpha: float, eta: float, bootstrap: Callable[[TableStep], float]
 ) -> None:
     rate = 0.0
     for step in _steps(episodes):

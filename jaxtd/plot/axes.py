@@ -96,7 +96,8 @@ def fit(text: str, width: int) -> str:
     ['RMS error,', 'averaged over the run']
     """
     filled = textwrap.wrap(text, width, max_lines=3, placeholder="…", break_on_hyphens=False)
-    return "\n".join(min(in_phrases(text, width), filled, key=len))
+    phrased = in_phrases(text, width)
+    return "\n".join(phrased if len(phrased) <= len(filled) else filled)
 
 
 def label_axes(ax: Axes, x: str, y: str, share: float = 0.85) -> None:

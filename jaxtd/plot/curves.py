@@ -131,8 +131,9 @@ class _Curves:
         self.width = -(-len(self.time) // max_points)
         self.times, self.mean = _binned(self.time.values, self.width), _binned(means.values, self.width)
         self.shown = view.worth_showing(settings, self.mean)
+        every_record = np.where(view.worth_showing(settings, means.values), means.values, np.nan)
         for rows in groups(view.table.iloc[settings], view.references):
-            self.shown[rows] &= ~_opening_plunge(np.where(self.shown[rows], self.mean[rows], np.nan))
+            self.shown[rows] &= _binned(_opening_plunge(every_record[rows]), self.width) == 0
 
     def band(self, kind: str | None, confidence: float, share: float, interval: str) -> tuple[Interval, str]:
         """The band around each curve, and what it means. Without a `kind`, it has no width or meaning."""

@@ -129,5 +129,6 @@ def _draw_best(
     leaders = [rows[np.argmin(loss[rows])] for rows in bins]
     heights = within_reach(ax, np.where(np.isfinite(loss), mean, np.nan))
     ax.plot(x[leaders], heights[leaders], **LEADERS | pen)
-    ax.plot(x[np.argmin(loss)], heights[np.argmin(loss)], **BEST | {"color": pen["color"], "zorder": 3})
+    star: Style = BEST | {"color": pen["color"], "zorder": 3}
+    ax.plot(x[np.argmin(loss)], heights[np.argmin(loss)], **star)
     explain(ax, [key_entry("the best at each value", **LEADERS), key_entry("the best of all", **BEST)])

@@ -22,11 +22,12 @@ def label_lines(ax: Axes) -> Axes:
     Call it last, once the axes have their limits.
     """
     figure: Any = ax.get_figure()
-    named = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    named = [line for line in ax.lines if not str(line.get_label()).startswith(("_child", "_nolegend_"))]
     drop_from_legend(ax, [str(line.get_label()) for line in named])
     figure.figure.draw_without_rendering()
     traces = {line: _trace(ax, line) for line in ax.lines}
-    height, taken = type_size(ax) * figure.dpi / 72, []
+    height = type_size(ax) * figure.dpi / 72
+    taken: list[tuple[np.ndarray, np.ndarray]] = []
     halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
     # Short lines have the fewest places to choose from, so they choose first.
     for line in sorted(named, key=lambda line: np.ptp(traces[line][:, 0]) if len(traces[line]) else 0):
@@ -34,7 +35,7 @@ def label_lines(ax: Axes) -> Axes:
         text = ax.annotate(
             str(line.get_label()), (0.5, 0.5), xycoords="axes fraction", ha="center", va="center", **look
         )
-        half = text.get_window_extent().size / 2
+        half = np.divide(text.get_window_extent().size, 2)
         others = [trace for other, trace in traces.items() if other is not line]
         if len(traces[line]):
             place = _clearest(ax, traces[line], others, taken, half, height)

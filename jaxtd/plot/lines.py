@@ -59,9 +59,11 @@ class Lines:
                 bar: Style = shade | {"linewidth": 5}
                 self.ax.vlines(self.x[rows], band.low[rows], band.high[rows], **bar)
             for row in level[np.isfinite(y[level])]:
-                self.ax.axhline(
-                    y[row], **style | {"marker": "none"} | ({} if self.joined else {"linestyle": "-"})
-                )
+                plain: Style = style | {
+                    "marker": "none",
+                    "linestyle": style["linestyle"] if self.joined else "-",
+                }
+                self.ax.axhline(y[row], **plain)
                 if band is not None and np.isfinite(band.low[row]):
                     self.ax.axhspan(band.low[row], band.high[row], **shade)
 
@@ -83,7 +85,7 @@ class Lines:
         for number, (rows, style) in enumerate(hit):
             # Each line gets a lane, so that one's marks do not hide another's.
             height = abs(edge - number * min(0.025, 0.1 / len(hit)))
-            pen = look | {"color": style["color"], "transform": self.ax.get_xaxis_transform()}
+            pen: Style = look | {"color": style["color"], "transform": self.ax.get_xaxis_transform()}
             places, where = np.nan_to_num(self.x[rows], nan=self._last), np.flatnonzero(marked[rows])
             if self.joined:
                 pen |= {"linestyle": ":", "linewidth": 0.8, "markevery": [0]}

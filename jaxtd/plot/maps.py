@@ -1,18 +1,21 @@
 """A gridworld's map, with what a run has learned on it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Patch
 
 from jaxtd.checks import InputError
-from jaxtd.envs.grids import Gridworld
 from jaxtd.plot.axes import Size, new_figure, type_size
 from jaxtd.plot.grids import OUTLINE, frame_cells, policy_arrows
 from jaxtd.plot.legends import Style, add_colour_bar, explain, key_entry, place_legend
+
+if TYPE_CHECKING:
+    from jaxtd.envs.grids import Gridworld
 
 # Light enough for black arrows, and unlike every kind of terrain.
 SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.1, 0.7, 256))).with_extremes(bad="white")
@@ -22,12 +25,13 @@ TERRAIN: dict[str, tuple[str, Style]] = {
     "H": ("hole", {"facecolor": "#7B3294", "hatch": "xxx"}),
     "#": ("wall", {"facecolor": "0.25"}),
 }
+CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 PATH: Style = {"color": "#F28E00", "linestyle": "-", "linewidth": 5, "alpha": 0.85, "solid_capstyle": "butt"}
 LOOP: Style = PATH | {"color": "#E7298A"}
 
 
 def task_map(
-    task: Gridworld,
+    task: "Gridworld",
     learned: Any = None,
     *,
     label: str | None = None,
@@ -47,6 +51,8 @@ def task_map(
         numbers: Whether to write each value in its cell.
         path: Whether to trace the greedy path from the start, where moves are certain. A loop is marked.
     """
+    from jaxtd.envs.grids import Gridworld  # It loads JAX, which the other figures do without.
+
     if not isinstance(task, Gridworld):
         raise InputError(f"a map needs a gridworld, such as envs.cliff_walking(), not {task!r:.80}")
     if ax is not None and size is not None:
@@ -69,7 +75,7 @@ def task_map(
     return ax
 
 
-def greedy_path(task: Gridworld, actions: np.ndarray) -> tuple[np.ndarray, int | None]:
+def greedy_path(task: "Gridworld", actions: np.ndarray) -> tuple[np.ndarray, int | None]:
     """The cells that `actions` [S] lead through from the start, and the step at which a loop begins, if any.
 
     Moves must be certain. The last cell is terminal, or else the first to be visited twice.
@@ -87,7 +93,7 @@ def greedy_path(task: Gridworld, actions: np.ndarray) -> tuple[np.ndarray, int |
     return cells[[*visits, state]], visits[state]
 
 
-def _values_in(task: Gridworld, learned: Any) -> np.ndarray:
+def _values_in(task: "Gridworld", learned: Any) -> np.ndarray:
     """The values [S] or [S, A] that a run, a replay, an agent or an array holds."""
     states, actions = task.target_policy.shape
     if hasattr(learned, "predict"):
@@ -107,7 +113,7 @@ def _values_in(task: Gridworld, learned: Any) -> np.ndarray:
     )
 
 
-def _draw_values(ax: Axes, task: Gridworld, values: np.ndarray, label: str, numbers: bool) -> None:
+def _draw_values(ax: Axes, task: "Gridworld", values: np.ndarray, label: str, numbers: bool) -> None:
     image = ax.imshow(task.on_grid(values), cmap=SHADES, interpolation="nearest")
     add_colour_bar(ax, image, label, values[np.isfinite(values)])
     for (row, column), value in zip(task.cells, values, strict=True):
@@ -116,7 +122,7 @@ def _draw_values(ax: Axes, task: Gridworld, values: np.ndarray, label: str, numb
             ax.text(column + 0.46, row - 0.46, f"{value:.3g}".replace("-", "−"), **look)
 
 
-def _draw_policy(ax: Axes, task: Gridworld, greedy: np.ndarray, legal: np.ndarray, path: bool) -> None:
+def _draw_policy(ax: Axes, task: "Gridworld", greedy: np.ndarray, legal: np.ndarray, path: bool) -> None:
     choices = greedy.sum(axis=1)
     prefers = (choices > 0) & ((choices < legal.sum(axis=1)) | (choices == 1))
     policy_arrows(task.on_grid(greedy & prefers[:, None]) > 0, task.arrows, ax=ax)
@@ -138,13 +144,14 @@ def _draw_policy(ax: Axes, task: Gridworld, greedy: np.ndarray, legal: np.ndarra
         explain(ax, [key_entry("greedy loop, with no end", **LOOP)])
 
 
-def _draw_terrain(ax: Axes, task: Gridworld) -> None:
+def _draw_terrain(ax: Axes, task: "Gridworld") -> None:
     for mark, (kind, look) in TERRAIN.items():
         look = look | {"edgecolor": "white", "linewidth": 0}
-        cells = np.argwhere(task.symbols == mark)
-        for row, column in cells:
-            ax.add_artist(Rectangle((column - 0.5, row - 0.5), 1, 1, zorder=0.4, **look))
-        explain(ax, [(Patch(**look), kind)] if len(cells) else [])
+        if len(cells := np.argwhere(task.symbols == mark)):
+            ax.add_collection(
+                PolyCollection(list(cells[:, None, ::-1] + CORNERS), zorder=0.4, label=kind, **look)
+            )
+            explain(ax, [(Patch(**look), kind)])
     look = {"weight": "bold", "size": type_size(ax), "path_effects": OUTLINE, "zorder": 5}
     for row, column in np.argwhere(task.symbols == "G"):
         ax.text(column, row, "G", ha="center", va="center", **look)

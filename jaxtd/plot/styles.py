@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.colors import LinearSegmentedColormap, is_color_like, to_hex
+from matplotlib.colors import LinearSegmentedColormap, is_color_like, to_hex, to_rgba_array
 
 from jaxtd.analysis.settings import Where, groups, is_numeric, settings_table, short_names, values_of, varying
 from jaxtd.checks import InputError, check_choice
@@ -41,6 +41,7 @@ MAX_COLOURS = len(SPECTRUM)
 BLEND = LinearSegmentedColormap.from_list("blend", list(SPECTRUM), N=901)
 MARKERS = ("o", "s", "D", "P")
 MAX_ENTRIES = 12
+ALIKE = 0.28  # Colours nearer than this in RGB, such as orange and vermilion, are easily confused.
 LONGEST_HORIZON = 512
 _BUILT_IN = {
     name: colour
@@ -147,13 +148,12 @@ class Pens:
             order = np.lexsort([*(_ranks(lines[name]) for name in keys), dashes])
             inks = np.take(spectrum(len(lines)), np.argsort(order)).tolist()
         inks = self._as_chosen(lines, inks)
-        for twins in groups(pd.DataFrame({"ink": inks}), ["ink"]):
-            if len(twins) > 1:
-                dashes[twins] = np.arange(len(twins))
-        styles = [
-            {"color": inks[row], "label": self._caption(lines[named], row), **_stroke(dashes[row])}
-            for row in range(len(lines))
-        ]
+        colours = to_rgba_array(inks)
+        for row in range(len(lines)):  # Lines of like colours need unlike dashes.
+            taken = dashes[:row][np.linalg.norm(colours[:row] - colours[row], axis=1) < ALIKE]
+            if dashes[row] in taken:
+                dashes[row] = taken.max() + 1
+        styles = self._styles(lines[named], inks, dashes)
         shown = [styles[row] for row in evenly(len(lines), 2 * MAX_ENTRIES) if named]
         return styles, [key_entry(style["label"], **style) for style in shown] + _sampled(
             len(lines), 2 * MAX_ENTRIES
@@ -176,8 +176,14 @@ class Pens:
             for number, rows in enumerate(families):
                 dashes[rows] = number
                 entries.append(key_entry(self._caption(lines[others], rows[0]), **_stroke(number)))
-        styles = [{"color": ink, **_stroke(dash)} for ink, dash in zip(inks, dashes, strict=True)]
+        styles = self._styles(lines[keys], inks, dashes)
         return styles, entries + _sampled(len(firsts), MAX_ENTRIES)
+
+    def _styles(self, named: pd.DataFrame, inks: list[str], dashes: np.ndarray) -> list[Style]:
+        return [
+            {"color": inks[row], "label": self._caption(named, row), **_stroke(dashes[row])}
+            for row in range(len(named))
+        ]
 
     def _caption(self, table: pd.DataFrame, row: int) -> str:
         return caption(values_of(table, row), self.powers) or f"no {symbols(table.columns)}"

@@ -66,7 +66,9 @@ class View:
             self.dataset = _on_tasks_that_record(self.dataset, self.metric)
         self.table = self.pens.shortened(settings_table(self.dataset, self.metric))
         self.references = [name for name in contest_columns(self.dataset, self.metric) if name != "learner"]
-        variants = [name for name in listed(self.dataset, "env_parameters") if name != "env"]
+        variants = [
+            name for name in listed(self.dataset, "env_parameters") if name not in ("env", "id", "file")
+        ]
         self.scales = [name for name in self.references if name not in variants or name.endswith("gamma")]
         self.random = listed(self.dataset, "random_parameters")
         about = self.dataset[f"{self.metric}_average"].attrs

@@ -21,8 +21,9 @@ def run_with(weights, **records):
 def test_each_kind_of_terrain_has_its_own_look_and_name():
     ax = plot.task_map(envs.gridworld("S.#G\n.HC.\n...."))
     assert legend(ax) == ["goal", "cliff", "hole", "wall"]
-    assert [patch.get_xy() for patch in ax.patches] == [(2.5, -0.5), (1.5, 0.5), (0.5, 0.5), (1.5, -0.5)]
-    assert len({patch.get_facecolor() for patch in ax.patches}) == 4
+    corners = [each.get_paths()[0].vertices[0].tolist() for each in ax.collections]
+    assert corners == [[2.5, -0.5], [1.5, 0.5], [0.5, 0.5], [1.5, -0.5]]
+    assert len({tuple(each.get_facecolor()[0]) for each in ax.collections}) == 4
 
 
 @pytest.mark.parametrize("learned", [BEST, run_with(BEST), run_with({"first": BEST - 1, "second": BEST + 1})])

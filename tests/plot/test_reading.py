@@ -18,6 +18,7 @@ STUDIES = {
     "a grid": [grid(name, alpha=ALPHAS, epsilon=[0.05, 0.2]) for name in ("sarsa", "q_learning")],
     "four λ beside TD(0)": [grid("td0"), grid("td_lambda", lam=[0, 0.4, 0.8, 0.9])],
     "a user's variants": [grid("td0"), grid("mine", kind=list("abcd"))],
+    "like colours": [grid("q_learning"), grid("sarsa_lambda")],
     "ten n": [grid("n_step_td", n=2 ** np.arange(10), alpha=ALPHAS)],
     "many λ each": [grid(name, lam=np.linspace(0, 1, 7), alpha=ALPHAS) for name in ("td_lambda", "gtd")],
 }
@@ -33,8 +34,11 @@ def test_every_line_can_be_told_from_the_others(study, draw):
     for ax in draw(learning(STUDIES[study])).figure.axes:
         assert len(ax.lines) <= 10
         for one, other in itertools.combinations(ax.lines, 2):
-            unlike = np.linalg.norm(np.subtract(to_rgb(one.get_color()), to_rgb(other.get_color()))) > 0.25
-            assert unlike or one.get_linestyle() != other.get_linestyle()
+            unlike = np.linalg.norm(np.subtract(to_rgb(one.get_color()), to_rgb(other.get_color()))) > 0.27
+            assert unlike or (one.get_linestyle(), one.get_marker()) != (
+                other.get_linestyle(),
+                other.get_marker(),
+            )
 
 
 def test_a_best_at_the_edge_of_its_grid_is_marked():
