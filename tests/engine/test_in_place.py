@@ -36,7 +36,8 @@ def test_tangled_updates_are_the_same_by_rows(size, monkeypatch):
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
 
 
-WIDE = values.MLP(width=80, depth=2, layer_norm=True)
+LAYER = r"(%[\w.-]+) = f32\[96,96\]\S* {}"
+WIDE = values.MLP(width=96, depth=2, layer_norm=True)
 
 
 @pytest.mark.parametrize(
@@ -56,12 +57,10 @@ def test_a_step_reads_a_layer_three_times_and_never_copies_it(learner):
     (group,) = work.groups
     signature = group.signature(group.plan.tiling.shape, group.plan.capacity)
     text = program.program_for(signature, jax.devices()[0]).executable.call.as_text()
-    (step,) = [
-        part
-        for part in text.split("\n\n")
-        if "transpose(jvp" in part and " while(" in part and " dot(" in part
+    (step,) = [part for part in text.split("\n\n") if "transpose(jvp" in part and " dot(" in part]
+    uses = [
+        step.count(f"{name},") + step.count(f"{name})")
+        for name in re.findall(LAYER.format("get-tuple"), step)
     ]
-    layers = re.findall(r"(%[\w.-]+) = f32\[80,80\]\S* get-tuple-element", step)
-    products = [line for line in step.splitlines() if any(f"{layer})" in line for layer in layers)]
-    assert sum(" dot(" in line for line in products) == 3  # forward at S and at S′, and backward at S
-    assert not re.search(r"= f32\[80,80\]\S* copy\(", step)
+    assert max(uses) == 4  # forward at S and at S′, backward at S, and the update
+    assert not re.search(LAYER.format("copy"), step)

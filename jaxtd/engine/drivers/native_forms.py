@@ -7,7 +7,7 @@ operands and parameters of one of JAX's primitives, and returns `None` to leave 
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,8 @@ from jaxtd.core.indexing import Store, pick
 Axes = Sequence[int]
 Padding = Sequence[tuple[int, int]]
 VECTOR_LENGTH = 16
+# XLA reads eight neighbouring rows at once. That defeats prefetching, beyond the nearest cache.
+STREAMED_BYTES, LONG_ROW, STREAMS = 32 << 10, 64, 4
 MOST_SCATTERED_TOGETHER = 1 << 15  # entries of a batch of arrays, which each step may have to copy
 
 
@@ -36,32 +38,85 @@ def product(
     dtype = preferred_element_type or jnp.result_type(left, right)
     left, right = left.astype(dtype), right.astype(dtype)
     (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
-    first, batch, rows, summed = _arranged(left, left_batch, left_summed)
-    second, _, columns, _ = _arranged(right, right_batch, right_summed)
+    first, second = _Factor.of(left, left_batch, left_summed), _Factor.of(right, right_batch, right_summed)
+    batch, rows, columns = first.sizes(first.batch), first.sizes(first.free), second.sizes(second.free)
+    summed = first.sizes(first.summed)
     m, n, k = map(math.prod, (rows, columns, summed))
     if math.prod(batch) != 1 or k <= 1:
-        first = first.reshape(*batch, *rows, *[1] * len(columns), *summed)
-        second = second.reshape(*batch, *[1] * len(rows), *columns, *summed)
-        total = jnp.sum(first * second, range(-len(summed), 0), dtype)
+        left = first.by_rows.reshape(*batch, *rows, *[1] * len(columns), *summed)
+        right = second.by_rows.reshape(*batch, *[1] * len(rows), *columns, *summed)
+        total = jnp.sum(left * right, range(-len(summed), 0), dtype)
         return computed_once(total) if k > 1 else total
     if m <= 1 or n <= 1:
-        return lax.dot_general(left, right, dimension_numbers)
-    first, second = first.reshape(m, k), second.reshape(n, k)
+        vector, matrix = (first, second) if m <= 1 else (second, first)
+        if not matrix.is_streamed:
+            return lax.dot_general(left, right, dimension_numbers)
+        stream = _rows_weighted if tuple(matrix.summed) == (0,) else _rows_summed
+        return stream(matrix.array, computed_once(vector.array.ravel())).reshape(*batch, *rows, *columns)
     if m * _instructions(n) <= n * _instructions(m):
-        return _row_by_row(first, second.T).reshape(*batch, *rows, *columns)
-    return _row_by_row(second, first.T).T.reshape(*batch, *rows, *columns)
+        result = _row_by_row(first.by_rows.reshape(m, k), second.by_columns.reshape(k, n))
+    else:
+        result = _row_by_row(second.by_rows.reshape(n, k), first.by_columns.reshape(k, m)).T
+    return result.reshape(*batch, *rows, *columns)
 
 
-def _arranged(array: Array, batch: Axes, summed: Axes) -> tuple[Array, list[int], list[int], list[int]]:
-    """`array` with its batch axes first and its summed axes last, and the shapes of the three groups."""
-    free = [axis for axis in range(array.ndim) if axis not in (*batch, *summed)]
-    first, middle, last = ([array.shape[axis] for axis in axes] for axes in (batch, free, summed))
-    return array.transpose(*batch, *free, *summed), first, middle, last
+class _Factor(NamedTuple):
+    """An operand of a product, with its three kinds of axis."""
+
+    array: Array
+    batch: Axes
+    summed: Axes
+    free: Axes
+
+    @classmethod
+    def of(cls, array: Array, batch: Axes, summed: Axes) -> "_Factor":
+        return cls(
+            array, batch, summed, [axis for axis in range(array.ndim) if axis not in (*batch, *summed)]
+        )
+
+    @property
+    def by_rows(self) -> Array:
+        return self.array.transpose(*self.batch, *self.free, *self.summed)
+
+    @property
+    def by_columns(self) -> Array:
+        return self.array.transpose(*self.batch, *self.summed, *self.free)
+
+    @property
+    def is_streamed(self) -> bool:
+        is_matrix = self.array.ndim == 2 and len(self.summed) == 1
+        return is_matrix and self.array.nbytes >= STREAMED_BYTES and self.array.shape[1] >= LONG_ROW
+
+    def sizes(self, axes: Axes) -> list[int]:
+        return [self.array.shape[axis] for axis in axes]
 
 
 def _instructions(length: int) -> int:
-    """What a row of this length costs: whole vectors, and then its last entries one by one."""
-    return sum(divmod(length, VECTOR_LENGTH))
+    """What it costs to add a multiple of a row: a load, whole vectors, and the last entries one by one."""
+    return 1 + sum(divmod(length, VECTOR_LENGTH))
+
+
+def _rows_summed(matrix: Array, vector: Array) -> Array:
+    """matrix @ vector."""
+    return computed_once(jnp.sum(matrix * vector[None], axis=1))
+
+
+def _rows_weighted(matrix: Array, weights: Array) -> Array:
+    """weights @ matrix, read as a few streams that lie far apart."""
+    turns = len(matrix) // STREAMS
+
+    def add_rows(turn: Array, total: Array) -> Array:
+        for stream in range(STREAMS):
+            row = turn + stream * turns
+            total += _entry(weights, row) * _entry(matrix, row)
+        return total
+
+    rest = weights[turns * STREAMS :] @ matrix[turns * STREAMS :]
+    return lax.fori_loop(jnp.uint32(0), jnp.uint32(turns), add_rows, rest)
+
+
+def _entry(array: Array, index: Array) -> Array:
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
 def _row_by_row(left: Array, right: Array) -> Array:
@@ -86,16 +141,16 @@ def convolution(
     image_axes, kernel_axes, result_axes = dimension_numbers
     image, kernel = image.transpose(image_axes), kernel.transpose(kernel_axes)
     (filters, channels, *window), groups = kernel.shape, feature_group_count * batch_group_count
-    places = _windows(image.shape[2:], window, window_strides, padding, lhs_dilation, rhs_dilation)
     if batch_group_count > 1:
-        image = image.reshape(groups, len(image) // groups, channels, -1)
+        image = image.reshape(groups, len(image) // groups, channels, *image.shape[2:]).swapaxes(1, 2)
     else:
-        image = image.reshape(len(image), groups, channels, -1).swapaxes(0, 1)
-    patches = _read(image, places, 0)  # [group, image, channel, place in the window, *positions]
+        image = jnp.moveaxis(image.reshape(len(image), groups, channels, *image.shape[2:]), 0, 2)
+    spaces = [(before, after, gap - 1) for (before, after), gap in zip(padding, lhs_dilation, strict=True)]
+    image = lax.pad(image, jnp.zeros((), image.dtype), [(0, 0, 0)] * 3 + spaces)
     result = product(
         kernel.reshape(groups, filters // groups, channels, -1),
-        patches,
-        dimension_numbers=(((2, 3), (2, 3)), ((0,), (0,))),
+        _patches(image, window, window_strides, rhs_dilation),  # [entry, group, channel, image, *position]
+        dimension_numbers=(((3, 2), (0, 2)), ((0,), (1,))),
         preferred_element_type=preferred_element_type,
     )
     result = result.reshape(filters, *result.shape[2:]).swapaxes(0, 1)
@@ -113,35 +168,30 @@ def pooling_gradient(
     **_: Any,
 ) -> Array:
     """The gradient of pooling by the largest or the least: each window's error goes to its first winner."""
-    ones = [1] * pooled.ndim
-    places = _windows(pooled.shape, window_dimensions, window_strides, padding, ones, ones)
-    scores = pooled.ravel() if select_prim is lax.ge_p else -pooled.ravel()
-    winners = jnp.argmax(_read(scores, places, -jnp.inf), axis=0, keepdims=True)
+
+    def patches(array: Array, beyond: float) -> Array:
+        padded = jnp.pad(array, padding, constant_values=beyond)
+        return _patches(padded, window_dimensions, window_strides, [1] * array.ndim)
+
+    winners = patches(pooled if select_prim is lax.ge_p else -pooled, -jnp.inf).argmax(0, keepdims=True)
+    places = patches(jnp.arange(pooled.size).reshape(pooled.shape), pooled.size)
     return _one_by_one(jnp.add, jnp.zeros_like(pooled), jnp.take_along_axis(places, winners, 0), errors)
 
 
-def _windows(
-    shape: Axes, window: Axes, strides: Axes, padding: Padding, spread: Axes, window_spread: Axes
-) -> np.ndarray:
-    """Where each entry of each window lies in a flat array [entry, *positions]. Padding lies past its end."""
-    places, inside = np.zeros((), np.int32), np.ones((), bool)
-    for length, size, stride, (before, after), gap, window_gap in zip(
-        shape, window, strides, padding, spread, window_spread, strict=True
-    ):
-        offsets = np.arange(size) * window_gap
-        starts = np.arange(-before, (length - 1) * gap + 1 + after - offsets[-1], stride)
-        index, between = np.divmod(np.add.outer(offsets, starts), gap)
-        places = np.add.outer(places * length, index)
-        inside = np.logical_and.outer(inside, (between == 0) & (index >= 0) & (index < length))
-    places = np.where(inside, places, math.prod(shape)).astype(np.uint32)
-    places = places.transpose(*range(0, places.ndim, 2), *range(1, places.ndim, 2))
-    return places.reshape(math.prod(window), *places.shape[len(window) :])
+def _patches(array: Array, window: Axes, strides: Axes, gaps: Axes) -> Array:
+    """For each entry of a window that slides over the last axes, what it sees at every position."""
+    leading = array.ndim - len(window)
+    offsets = np.indices(window).reshape(len(window), -1).T * gaps
+    spans = [*array.shape[:leading], *np.maximum(array.shape[leading:] - offsets[-1], 0)]
+    array = computed_once(array)
 
+    def seen(offset: Array) -> Array:
+        block = lax.dynamic_slice(
+            array, [jnp.uint32(0)] * leading + list(offset), spans, allow_negative_indices=False
+        )
+        return lax.slice(block, [0] * array.ndim, spans, [1] * leading + list(strides))
 
-def _read(array: Array, places: np.ndarray, padding: float) -> Array:
-    """The entries at `places` along the last axis, which `padding` lengthens by one."""
-    padded = jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, 1)], constant_values=padding)
-    return computed_once(padded).at[..., places].get(mode="promise_in_bounds")
+    return lax.map(seen, offsets.astype(np.uint32))
 
 
 def scatter(
