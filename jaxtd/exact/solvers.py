@@ -146,7 +146,7 @@ def _iterate(system: Any, columns: np.ndarray) -> np.ndarray | None:
 
     def solve(column: np.ndarray) -> np.ndarray | None:
         solution, residual, earlier = np.zeros(len(column)), column, np.inf
-        while (left := np.linalg.norm(residual)) < earlier / 2:
+        while (left := float(np.linalg.norm(residual))) < earlier / 2:
             solution, _ = linalg.gmres(system, column, solution, rtol=1e-14, restart=60, maxiter=6)
             for _ in range(_POLISHING_STEPS):  # GMRES leaves small entries behind, which plain steps mend.
                 residual = column - system @ solution

@@ -114,9 +114,7 @@ class Agent(Part):
         if wanted and (is_traced(steps["terminated"]) or not np.all(steps["terminated"])):
             feeding.refuse_missing(min(wanted))
         fed = self.evolve(state=state, clock=clock, stream=stream)
-        if isinstance(stream.problem, jax.core.Tracer) or self._is_plainly_fine(steps):
-            return fed
-        if problem := fed.problem:
+        if not isinstance(stream.problem, jax.core.Tracer) and (problem := fed.problem):
             raise InputError(problem)
         return fed
 
@@ -161,7 +159,7 @@ class Agent(Part):
     @property
     def problem(self) -> str | None:
         """Why steps that were fed under `jit` could not be used, if so. Weights and values then read NaN."""
-        problem = int(np.max(np.asarray(self.stream.problem)))
+        problem = max(np.asarray(self.stream.problem).flat)
         if problem == _OVERFLOW:
             return (
                 f"an episode outgrew the room for {self.capacity:,} steps; raise Agent.start's capacity, or "
@@ -173,17 +171,6 @@ class Agent(Part):
                 "last one led; feed one environment's steps in order, and set `truncated` before any jump"
             )
         return None if problem < 0 else feeding.requirement(self.space, FIELDS[problem])
-
-    def _is_plainly_fine(self, step: dict[str, Any]) -> bool:
-        """Whether a step can have no problem, so that a live task need not wait for it to be learned."""
-        reached, problem = self.stream.reached, self.stream.problem
-        goes_on = "observation" in step and step["observation"].tolist() == reached.tolist()
-        return (
-            goes_on
-            and problem.tolist() == -1
-            and not self.learner.defers
-            and feeding.are_valid(self.space, step)
-        )
 
 
 def absorb(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> Any:
@@ -263,8 +250,10 @@ def _feed(agent: Agent, given: dict[str, Array]) -> tuple[Any, Clock, _Stream, d
 
     stream = stream._replace(problem=jnp.where(stream.problem < 0, out_of_range, stream.problem))
     start = agent.state, agent.clock, stream
-    fed = lax.cond(stream.problem < 0, lambda: lax.scan(step, start, steps)[0], lambda: start)
-    return *fed, dict.fromkeys(wanted)
+    state, clock, stream = lax.cond(
+        stream.problem < 0, lambda: lax.scan(step, start, steps)[0], lambda: start
+    )
+    return state, clock, stream, dict.fromkeys(wanted)
 
 
 def _remembers_episode(learner: Learner[Any], state: Any) -> bool:

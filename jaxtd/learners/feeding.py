@@ -41,18 +41,15 @@ def columns(space: Space, given: Fields) -> Fields:
     """The given fields in their types."""
     if given.get("terminated") is None:
         raise InputError("the field `terminated` is missing; pass terminated=...")
-    return {
-        name: cast(space, name, value)
-        for name, value in given.items()
-        if value is not None and name != "clock"
-    }
+    blanks = _blanks(space)
+    return {name: cast(space, name, given[name], blanks) for name in FIELDS if given.get(name) is not None}
 
 
-def cast(space: Space, name: str, value: Any) -> Any:
+def cast(space: Space, name: str, value: Any, blanks: Fields | None = None) -> Any:
     """`value` as an array of the field's type and shape, perhaps with a first axis of steps."""
-    blank = _blanks(space)[name]
+    blank = (blanks or _blanks(space))[name]
     try:
-        array = value if isinstance(value, jax.core.Tracer) else np.array(value)  # A task may reuse its own.
+        array: Any = value if isinstance(value, jax.core.Tracer) else np.array(value)  # Tasks reuse arrays.
     except jax.errors.TracerArrayConversionError:
         array = jnp.asarray(value)
     except (TypeError, ValueError):
@@ -74,22 +71,11 @@ def cast(space: Space, name: str, value: Any) -> Any:
 def observed(space: Space, observation: Any) -> Any:
     """An observation to act on or to predict for, or several."""
     array = cast(space, "observation", observation)
-    if isinstance(array, np.ndarray) and not are_valid(space, {"observation": array}, batched=True):
-        raise InputError(f"{requirement(space, 'observation')}, not {reprlib.repr(observation)}")
+    if isinstance(array, np.ndarray):
+        count, values = space.num_states, array.ravel().tolist()
+        if not all(math.isfinite(value) if count is None else 0 <= value < count for value in values):
+            raise InputError(f"{requirement(space, 'observation')}, not {reprlib.repr(observation)}")
     return array
-
-
-def are_valid(space: Space, fields: Fields, batched: bool = False) -> bool:
-    """Whether NumPy arrays are in range, and unless `batched`, are those of one step."""
-    blanks = _blanks(space)
-    for name, array in fields.items():
-        count, values = _count(space, name, array), array.ravel().tolist()
-        in_range = (
-            math.isfinite(sum(values)) if count is None else all(0 <= value < count for value in values)
-        )
-        if not in_range or not (batched or array.ndim == blanks[name].ndim):
-            return False
-    return True
 
 
 def requirement(space: Space, name: str) -> str:
