@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxtd.checks import InputError
 from jaxtd.core.probing import describe, expect, require, require_traceable, trace
+from jaxtd.core.promotion import promoting
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.engine import replay
@@ -21,6 +22,7 @@ _STEPS = 512
 _LONGEST_EPISODE = 16
 
 
+@promoting
 def check_learner(learner: Learner, env: Env | None = None) -> None:
     """Raise `InputError` for the first mistake found by tracing `learner` and feeding it some experience.
 
