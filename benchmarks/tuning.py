@@ -24,7 +24,7 @@ REPEATS = 200
 POOL = 4  # times a search's seeds
 
 WALK = grid("random_walk", states=19, left_reward=-1.0)
-TD_LAMBDA = grid("td_lambda", lam=np.linspace(0, 1, 16), alpha=np.linspace(0.03, 0.8, 16))
+TD_LAMBDA = grid("td_lambda", lam=np.linspace(0, 1, 16), alpha=np.linspace(0.02, 0.47, 16))
 SARSA = grid("sarsa_lambda", alpha=np.linspace(0.05, 0.8, 16), lam=np.linspace(0, 0.9, 8), trace="replacing")
 TILES = grid(
     "sarsa_lambda",
@@ -44,7 +44,7 @@ NETWORK = grid(
     samples=128,
 )
 SEARCHES = {
-    "prediction": (WALK, TD_LAMBDA, 256, {"episodes": 10}),
+    "prediction": (WALK, TD_LAMBDA, 512, {"episodes": 100}),
     "cliff": ("cliff_walking", SARSA, 128, {"episodes": 200}),
     "tiles": ("mountain_car", TILES, 64, {"episodes": 10, "max_episode_steps": 1000}),
     "network": ("cart_pole", NETWORK, 64, {"steps": 2000, "metrics": "episode_return"}),

@@ -1,4 +1,4 @@
-"""Find each learner's best setting in about an eighth of a sweep's runs. The same command again resumes it."""
+"""Find each learner's best setting in a fraction of a sweep's runs. The same command again resumes it."""
 
 import argparse
 import sys

@@ -68,7 +68,7 @@ def test_a_task_keeps_its_own_score_beside_a_continuing_one():
 
 
 def test_a_finite_task_keeps_its_exact_error_beside_a_continuous_one():
-    tiled = grid("td0", alpha=[0.001, 0.02], values="tiles")
+    tiled = grid("td0", alpha=[0.001, 0.02], values="tiles", gamma=0.5)
     result = jaxtd.sweep(["mountain_car", "random_walk"], tiled, seeds=4, steps=200, max_episode_steps=50)
     assert analysis.best_settings(result.select(env="random_walk"))[0].metric == "rmse"
     assert np.isnan(result.summary()["rmse_mean"]).tolist() == [True, True, False, False]
