@@ -40,11 +40,15 @@ LAYER = r"(%[\w.-]+) = f32\[96,96\]\S* {}"
 WIDE = values.MLP(width=96, depth=2, layer_norm=True)
 
 
+class OwnMLP(values.MLP):
+    """Users' parts are compiled with other options."""
+
+
 @pytest.mark.parametrize(
     "learner",
     [
         learners.SarsaLambda(values=WIDE, alpha=2**-11),
-        learners.WatkinsQLambda(values=WIDE, alpha=2**-11, optimizer="adam"),
+        learners.WatkinsQLambda(values=OwnMLP(**vars(WIDE)), alpha=2**-11, optimizer="adam"),
     ],
     ids=learners.learner_name,
 )

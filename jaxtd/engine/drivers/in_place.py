@@ -2,13 +2,15 @@
 
 XLA copies an array unless its write depends on every read of it. So the traced step is cut in two. First
 comes all that reads, such as forward and backward passes, and then the updates that go entry by entry.
+What the step works out twice, such as the forward pass behind both a value and its gradient, is merged.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
@@ -25,9 +27,10 @@ def in_place(step: Callable[[T], T], state: T) -> T:
     traced, (leaves, structure) = jax.make_jaxpr(step)(state), jax.tree.flatten(state)
     jaxpr = traced.jaxpr
     names: dict[Var, Atom] = {name: name for name in (*jaxpr.constvars, *jaxpr.invars)}
-    equations = list(_inlined(jaxpr, names))
+    distinct: dict[Hashable, JaxprEqn] = {}
+    _inline(jaxpr, names, distinct)
     results = [_renamed(result, names) for result in jaxpr.outvars]
-    reading, updates = _split(equations, results)
+    reading, updates = _split(list(distinct.values()), results)
     if not updates:
         return structure.unflatten(jax.core.eval_jaxpr(jaxpr, traced.consts, *leaves))
 
@@ -50,20 +53,30 @@ def in_place(step: Callable[[T], T], state: T) -> T:
     return structure.unflatten([value_of(result, known | written) for result in results])
 
 
-def _inlined(jaxpr: Jaxpr, names: dict[Var, Atom]) -> Iterator[JaxprEqn]:
-    """The equations with calls written out, but for those kept `apart`. `names` gains what they define."""
+def _inline(jaxpr: Jaxpr, names: dict[Var, Atom], distinct: dict[Hashable, JaxprEqn]) -> None:
+    """Add its equations to `distinct`, and their results to `names`. Calls not kept `apart` are opened."""
     marked = variables(e.invars[0] for e in jaxpr.eqns if e.primitive.name == "xla_metadata_value")
     for equation in jaxpr.eqns:
         operands = [_renamed(operand, names) for operand in equation.invars]
         called = equation.params.get(_CALLS.get(equation.primitive.name, ""))
+        results: list[Any]
         if called is None or called.consts or any(name in marked for name in equation.outvars):
-            fresh = [Var(result.aval) for result in equation.outvars]
-            yield equation.replace(invars=operands, outvars=fresh)
-            names.update(zip(equation.outvars, fresh, strict=True))
+            renamed = equation.replace(invars=operands, outvars=[Var(name.aval) for name in equation.outvars])
+            results = distinct.setdefault(_meaning(renamed), renamed).outvars
         else:
             own = dict(zip(called.jaxpr.invars, operands, strict=True))
-            yield from _inlined(called.jaxpr, own)
-            names.update(zip(equation.outvars, [_renamed(x, own) for x in called.jaxpr.outvars], strict=True))
+            _inline(called.jaxpr, own, distinct)
+            results = [_renamed(result, own) for result in called.jaxpr.outvars]
+        names.update(zip(equation.outvars, results, strict=True))
+
+
+def _meaning(equation: JaxprEqn) -> Hashable:
+    """What is equal for two equations that must have equal results."""
+    operands = [
+        (atom.aval, np.asarray(atom.val).tobytes()) if isinstance(atom, Literal) else atom
+        for atom in equation.invars
+    ]
+    return object() if equation.effects else (equation.primitive, *equation.params.items(), *operands)
 
 
 def _renamed(atom: Atom, names: dict[Var, Atom]) -> Atom:
