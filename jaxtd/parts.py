@@ -10,6 +10,7 @@ import dataclasses
 import enum
 import inspect
 import math
+import operator
 import reprlib
 import sys
 import textwrap
@@ -256,8 +257,14 @@ def _register(cls: Any) -> None:
     static += cls._derived
     keys = [jax.tree_util.GetAttrKey(name) for name in traced]
 
-    def flatten(part: Part) -> tuple[list[Any], tuple[Any, ...]]:
-        return [getattr(part, name) for name in traced], tuple(getattr(part, name) for name in static)
+    # Every call of a jitted function flattens its arguments, so this is kept quick. With two more names, the
+    # getter returns a tuple however few the fields are.
+    names, count = [*traced, *static], len(traced)
+    get_all = operator.attrgetter(*names, "__class__", "__class__")
+
+    def flatten(part: Part) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        values = get_all(part)
+        return values[:count], values[count:-2]
 
     def flatten_with_keys(part: Part) -> tuple[list[Any], tuple[Any, ...]]:
         children, fixed = flatten(part)
@@ -266,7 +273,7 @@ def _register(cls: Any) -> None:
     def unflatten(fixed: tuple[Any, ...], children: Any) -> Part:
         # JAX rebuilds pytrees around tracers, batches and axis numbers, so this skips the checks.
         part = object.__new__(cls)
-        vars(part).update(zip([*static, *traced], [*fixed, *children], strict=True))
+        vars(part).update(zip(names, (*children, *fixed), strict=True))
         return part
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)

@@ -1,5 +1,6 @@
 """A learner outside the engine: fed by hand, or inside the user's own loop."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError, check_choice, check_flag, check_integer
 from jaxtd.core.carrying import strongly_typed, typed_like
+from jaxtd.core.compiling import compiling_for
 from jaxtd.core.promotion import promoting
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
@@ -24,6 +26,7 @@ from jaxtd.schedules import Clock
 
 _OVERFLOW, _GAP = len(FIELDS), len(FIELDS) + 1  # problems beside a field that is out of range
 _ACTING = 2**32 - 1  # keeps the draws for acting apart from those for learning
+FEW_WEIGHTS = 8192  # A pass over so many costs less than the operations that would avoid it.
 
 
 class _Stream(NamedTuple):
@@ -110,7 +113,7 @@ class Agent(Part):
         steps = feeding.columns(self.space, given)
         if self.learner.differential and not is_traced(steps["terminated"]) and steps["terminated"].any():
             raise InputError("an average reward needs a task that goes on; feed each end as an ordinary step")
-        state, clock, stream, wanted = _feed(self, steps)
+        state, clock, stream, wanted = _feed(self, steps, _is_eager(self))
         if wanted and (is_traced(steps["terminated"]) or not np.all(steps["terminated"])):
             feeding.refuse_missing(min(wanted))
         fed = self.evolve(state=state, clock=clock, stream=stream)
@@ -142,10 +145,11 @@ class Agent(Part):
         if legal is None and self.has_illegal_actions:
             raise InputError("this task has illegal actions; pass legal=env.legal(state)")
         mask = None if legal is None else feeding.cast(self.space, "legal", legal)
+        greedy = check_flag("greedy", greedy)
         if key is not None:
-            return _act(self, seen, mask, key, None, check_flag("greedy", greedy))
+            return _act(self, seen, mask, key, None, greedy, _is_eager(self))
         vars(self)["_draws"] = (self._draws + 1) % 2**32
-        action = _act(self, seen, mask, None, np.uint32(self._draws), check_flag("greedy", greedy))
+        action = _act(self, seen, mask, None, np.uint32(self._draws), greedy, _is_eager(self))
         if isinstance(action, jax.core.Tracer) and not greedy:
             raise InputError("under jit, scan or vmap, act needs a jax.random key")
         return action
@@ -197,10 +201,21 @@ def _rng_of(seed: Any) -> Rng:
     return Rng.from_seed(seed if is_traced(seed) else check_integer("seed", seed, 0, 2**32 - 1))
 
 
+def _is_eager(agent: Agent) -> bool:
+    return not isinstance(agent.clock.step, jax.core.Tracer)
+
+
+def _in_few_operations(wanted: bool) -> AbstractContextManager[None]:
+    """Trace as for a GPU. A single step copies the weights anyway, and pays for each operation dispatched."""
+    return compiling_for("accelerator") if wanted else nullcontext()
+
+
 @partial(jax.jit, static_argnums=3)
 @promoting
 def _start(learner: Learner[Any], space: Space, rng: Rng, capacity: int) -> Any:
-    state = learner.init(space, rng)
+    weights = jax.eval_shape(lambda: learner.weights(learner.init(space, rng)))
+    with _in_few_operations(sum(leaf.size for leaf in jax.tree.leaves(weights)) <= FEW_WEIGHTS):
+        state = learner.init(space, rng)
     state = learner.reserve(state, space.blank_observation(), capacity) if learner.defers else state
     return strongly_typed(state)
 
@@ -213,23 +228,30 @@ def _predict(agent: Agent, observation: Array) -> Array:
     return _unless_failed(agent, values)
 
 
-@partial(jax.jit, static_argnums=5)
+@partial(jax.jit, static_argnums=(5, 6))
 @promoting
 def _act(
-    agent: Agent, observation: Array, legal: Array | None, key: Any, draw: Array | None, greedy: bool
+    agent: Agent,
+    observation: Array,
+    legal: Array | None,
+    key: Any,
+    draw: Array | None,
+    greedy: bool,
+    eager: bool,
 ) -> Array:
     learner: Any = agent.learner
     rng = Rng.of(key) if draw is None else agent.rng.fold_in(_ACTING).fold_in(agent.clock.step).fold_in(draw)
-    if greedy:
+    with _in_few_operations(eager):
+        if not greedy:
+            return learner.act(agent.state, observation, legal, agent.clock, rng)
         return sample_uniformly(
             greedy_actions(learner.predict(agent.state, observation), legal), rng.uniform()
         )
-    return learner.act(agent.state, observation, legal, agent.clock, rng)
 
 
-@jax.jit
+@partial(jax.jit, static_argnums=2)
 @promoting
-def _feed(agent: Agent, given: dict[str, Array]) -> tuple[Any, Clock, _Stream, dict[str, None]]:
+def _feed(agent: Agent, given: dict[str, Array], eager: bool) -> tuple[Any, Clock, _Stream, dict[str, None]]:
     """The new state, clock and stream, and the names of any `next_` fields that were wanted and not given."""
     learner, stream, steps = agent.learner, agent.stream, feeding.stacked(agent.space, given)
     transition, wanted = feeding.transition_maker(agent.space, set(given), agent.has_illegal_actions)
@@ -250,9 +272,10 @@ def _feed(agent: Agent, given: dict[str, Array]) -> tuple[Any, Clock, _Stream, d
 
     stream = stream._replace(problem=jnp.where(stream.problem < 0, out_of_range, stream.problem))
     start = agent.state, agent.clock, stream
-    state, clock, stream = lax.cond(
-        stream.problem < 0, lambda: lax.scan(step, start, steps)[0], lambda: start
-    )
+    with _in_few_operations(eager and len(steps["terminated"]) == 1):
+        state, clock, stream = lax.cond(
+            stream.problem < 0, lambda: lax.scan(step, start, steps)[0], lambda: start
+        )
     return state, clock, stream, dict.fromkeys(wanted)
 
 
