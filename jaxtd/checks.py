@@ -3,7 +3,8 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 LARGEST_INT32 = 2**31 - 1
+SEED_VALUES = 2**32
 
 
 class InputError(ValueError):
@@ -22,6 +24,15 @@ class InputError(ValueError):
 
 class UnknownKeywordError(InputError, TypeError):
     """A keyword that a function or class does not take."""
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Put `place` before the message of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place} {error}") from error
 
 
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -39,6 +50,11 @@ def check_integer(name: str, value: Any, low: int = 0, high: int = LARGEST_INT32
     if not (_is_real(value) and low - 0.5 < value < high + 0.5 and _is_whole(value)):
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
     return round(float(value))
+
+
+def check_seed(value: Any, name: str = "seed") -> int:
+    """Return `value` as an int if it can be a seed."""
+    return check_integer(name, value, 0, SEED_VALUES - 1)
 
 
 def check_flag(name: str, value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Tracing a user's part to find its mistakes, for `check_env` and `check_learner`."""
+"""Looking at a part without running it: its shapes, what it reads, and its mistakes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -62,6 +62,12 @@ def used_by(function: Callable[[Any], Any], example: Any, *, even_idly: bool = F
     leaves, structure = jax.tree.flatten(example)
     kept = [leaf if id(value) in needed else None for leaf, value in zip(leaves, program.invars, strict=True)]
     return jax.tree.unflatten(structure, kept)
+
+
+def outline(part: Any) -> tuple[Any, ...]:
+    """A part's structure and its leaves' shapes, which are equal for parts that differ only in numbers."""
+    leaves, structure = jax.tree.flatten(part)
+    return structure, *(getattr(leaf, "shape", ()) for leaf in leaves)
 
 
 def describe(tree: Any) -> str:

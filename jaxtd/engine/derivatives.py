@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
+from jax.extend.core import JaxprEqn, jaxpr_as_fun
 from jax.extend.core.primitives import copy_p
 
 from jaxtd.checks import InputError
+from jaxtd.core.rewriting import with_replacements
 from jaxtd.engine.simulation import Simulation
 
 Result = TypeVar("Result")
@@ -25,7 +26,7 @@ def differentiable(drive: Callable[[Simulation, Array], Result]) -> Callable[[Si
         leaves = jax.tree.leaves(simulation)
         moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents[0])) if _is_moving(t)}
         program, shapes = jax.make_jaxpr(drive, return_shape=True)(simulation, seed)
-        plain = jaxpr_as_fun(_with_stand_ins(program))
+        plain = jaxpr_as_fun(with_replacements(program, _stand_in))
 
         def floats(moved: dict[int, Array]) -> tuple[dict[int, Array], list[Array]]:
             outputs = plain(*(moved.get(i, leaf) for i, leaf in enumerate(leaves)), seed)
@@ -85,19 +86,8 @@ _STAND_INS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _with_stand_ins(value: Any) -> Any:
-    """A program, or a parameter of an operation, with its `_STAND_INS` in place."""
-    if isinstance(value, Jaxpr):
-        return value.replace(eqns=list(map(_stand_in, value.eqns)))
-    if isinstance(value, ClosedJaxpr):
-        return value.replace(jaxpr=_with_stand_ins(value.jaxpr))
-    return tuple(map(_with_stand_ins, value)) if type(value) is tuple else value
-
-
-def _stand_in(operation: JaxprEqn) -> JaxprEqn:
-    if function := _STAND_INS.get(operation.primitive.name):
-        (other,) = jax.make_jaxpr(function)(operation.invars[0].aval).eqns
-        return operation.replace(primitive=other.primitive, params=other.params)
-    return operation.replace(
-        params={name: _with_stand_ins(value) for name, value in operation.params.items()}
-    )
+def _stand_in(operation: JaxprEqn) -> JaxprEqn | None:
+    if (function := _STAND_INS.get(operation.primitive.name)) is None:
+        return None
+    (other,) = jax.make_jaxpr(function)(operation.invars[0].aval).eqns
+    return operation.replace(primitive=other.primitive, params=other.params)

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxtd.identity import own_code
 from jaxtd.learners import Transition
+from jaxtd.learners.transition import cumulant_of
 from jaxtd.metrics.snapshot import Snapshot
 
 _PROBES = 32  # observations at which values are looked at, where states are not numbered
@@ -30,7 +31,7 @@ class Scale(NamedTuple):
 
     def seeing(self, t: Transition) -> "Scale":
         """The scale with one more step."""
-        size = abs(t.reward if t.cumulant is None else t.cumulant)
+        size = abs(cumulant_of(t))
         return self._replace(
             reward=jnp.where(~t.terminated & (size > self.reward), size, self.reward),
             final_reward=jnp.where(t.terminated & (size > self.final_reward), size, self.final_reward),

@@ -9,13 +9,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
+from jaxtd.core.probing import used_by
 from jaxtd.core.rng import Rng
-from jaxtd.engine.ledger import Sum, fields_read
+from jaxtd.engine.ledger import Sum
 from jaxtd.learners import Transition
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.snapshot import Snapshot
 
 _FOR_RECORDS = 2**32 - 1  # Steps count up from 0 in the same stream.
+# The fields of a snapshot that a run keeps only if some metric reads them.
+_OPTIONAL = "last_episode", "episode", "total_reward", "recent_reward", "recent_steps", "rng"
 
 
 class Gauge(NamedTuple):
@@ -40,14 +43,17 @@ class Gauge(NamedTuple):
         return gauge._replace(summed=Sum(zero, zero), last_summed=zero if metric.of_episodes else None)
 
     def fields_read(self, metric: Metric, snapshot: Snapshot, example: Transition, drafted: bool) -> set[str]:
-        """The fields of a snapshot that the metric uses."""
+        """The optional fields of a snapshot that the metric uses, such as "last_episode.length"."""
         bare = self._replace(rng=None)
 
-        def use(snapshot: Snapshot) -> tuple[Array, Array | None]:
-            record = bare.score(metric, snapshot) if drafted else bare.record(metric, snapshot)
-            return record, bare._term(metric, snapshot, example) if metric.sums_steps else None
+        def use(fields: dict[str, Any]) -> tuple[Array, Array | None]:
+            seen = snapshot._replace(**fields)
+            record = bare.score(metric, seen) if drafted else bare.record(metric, seen)
+            return record, bare._term(metric, seen, example) if metric.sums_steps else None
 
-        return fields_read(use, snapshot._replace(rng=self.rng))
+        fields = {name: getattr(snapshot, name) for name in _OPTIONAL} | {"rng": self.rng}
+        read = jax.tree.leaves_with_path(used_by(use, fields, even_idly=True))
+        return {jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in read}
 
     def record(self, metric: Metric, snapshot: Snapshot) -> Array:
         """What the metric measures now."""
@@ -55,11 +61,8 @@ class Gauge(NamedTuple):
             snapshot = snapshot._replace(rng=_for_record(self.rng, snapshot))
         if self.summed is not None:
             snapshot = snapshot._replace(summed=self.last_summed if metric.of_episodes else self.summed.total)
-        record, shape = (
-            jnp.asarray(metric.measure(snapshot, self.reference), float),
-            metric.shape(snapshot.env),
-        )
-        if record.shape != shape:
+        record = jnp.asarray(metric.measure(snapshot, self.reference), float)
+        if record.shape != (shape := metric.shape(snapshot.env)):
             wanted = f"shape {shape}" if shape else "one number, unless it defines `shape`"
             raise InputError(f"the metric {metric.name} must measure {wanted}, not shape {record.shape}")
         return record

@@ -1,17 +1,14 @@
 """What a run has earned: the sums of rewards that its metrics read, and no others."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.estimates.sums import compensated_sum
-from jaxtd.metrics.snapshot import Episode, Snapshot
-
-_COUNTED = "last_episode", "episode", "total_reward", "recent_reward", "recent_steps", "rng"
+from jaxtd.metrics.snapshot import Episode
 
 
 class Sum(NamedTuple):
@@ -47,7 +44,7 @@ class Ledger(NamedTuple):
 
     @classmethod
     def opened(cls, reads: Collection[str], action: Array) -> "Ledger":
-        """An empty ledger that serves the snapshot's fields in `reads`, as `fields_read` names them."""
+        """An empty ledger that serves the fields in `reads`, as `Gauge.fields_read` names them."""
 
         def if_read(value: Any, *names: str) -> Any:
             return value if any(name in reads for name in names) else None
@@ -114,20 +111,6 @@ class Ledger(NamedTuple):
             "total_reward": _total(self.total_reward),
             "recent_reward": _total(self.recent_reward),
         }
-
-
-def fields_read(measure: Callable[[Snapshot], Any], snapshot: Snapshot) -> set[str]:
-    """The counted fields of `snapshot` that `measure` uses, such as "last_episode.length"."""
-    counted = {name: getattr(snapshot, name) for name in _COUNTED}
-    program = jax.make_jaxpr(lambda counted: measure(snapshot._replace(**counted)))(counted).jaxpr
-    used = {id(variable) for equation in program.eqns for variable in equation.invars}
-    used |= set(map(id, program.outvars))
-    paths = (path for path, _ in jax.tree.leaves_with_path(counted))
-    return {
-        jax.tree_util.keystr(path, simple=True, separator=".")
-        for path, variable in zip(paths, program.invars, strict=True)
-        if id(variable) in used
-    }
 
 
 def _blank_episode() -> Episode:

@@ -9,12 +9,13 @@ import numpy as np
 
 from jaxtd.checks import InputError
 from jaxtd.core.compiling import Target
+from jaxtd.core.probing import outline
 from jaxtd.engine import padding
 from jaxtd.engine.batch import Axis, BlockShape
 from jaxtd.engine.budget import Budget
-from jaxtd.engine.settings import Setting, example_of, references_of, simulation_of, steps_to_hold, with_gamma
+from jaxtd.engine.settings import Setting, references_of, simulation_of, steps_to_hold, with_gamma
 from jaxtd.envs import Env, FiniteMDP, TaskFamily
-from jaxtd.envs.family import SeededTasks
+from jaxtd.envs.family import SeededTasks, example_of
 from jaxtd.envs.questions import question_of
 from jaxtd.identity import code_digest, fingerprint, own_code
 from jaxtd.metrics import Metric
@@ -237,7 +238,7 @@ def sort_by_program(
         env, learner = setting.env, with_gamma(setting)
         if (key := (id(env), learner.off_policy)) not in tasks:
             tasks[key] = _what_steers(env, learner.off_policy)
-        alike[tasks[key], _form(learner)][index] = Setting(env, learner)
+        alike[tasks[key], outline(learner)][index] = Setting(env, learner)
     return [
         Members(list(each.values()), list(each), seeds, budget, metrics, target) for each in alike.values()
     ]
@@ -250,13 +251,8 @@ def _what_steers(env: Any, off_policy: bool) -> Any:
     task = env.evolve(question=None)
     if off_policy and isinstance(task, FiniteMDP):
         task = task.evolve(target_policy=None)
-    # Users' own code is in the form, and the numbers that it is given must be the very same.
-    return _form(env), tuple(map(id, jax.tree.leaves(task))) if own_code(task) else fingerprint(task)
-
-
-def _form(part: Any) -> tuple[Any, ...]:
-    leaves, structure = jax.tree.flatten(part)
-    return structure, *(getattr(leaf, "shape", ()) for leaf in leaves)
+    # Users' own code is in the outline, and the numbers that it is given must be the very same.
+    return outline(env), tuple(map(id, jax.tree.leaves(task))) if own_code(task) else fingerprint(task)
 
 
 def _canonical(leaf: Any) -> np.ndarray:

@@ -72,7 +72,9 @@ def _spelled(changes: dict[str, Changes], step: int) -> str:
         for index, old, new in zip(*(part[step, :count] for part in each[1:]), strict=True):
             named.append(f"{name}({', '.join(map(str, index))}): {old:.6g} → {new:.6g}")
         total += count
-    return "; ".join(named[:MOST_CHANGES] + [f"and {total - MOST_CHANGES:,} more"] * (total > MOST_CHANGES))
+    if total > MOST_CHANGES:
+        named[MOST_CHANGES:] = [f"and {total - MOST_CHANGES:,} more"]
+    return "; ".join(named)
 
 
 def _states(observations: np.ndarray) -> list[Any]:

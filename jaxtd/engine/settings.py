@@ -7,7 +7,8 @@ from jaxtd.checks import InputError
 from jaxtd.engine.budget import Budget, Timetable
 from jaxtd.engine.reading import check_reading
 from jaxtd.engine.simulation import Simulation
-from jaxtd.envs import Env, FiniteMDP, TaskFamily
+from jaxtd.envs import Env, FiniteMDP
+from jaxtd.envs.family import example_of
 from jaxtd.identity import role_digests, tracing_as
 from jaxtd.learners import Learner, learner_name
 from jaxtd.metrics import Metric, RolloutError
@@ -41,11 +42,6 @@ def with_gamma(setting: Setting) -> Any:
     """The learner, with the environment's discount if it names none."""
     env, learner = setting
     return learner.evolve(gamma=float(env.default_gamma)) if learner.gamma is None else learner
-
-
-def example_of(env: Env) -> Env:
-    """The environment, or one task of a family, which stands for all of them in checks."""
-    return env.example if isinstance(env, TaskFamily) else env
 
 
 def references_of(env: Env, learner: Learner, budget: Budget, metrics: Sequence[Metric]) -> tuple[Any, ...]:
@@ -97,7 +93,8 @@ def _check_fit(env: Env, learner: Learner, budget: Budget) -> None:
             raise InputError(
                 "this task never ends an episode; give steps instead of episodes, or max_episode_steps"
             )
-        if steps_to_hold(env, learner, budget) == budget.length > 1 or (learner.waits_for_episode_end):
+        holds_whole_run = steps_to_hold(env, learner, budget) == budget.length > 1
+        if holds_whole_run or learner.waits_for_episode_end:
             raise InputError(
                 "it would wait for an episode's end, which this task never has; set max_episode_steps"
             )

@@ -112,7 +112,17 @@ class Simulation(Part):
         action = self._act(state, env_state, clock, choice)
         no, zero = jnp.bool_(False), jnp.int32(0)
         world = World(
-            env_state, action, clock, zero, no, no, zero, zero, zero, clock, Ledger.opened((), action)
+            env_state=env_state,
+            action=action,
+            clock=clock,
+            length=zero,
+            terminated=no,
+            over=no,
+            cut_episodes=zero,
+            longest_episode=zero,
+            recorded=zero,
+            recorded_at=clock,
+            ledger=Ledger.opened((), action),
         )
         snapshot = self._snapshot(world, state)
         gauges, reads = self._open_gauges(world, snapshot, streams)
@@ -297,7 +307,8 @@ class Simulation(Part):
         ), transition
 
     def _learn(self, carry: Carry, world: World, transition: Transition, rng: Rng) -> Carry:
-        before, pairs = self._snapshot(carry.world, carry.state), zip(self.metrics, carry.gauges, strict=True)
+        before = self._snapshot(carry.world, carry.state)
+        pairs = zip(self.metrics, carry.gauges, strict=True)
         gauges = tuple(gauge.after_step(metric, before, transition) for metric, gauge in pairs)
         waiting = after_summing(transition, gauges, never=carry.world.length < 0)
         state = typed_like(carry.state, self.learner.learn(carry.state, waiting, rng))
@@ -395,8 +406,6 @@ def _steps_between(earlier: Clock, clock: Clock) -> Array:
 
 
 def _since_record(world: World) -> SinceRecord:
-    steps, episodes = (
-        world.clock.step - world.recorded_at.step,
-        world.clock.episode - world.recorded_at.episode,
-    )
+    steps = world.clock.step - world.recorded_at.step
+    episodes = world.clock.episode - world.recorded_at.episode
     return SinceRecord(steps.astype(jnp.int32), episodes.astype(jnp.int32), world.length)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxtd.checks import InputError, check_integer, checking_keywords
+from jaxtd.checks import InputError, check_seed, checking_keywords
 from jaxtd.core.compiling import in_full_precision
 from jaxtd.core.naming import built
 from jaxtd.core.promotion import promoting
@@ -33,8 +33,6 @@ from jaxtd.identity import code_digest, tracing_as
 from jaxtd.learners import LEARNERS, Learner
 from jaxtd.metrics import Metric, choose_metrics, on_host
 from jaxtd.parts import is_traced
-
-MAX_SEED = 2**32 - 1
 
 Result = TypeVar("Result")
 
@@ -103,7 +101,7 @@ class Assembly(NamedTuple):
             )
         env, learner = setting.env, with_gamma(setting)
         if not is_traced(seed):
-            seed = check_integer("seed", seed, 0, MAX_SEED)
+            seed = check_seed(seed)
             env = env.draw(seed) if isinstance(env, TaskFamily) else env
         elif isinstance(env, TaskFamily):
             raise InputError("a family draws its tasks in Python, so the seed cannot be traced; use a sweep")

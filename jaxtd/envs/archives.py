@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxtd.checks import InputError, suggest
+from jaxtd.checks import InputError, blaming, suggest
 from jaxtd.envs.arrays import finite_mdp
 from jaxtd.envs.finite import FiniteMDP
 
@@ -41,10 +41,8 @@ def npz(file: str | os.PathLike[str], **options: Any) -> FiniteMDP:
         raise InputError(
             f"{file} must hold probabilities and rewards; save it with np.savez(file, P=..., R=...)"
         )
-    try:
+    with blaming(f"{file}:"):
         return finite_mdp(**arguments)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
 
 
 def _load(file: Any) -> dict[str, np.ndarray]:

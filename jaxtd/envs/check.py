@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxtd.checks import InputError, check_integer, check_number
 from jaxtd.core.indexing import select
-from jaxtd.core.probing import describe, expect, require, require_traceable, trace
+from jaxtd.core.probing import describe, expect, outline, require, require_traceable, trace
 from jaxtd.core.promotion import promoting
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
@@ -54,7 +54,7 @@ def _check_family(family: TaskFamily) -> Env:
     first, again, other = family.example, family.draw(0), family.draw(1)
     require(isinstance(first, Env), "`draw` must return an Env")
     require(
-        _outline(first) == _outline(other),
+        _shared_by_family(first) == _shared_by_family(other),
         "`draw` gives tasks of different shapes or static fields; only their numbers may differ",
     )
     require(
@@ -64,10 +64,10 @@ def _check_family(family: TaskFamily) -> Env:
     return first
 
 
-def _outline(env: Env) -> tuple[Any, ...]:
+def _shared_by_family(env: Env) -> tuple[Any, ...]:
     if isinstance(env, Gridworld):  # A study pads the tables of maps that differ.
         return env.moves, env.gamma, env.time_limit, env.continuing, env.legal_actions is None
-    return jax.tree.structure(env), *map(np.shape, jax.tree.leaves(env))
+    return outline(env)
 
 
 def _check_description(env: Env) -> None:

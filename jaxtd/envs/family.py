@@ -81,6 +81,11 @@ def seeded(factory: Callable[..., Env]) -> Callable[..., Any]:
     return make
 
 
+def example_of(env: Env) -> Env:
+    """The environment, or one task of a family, which stands for all of them in checks."""
+    return env.example if isinstance(env, TaskFamily) else env
+
+
 def refuse_family() -> NoReturn:
     """Raise the error for a family that is used as one task."""
     raise InputError(

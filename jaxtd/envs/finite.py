@@ -155,3 +155,9 @@ class FiniteMDP(Env):
     @property
     def continuing(self) -> bool:
         return self.endless
+
+
+def possible_outcomes(mdp: FiniteMDP) -> np.ndarray:
+    """The mask [S, A, K] of the outcomes that a legal action can have."""
+    possible = mdp.probability > 0
+    return possible if mdp.legal_actions is None else possible & mdp.legal_actions[..., None]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtd.checks import check_choice, check_integer, check_number
+from jaxtd.checks import check_choice, check_integer, check_number, check_seed
 from jaxtd.core.indexing import pick
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
@@ -160,4 +160,4 @@ class DriftingBandit(Env):
 
 def _generator(seed: int) -> np.random.RandomState:
     """NumPy promises that this generator's streams never change, so neither does a task."""
-    return np.random.RandomState(check_integer("seed", seed, 0, 2**32 - 1))
+    return np.random.RandomState(check_seed(seed))

@@ -13,7 +13,7 @@ from jaxtd.core.rng import Rng
 from jaxtd.envs import signals, tables
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.family import TaskFamily
-from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.finite import FiniteMDP, possible_outcomes
 from jaxtd.envs.signals import Experience, Question, Signal, UserFunction
 from jaxtd.envs.variants import Variant
 from jaxtd.parts import are_same, is_traced
@@ -138,9 +138,9 @@ def _signal(task: Env, name: str, given: Any) -> Signal:
         seen = task.space.original(task.space.blank_observation())
         result = trace(name, lambda *step: jnp.asarray(given(*step)), seen, jnp.int32(0), jnp.zeros(()), seen)
         expect(f"the {name}", result, (), "biuf", "one number")
-        return (
-            _tabulated(task, name, given) if isinstance(task, FiniteMDP) else signals.Computed(function=given)
-        )
+        if isinstance(task, FiniteMDP):
+            return _tabulated(task, name, given)
+        return signals.Computed(function=given)
     if (states := task.space.num_states) is None or np.isscalar(given):
         or_array = f", or a number for each of the {states} states" if states else ""
         or_gamma = "; one discount for every step is `gamma`" if name == "discount" else ""
@@ -156,9 +156,7 @@ def _signal(task: Env, name: str, given: Any) -> Signal:
 
 def _tabulated(mdp: FiniteMDP, name: str, function: Any) -> Signal:
     """`function` as a table of the outcomes, which has exact values and needs no program of its own."""
-    steps, possible = _all_steps(mdp), mdp.probability > 0
-    if mdp.legal_actions is not None:
-        possible &= mdp.legal_actions[..., None]
+    steps, possible = _all_steps(mdp), possible_outcomes(mdp)
     steps = steps._replace(next_observation=np.where(mdp.terminal, len(mdp.start), mdp.successor))
     state, action, reward, following = (
         np.broadcast_to(entry, possible.shape)[possible] for entry in steps[:4]
@@ -173,8 +171,8 @@ def _tabulated(mdp: FiniteMDP, name: str, function: Any) -> Signal:
 
     if mdp.reward_noise is None:
         return signals.ByOutcome(values=_in_range(name, table(0.0)))
-    rules, means, is_constant, central = map(np.polynomial.hermite_e.hermegauss, _NODES), [], True, table(0.0)
-    for nodes, weights in rules:
+    central, is_constant, means = table(0.0), True, []
+    for nodes, weights in map(np.polynomial.hermite_e.hermegauss, _NODES):
         means.append(np.zeros(possible.shape))
         for node, weight in zip(nodes, weights / weights.sum(), strict=True):
             values = table(node * mdp.reward_noise[possible])

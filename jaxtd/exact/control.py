@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxtd.checks import InputError, check_number
 from jaxtd.envs import tables
-from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.finite import FiniteMDP, possible_outcomes
 from jaxtd.exact.chains import legal_mask, resolve_gamma, resolve_limit
 from jaxtd.exact.evaluation import backup
 from jaxtd.exact.iteration import Model, optimise, optimise_within, shortest_ways
@@ -46,7 +46,7 @@ def optimal_policy(mdp: FiniteMDP, gamma: float | None = None, epsilon: float = 
     """The probabilities [S, A] that go with `optimal_values`. Equally good actions are equally likely."""
     mdp, gamma = plain_task(mdp, gamma), resolve_gamma(mdp, gamma)
     values, best = _best_actions(mdp, gamma, epsilon)
-    median = np.median(mdp.reward[(mdp.probability > 0) & legal_mask(mdp)[..., None]])
+    median = np.median(mdp.reward[possible_outcomes(mdp)])
     faded = np.abs((1 - gamma) * values - median) < _FADED * abs(median)
     if 0 < gamma < 1 and best[faded].sum() > faded.sum():
         # When every step pays, a distant reward is lost to rounding. Subtracting the median from every step,

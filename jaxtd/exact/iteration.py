@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from jaxtd.checks import InputError
-from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.finite import FiniteMDP, possible_outcomes
 from jaxtd.envs.graphs import steps_from
 from jaxtd.envs.tables import uniform_over
 from jaxtd.exact.chains import Chain, legal_mask, policy_chain
@@ -119,7 +119,7 @@ def shortest_ways(mdp: FiniteMDP) -> tuple[np.ndarray, np.ndarray]:
     In a task without ends they head for the highest reward.
     """
     legal, size = legal_mask(mdp), len(mdp.start)
-    possible = (mdp.probability > 0) & legal[..., None]
+    possible = possible_outcomes(mdp)
     ends, moves = possible & mdp.terminal, possible & ~mdp.terminal
     goals = ends if ends.any() else possible
     best = goals & (mdp.reward == mdp.reward[goals].max())

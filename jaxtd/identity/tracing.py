@@ -13,7 +13,7 @@ import numpy as np
 from jaxtd.checks import InputError
 from jaxtd.core.compiling import compiling_for
 from jaxtd.core.rng import Rng
-from jaxtd.envs import TaskFamily
+from jaxtd.envs.family import example_of
 from jaxtd.envs.questions import ask, question_of
 from jaxtd.identity.bytecode import bytecode_digest
 from jaxtd.identity.fields import digest, is_built_in, own_code
@@ -25,12 +25,7 @@ from jaxtd.schedules import Clock
 
 _CONTEXT = jax.make_user_context()
 _CLOCK: Any = jax.tree.map(np.uint32, Clock(0, 0))  # type: ignore[arg-type]
-_PRESENTATION = {
-    "better",
-    "discounted",
-    "companions",
-    "estimates_values",
-}  # class flags that change no number
+_PRESENTATION = {"better", "discounted", "companions", "estimates_values"}  # flags that change no number
 
 
 def tracing_as(code: Any) -> AbstractContextManager[Any]:
@@ -54,7 +49,7 @@ def role_digests(env: Any, learner: Any, metrics: Sequence[Any]) -> dict[str, st
     """A digest for each of "env", "learner" and "metric:NAME" that holds users' own code."""
     if not own_code((env, learner, tuple(metrics))):
         return {}
-    env = env.example if isinstance(env, TaskFamily) else env
+    env = example_of(env)
     learner = learner.evolve(gamma=env.default_gamma) if learner.gamma is None else learner
     digests = {}
     if own_code(env):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from jaxtd.checks import InputError, check_choice, check_flag, check_integer, check_number, suggest
+from jaxtd.checks import InputError, blaming, check_choice, check_flag, check_integer, check_number, suggest
 from jaxtd.logged.batch import batch_mc, batch_td, certainty_equivalence
 from jaxtd.logged.control import ActionValues, batch_q_learning, batch_sarsa
 from jaxtd.logged.files import read_table
@@ -110,12 +110,10 @@ def _load(log: Any, reading: Reading, encoding: str) -> LabelledLog:
         return parse_table(log, reading, usual_decimal=".")
     if not isinstance(log, str | os.PathLike):
         raise InputError(f"log must be a path or a pandas DataFrame, not {type(log).__name__}")
-    try:
+    with blaming(f"{log}:"):
         table, separator = read_table(Path(log), encoding, reading.named)
         # Semicolons are the sign of a locale in which 1.234 may be a thousand and more.
         return parse_table(table, reading, usual_decimal=None if separator == ";" else ".")
-    except InputError as error:
-        raise InputError(f"{log}: {error}") from error
 
 
 def _features_by_label(features: Any, labels: pd.Index) -> np.ndarray:

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxtd.checks import InputError, check_choice
 from jaxtd.envs.base import Env
-from jaxtd.envs.family import TaskFamily
+from jaxtd.envs.family import example_of
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.learners.transition import Transition
 from jaxtd.metrics.snapshot import Snapshot
@@ -106,7 +106,7 @@ class Metric(Part):
 
     def require_finite(self, env: Env) -> FiniteMDP:
         """`env`, for a metric that needs its exact values. Of a family of tasks, one of them."""
-        env = env.example if isinstance(env, TaskFamily) else env
+        env = example_of(env)
         if not isinstance(env, FiniteMDP):
             raise InputError(
                 f"the metric {self.name} needs a finite task with exact values; use episode_return"

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxtd.envs.base import Env
-from jaxtd.envs.family import TaskFamily
-from jaxtd.envs.finite import FiniteMDP
+from jaxtd.envs.family import example_of
+from jaxtd.envs.finite import FiniteMDP, possible_outcomes
 from jaxtd.envs.questions import asked_of
 from jaxtd.learners.base import Learner
 from jaxtd.learners.meaning import estimates_values
@@ -41,11 +41,11 @@ class _WhereExact(Metric):
     """An error against exact values, which is missing on tasks that have none."""
 
     def check(self, env: Env, learner: Learner) -> None:
-        if isinstance(_example(env), FiniteMDP):
+        if isinstance(example_of(env), FiniteMDP):
             super().check(env, learner)
 
     def is_quick(self, env: Env) -> bool:
-        return not isinstance(_example(env), FiniteMDP) or super().is_quick(env)
+        return not isinstance(example_of(env), FiniteMDP) or super().is_quick(env)
 
     def reference(self, env: Env, learner: Learner) -> Any:
         return super().reference(env, learner) if isinstance(env, FiniteMDP) else None
@@ -62,7 +62,7 @@ class ValueRMSEWhereExact(_WhereExact, ValueRMSE):
     """`value_error`, where only some of the tasks are finite."""
 
     def basis(self, env: Env, learner: Learner) -> dict[str, float | str]:
-        return super().basis(env, learner) if isinstance(_example(env), FiniteMDP) else {}
+        return super().basis(env, learner) if isinstance(example_of(env), FiniteMDP) else {}
 
 
 class ActionRMSEWhereExact(_WhereExact, ActionRMSE):
@@ -80,13 +80,11 @@ def natural_metrics(pairs: Pairs) -> list[str | Metric]:
     """The metrics that each of these tasks would record if it were alone."""
     tasks = _by_task(pairs)
     names = dict.fromkeys(name for task in tasks for name in _task_metrics(task))
-    if all(isinstance(_example(task[0][0]), FiniteMDP) for task in tasks):
+    if all(isinstance(example_of(task[0][0]), FiniteMDP) for task in tasks):
         return list(names)
-    partial: dict[str, Metric] = {
-        m.name: m
-        for m in (RMSEWhereExact(), ValueRMSEWhereExact(), ActionRMSEWhereExact(), RolloutErrorWhereFound())
-    }
-    return [partial.get(name, name) for name in names]
+    lenient = RMSEWhereExact(), ValueRMSEWhereExact(), ActionRMSEWhereExact(), RolloutErrorWhereFound()
+    by_name: dict[str, Metric] = {metric.name: metric for metric in lenient}
+    return [by_name.get(name, name) for name in names]
 
 
 def natural_rankings(pairs: Pairs) -> list[dict[str, Any]]:
@@ -95,10 +93,9 @@ def natural_rankings(pairs: Pairs) -> list[dict[str, Any]]:
     An entry holds from its `first` setting to the next entry's. It gives the `metrics` in order of
     preference, and whether a `"lower"` or `"higher"` `episode_length` is better there.
     """
+    alike = groupby(_by_task(pairs), lambda task: (_task_metrics(task), length_metric(task).better))
     rankings, first = [], 0
-    for (names, better), tasks in groupby(
-        _by_task(pairs), lambda t: (_task_metrics(t), length_metric(t).better)
-    ):
+    for (names, better), tasks in alike:
         rankings.append({"first": first, "metrics": names, "episode_length": better})
         first += sum(map(len, tasks))
     return rankings
@@ -106,25 +103,25 @@ def natural_rankings(pairs: Pairs) -> list[dict[str, Any]]:
 
 def length_metric(pairs: Pairs) -> EpisodeLength:
     """`episode_length`, with the direction that is better in these environments."""
-    lasting = {_example(task[0][0]).space.longer_is_better for task in _by_task(pairs)}
-    return UnrankedLength() if len(lasting) > 1 else Survival() if True in lasting else EpisodeLength()
+    lasting = {example_of(task[0][0]).space.longer_is_better for task in _by_task(pairs)}
+    if len(lasting) > 1:
+        return UnrankedLength()
+    return Survival() if any(lasting) else EpisodeLength()
 
 
 def _task_metrics(pairs: Pairs) -> list[str]:
     """The names of the metrics that say how well the learners do on one task, the most telling first."""
-    env, learners = _example(pairs[0][0]), [learner for _, learner in pairs]
+    env, learners = example_of(pairs[0][0]), [learner for _, learner in pairs]
     controls = any(learner.controls for learner in learners)
-    kinds = {learner.per_action for learner in learners}
+    per_action = {learner.per_action for learner in learners}
     has_errors = not controls and all(estimates_values(learner, env.space) for learner in learners)
-    if has_errors and len(kinds) == 1 and isinstance(env, FiniteMDP):
-        if True in kinds:
+    if has_errors and len(per_action) == 1 and isinstance(env, FiniteMDP):
+        if all(per_action):
             return ["q_rmse"]
         return ["value_error", "rmse"] if "interest" in asked_of(env) else ["rmse"]
     if has_errors and not isinstance(env, FiniteMDP) and not any(one.differential for one in learners):
-        return [
-            "rollout_error",
-            *(["reward_rate"] if env.continuing else ["episode_return", "episode_length"]),
-        ]
+        earnings = ["reward_rate"] if env.continuing else ["episode_return", "episode_length"]
+        return ["rollout_error", *earnings]
     if env.continuing:
         return ["reward_rate"]
     if controls and env.default_gamma < 1:
@@ -138,16 +135,10 @@ def _by_task(pairs: Pairs) -> list[Pairs]:
     return [list(task) for _, task in groupby(pairs, lambda pair: id(pair[0]))]
 
 
-def _example(env: Env) -> Env:
-    return env.example if isinstance(env, TaskFamily) else env
-
-
 def _pays_only_for_finishing(env: Env) -> bool:
     """Whether every episode that ends earns the same, so that learners differ only in how soon they do."""
     if not isinstance(env, FiniteMDP) or is_traced(env):
         return False
-    possible = env.probability > 0
-    if env.legal_actions is not None:
-        possible = possible & env.legal_actions[..., None]
+    possible = possible_outcomes(env)
     prizes = np.unique(env.reward[possible & env.terminal])
     return len(prizes) == 1 and prizes[0] > 0 and not env.reward[possible & ~env.terminal].any()

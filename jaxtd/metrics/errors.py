@@ -24,6 +24,13 @@ from jaxtd.metrics.snapshot import Snapshot
 MAX_PROJECTED_FEATURES = 2000
 _FEW_STATES = 128
 _RANK_TOLERANCE = 1e-4
+# For each policy and kind of value, what solves for its discounted values and for its differential ones.
+_SOLVERS: dict[tuple[str, str], tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]] = {
+    ("target", "v"): (exact.state_values, exact.differential_values),
+    ("target", "q"): (exact.action_values, exact.differential_action_values),
+    ("optimal", "v"): (exact.optimal_values, exact.optimal_differential_values),
+    ("optimal", "q"): (exact.optimal_action_values, exact.optimal_differential_action_values),
+}
 
 
 class RMSE(Metric):
@@ -185,13 +192,10 @@ class Errors(Values):
 def _exact_values(env: FiniteMDP, learner: Any, per_action: bool) -> Any:
     """What the learner estimates: the optimal values if it controls, and otherwise the target policy's."""
     shape = env.target_policy.shape if per_action else env.start.shape
-    solvers = (exact.state_values, exact.action_values), (exact.optimal_values, exact.optimal_action_values)
-    discounted = solvers[learner.controls][per_action]
+    policy = "optimal" if learner.controls else "target"
+    discounted, differential = _SOLVERS[policy, "q" if per_action else "v"]
     if not learner.differential:
         return solved_at(discounted, shape, env, learner.gamma)
-    optimal = exact.optimal_differential_values, exact.optimal_differential_action_values
-    target = exact.differential_values, exact.differential_action_values
-    differential = (optimal if learner.controls else target)[per_action]
 
     def centered(env: FiniteMDP, gamma: float) -> np.ndarray:
         if gamma == 1:

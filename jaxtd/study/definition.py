@@ -11,15 +11,17 @@ import jax
 import numpy as np
 
 from jaxtd import engine
-from jaxtd.checks import InputError, check_choice, check_integer
+from jaxtd.checks import SEED_VALUES, InputError, blaming, check_choice, check_integer, check_seed
 from jaxtd.core.naming import IMPORT_PATH, resolve
+from jaxtd.core.probing import outline
 from jaxtd.core.rng import Rng
-from jaxtd.engine.settings import example_of, with_gamma
+from jaxtd.engine.settings import with_gamma
+from jaxtd.envs.family import example_of
 from jaxtd.identity import fingerprint
 from jaxtd.metrics import METRICS, Metric, choose_metrics
 from jaxtd.metrics.defaults import natural_rankings
-from jaxtd.study.design import Design, blaming
-from jaxtd.study.limits import SEED_VALUES, Size
+from jaxtd.study.design import Design
+from jaxtd.study.limits import Size
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def define(
 ) -> Definition:
     """Check and build what `Study` was given."""
     with blaming("[run]"):
-        first_seed = check_integer("first_seed", first_seed, 0, SEED_VALUES - 1)
+        first_seed = check_seed(first_seed, "first_seed")
         seeds = check_integer("seeds", seeds, 1, SEED_VALUES)
         if first_seed + seeds > SEED_VALUES:
             raise InputError(f"first_seed + seeds must be at most {SEED_VALUES:,}; lower first_seed")
@@ -109,16 +111,13 @@ def _numbers(metric: Metric, env: Any) -> int:
 def _most_weights(settings: Sequence[engine.Setting]) -> int:
     """The size of the largest setting's weights."""
 
-    def shapes(setting: engine.Setting) -> tuple[Any, ...]:
-        leaves, structure = jax.tree.flatten(setting.learner)
-        return id(setting.env), structure, *map(np.shape, leaves)
-
     def size(setting: engine.Setting) -> int:
         learner, space = with_gamma(setting), setting.env.space
         weights = jax.eval_shape(lambda: learner.weights(learner.init(space, Rng.from_seed(0))))
         return sum(leaf.size for leaf in jax.tree.leaves(weights))
 
-    return max(map(size, {shapes(setting): setting for setting in settings}.values()))
+    distinct = {(id(setting.env), outline(setting.learner)): setting for setting in settings}
+    return max(map(size, distinct.values()))
 
 
 def _listed(value: Any) -> list[Any]:

@@ -5,14 +5,14 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxtd.checks import InputError
+from jaxtd.checks import InputError, blaming
 from jaxtd.core.spaces import Space
 from jaxtd.engine import Setting
 from jaxtd.envs import ENVS
@@ -38,15 +38,6 @@ class _Row(NamedTuple):
     table: int
     description: Description
     settled: Any  # the part, with the defaults that depend on the tasks written out
-
-
-@contextmanager
-def blaming(place: str) -> Iterator[None]:
-    """Put `place` before the message of any `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place} {error}") from error
 
 
 def heading(role: str, index: int, count: int) -> str:

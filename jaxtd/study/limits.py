@@ -8,7 +8,6 @@ from jaxtd.core.machine import available_memory
 
 MAX_SETTINGS = 200_000
 MAX_ENVS = 10_000
-SEED_VALUES = 2**32
 MAX_FILE_CHARACTERS = 20_000_000
 
 _PROCESS_BYTES = 400_000_000  # Python, JAX, compiled programs, and the libraries that write results

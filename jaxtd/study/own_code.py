@@ -9,8 +9,9 @@ import jax
 import numpy as np
 
 from jaxtd.engine import Setting
-from jaxtd.engine.settings import example_of, with_gamma
+from jaxtd.engine.settings import with_gamma
 from jaxtd.envs import TaskFamily
+from jaxtd.envs.family import example_of
 from jaxtd.identity import bytecode_digest, fingerprint, own_code, role_digests
 from jaxtd.identity.fields import digest
 from jaxtd.identity.programs import host_digest, rounded_digest, sample

@@ -5,10 +5,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from jaxtd import engine
-from jaxtd.checks import InputError, check_integer
+from jaxtd.checks import InputError, check_integer, check_seed
 from jaxtd.storage.differences import changed_code, corrections
 from jaxtd.study.definition import Definition
-from jaxtd.study.limits import SEED_VALUES
 from jaxtd.study.own_code import identify_code
 from jaxtd.study.revisions import corrected_since
 from jaxtd.study.specification import format_1_names
@@ -20,8 +19,7 @@ if TYPE_CHECKING:
 def replay(study: Definition, setting: int, seed: int) -> engine.Replay:
     """The run of this setting's number and seed."""
     env, learner = study.design.settings[_checked(study, setting)]
-    seed = check_integer("seed", seed, 0, SEED_VALUES - 1)
-    return engine.replay(env, learner, seed, metrics=study.metrics, **asdict(study.budget))
+    return engine.replay(env, learner, check_seed(seed), metrics=study.metrics, **asdict(study.budget))
 
 
 def find_setting(dataset: "xr.Dataset", where: dict[str, Any]) -> int:

@@ -12,7 +12,8 @@ import numpy as np
 from jaxtd import exact
 from jaxtd.checks import LARGEST_INT32
 from jaxtd.engine import Budget
-from jaxtd.engine.settings import example_of, with_gamma
+from jaxtd.engine.settings import with_gamma
+from jaxtd.envs.family import example_of
 from jaxtd.learners import GTD, GTD2, LSTD, TDRC
 from jaxtd.metrics import Metric
 from jaxtd.schedules import counts_visits

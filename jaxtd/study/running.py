@@ -8,12 +8,12 @@ from contextlib import closing, nullcontext
 import numpy as np
 
 from jaxtd import engine
+from jaxtd.checks import blaming
 from jaxtd.engine.budget import DEFAULT_EPISODE_LIMIT
 from jaxtd.storage.checkpoints import Checkpoints
 from jaxtd.storage.spec import Throughput, present_versions
 from jaxtd.storage.tally import Tally
 from jaxtd.study.definition import Definition
-from jaxtd.study.design import blaming
 from jaxtd.study.limits import Requirements
 from jaxtd.study.progress import Progress, progress_bar
 

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jaxtd.engine.settings import example_of
-from jaxtd.envs.family import SeededTasks, TaskFamily
+from jaxtd.envs.family import SeededTasks, TaskFamily, example_of
 from jaxtd.identity import own_code
 from jaxtd.storage.format1_digests import released_digest
 from jaxtd.storage.spec import AsOf, Identity, Spec, metric_attributes

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from jaxtd.advice import suggest_key
-from jaxtd.checks import InputError, check_integer, check_number, suggest
+from jaxtd.checks import InputError, blaming, check_integer, check_number, suggest
 from jaxtd.core.naming import IMPORT_PATH
 from jaxtd.learners import LEARNERS
-from jaxtd.study.design import blaming, heading
+from jaxtd.study.design import heading
 from jaxtd.study.expand import RUN_KEYS
 from jaxtd.study.grids import FileBeside, Grid, fixed, grid, log_uniform, uniform
 from jaxtd.study.limits import MAX_FILE_CHARACTERS, MAX_SETTINGS

@@ -19,12 +19,11 @@ from jaxtd.analysis.settings import contest_columns, groups, listed, settings_ta
 from jaxtd.analysis.standings import Criterion, Standings
 from jaxtd.analysis.statistics import Statistic, statistic_name
 from jaxtd.analysis.text import with_interval, wrap
-from jaxtd.checks import InputError, check_choice, check_flag
+from jaxtd.checks import SEED_VALUES, InputError, check_choice, check_flag
 from jaxtd.identity import fingerprint
 from jaxtd.storage.atomic import write_atomically
 from jaxtd.study.definition import Definition
 from jaxtd.study.halving import halve, opening_seeds
-from jaxtd.study.limits import SEED_VALUES
 from jaxtd.study.result import Result
 from jaxtd.study.tuned import FIRST_ROUND, WINNERS, Tuned, Winner
 
