@@ -1,11 +1,12 @@
 """Looking at a part without running it: its shapes, what it reads, and its mistakes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
 from jaxtd.checks import InputError
 
@@ -68,6 +69,14 @@ def outline(part: Any) -> tuple[Any, ...]:
     """A part's structure and its leaves' shapes, which are equal for parts that differ only in numbers."""
     leaves, structure = jax.tree.flatten(part)
     return structure, *(getattr(leaf, "shape", ()) for leaf in leaves)
+
+
+def paths_to_equations(jaxpr: Jaxpr) -> Iterator[tuple[JaxprEqn, ...]]:
+    """Each equation of a traced program, after the calls and loops that it lies in."""
+    for equation in jaxpr.eqns:
+        yield (equation,)
+        for inner in jaxprs_in_params(equation.params):
+            yield from ((equation, *path) for path in paths_to_equations(inner))
 
 
 def describe(tree: Any) -> str:

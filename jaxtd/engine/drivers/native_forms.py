@@ -38,6 +38,8 @@ def product(
     dtype = preferred_element_type or jnp.result_type(left, right)
     left, right = left.astype(dtype), right.astype(dtype)
     (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
+    if left_batch and left_summed:  # Each entry of the smaller factor would be worked out many times.
+        left, right = (computed_once(left), right) if left.size < right.size else (left, computed_once(right))
     first, second = _Factor.of(left, left_batch, left_summed), _Factor.of(right, right_batch, right_summed)
     batch, rows, columns = first.sizes(first.batch), first.sizes(first.free), second.sizes(second.free)
     summed = first.sizes(first.summed)

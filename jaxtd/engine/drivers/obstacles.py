@@ -3,12 +3,13 @@
 import itertools
 import math
 import sysconfig
-from collections.abc import Iterator
 from pathlib import Path
 
 import jax
-from jax.extend.core import Jaxpr, JaxprEqn, Primitive, jaxprs_in_params
+from jax.extend.core import JaxprEqn, Primitive
 from jax.stages import Traced
+
+from jaxtd.core.probing import paths_to_equations
 
 _JAX, _JAXTD = Path(jax.__file__).parent, Path(__file__).parents[2]
 _STANDARD, _INSTALLED = Path(sysconfig.get_path("stdlib")), Path(sysconfig.get_path("purelib"))
@@ -28,21 +29,13 @@ _NEEDS_RUNTIME = {
 
 def obstacle(traced: Traced, scope: str = "") -> str | None:
     """An operation that cannot be native, with its line and remedy. A named `scope` limits the search."""
-    for path in _paths(traced.jaxpr.jaxpr):
+    for path in paths_to_equations(traced.jaxpr.jaxpr):
         found = _SCATTER if _is_many_writes(path[-1]) else _NEEDS_RUNTIME.get(path[-1].primitive.name)
         if found and any(scope in str(equation.source_info.name_stack) for equation in path):
             # The outermost line comes first, since a call's program may have been traced for another caller.
             line = next(filter(None, map(_users_line, path)), "")
             return f"{found[0]}{line} ({found[1]})"
     return None
-
-
-def _paths(jaxpr: Jaxpr) -> Iterator[tuple[JaxprEqn, ...]]:
-    """Each equation, after the calls and loops that it lies in."""
-    for equation in jaxpr.eqns:
-        yield (equation,)
-        for inner in jaxprs_in_params(equation.params):
-            yield from ((equation, *path) for path in _paths(inner))
 
 
 def _is_many_writes(equation: JaxprEqn) -> bool:

@@ -16,9 +16,9 @@ SPARSE_LANES, DENSE_LANES = (1, 4, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48
 BRIEF_LANES = 16  # A study that is over at once anyway gets these for any settings, and so one program.
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
-# The most that a slot may hold if it is copied out at each episode's end, or passed over at each step.
-MOST_COPIED_BYTES, MOST_DENSE_BYTES = 16 << 10, 2 << 10
-MOST_LIGHT_BYTES = 256
+MOST_COPIED_BYTES = 16 << 10  # in a slot that is copied out at each episode's end
+# In simple steps: a pass over the weights that is most of a step, and one that is vector work by itself.
+HEAVY_PASS, LONG_PASS = 2, 16
 MOST_SLOT_BYTES = 1 << 20
 LEAST_BLOCKS = 4  # for each core, so that they finish together
 LEAST_ROUNDS = 4  # of the slots that a block has room for, so that few of its runs are stragglers
@@ -38,7 +38,7 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
     together = _gains_together(run) and min(2 * share, fitting) >= WIDTH
     together &= settings * seeds * demand.steps * _step_cost(run) >= LEAST_STEPS_TOGETHER
     # Where a pass over the weights is most of a step, a shared trajectory saves less than padding costs.
-    heavy = not run.sparse and run.weight_bytes > MOST_LIGHT_BYTES
+    heavy = _pass_cost(run) > HEAVY_PASS
     fewest_lanes = 2 if not together else 32 if heavy else FEWEST_LANES
     brief = int(BLOCK_STEPS / (demand.steps * _step_cost(run)))
     runs = min(brief, fitting, int(settings * seeds / (LEAST_BLOCKS * workers)))
@@ -47,7 +47,7 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
         shape = _with_room(run, demand, lanes, width=1, least_rows=1)
         return Tiling(across, evenly(seeds, min(runs // across, _most_rows(shape, demand))), shape)
 
-    if run.shares_trajectory:
+    if run.shares_trajectory and not (run.layered and _pass_cost(run) > LONG_PASS):
         trajectories = math.ceil(settings / BRIEF_LANES) * seeds
         is_brief = trajectories * demand.steps * _step_cost(run) < LEAST_STEPS_TOGETHER
         if is_brief and demand.fills_lanes and run.state_bytes <= MOST_COPIED_BYTES and not heavy:
@@ -69,13 +69,17 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
 
 def _gains_together(run: Footprint) -> bool:
     limit = MOST_COPIED_BYTES if run.often_alone else MOST_SLOT_BYTES
-    is_light = run.state_bytes <= limit and (run.sparse or run.weight_bytes <= MOST_DENSE_BYTES)
-    return is_light and not run.pacing_fields
+    return run.state_bytes <= limit and _pass_cost(run) <= LONG_PASS and not run.pacing_fields
+
+
+def _pass_cost(run: Footprint) -> float:
+    """About how many simple steps it costs to pass over the weights, as a dense step does."""
+    return 0 if run.sparse else run.weight_bytes / 128
 
 
 def _step_cost(run: Footprint) -> float:
     """About how many simple steps one of the run's costs."""
-    return 1 + run.weight_bytes / (65536 if run.sparse else 1024)
+    return 1 + _pass_cost(run) + run.weight_bytes / 65536  # The last is for waiting on memory.
 
 
 def _with_room(run: Footprint, demand: Demand, lanes: int, width: int, least_rows: int) -> BlockShape:
