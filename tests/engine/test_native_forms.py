@@ -44,6 +44,7 @@ def writes(x, updates):
 CASES = {
     "products": (layers, (3, 4), (4, 17), (17, 3, 3)),
     "large layers": (lambda x, matrix: x @ matrix, (131,), (131, 70)),
+    "narrow layers": (lambda x, matrix: x @ matrix, (20,), (20, 3)),
     "strided": (
         convolution((2, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")),
         (1, 6, 5, 2),

@@ -1,13 +1,12 @@
 """Networks' operations, written as loops that can stand in a native function.
 
-XLA hands products of matrices, convolutions and scatters to its runtime or to a library, or makes scalar code
-of them. What it does well in a native function is a matrix times a vector. Each function here takes the
-operands and parameters of one of JAX's primitives, and returns `None` to leave it as it is.
+XLA hands convolutions, scatters and many products to its runtime or to a library, or makes scalar code.
+Each form takes the operands and parameters of one of JAX's primitives, and may return `None` to leave it be.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,112 +16,10 @@ from jax.extend.core import Primitive
 
 from jaxtd.core.compiling import computed_once
 from jaxtd.core.indexing import Store, pick
+from jaxtd.engine.drivers.products import Axes, product
 
-Axes = Sequence[int]
 Padding = Sequence[tuple[int, int]]
-VECTOR_LENGTH = 16
-# XLA reads eight neighbouring rows at once. That defeats prefetching, beyond the nearest cache.
-STREAMED_BYTES, LONG_ROW, STREAMS = 32 << 10, 64, 4
 MOST_SCATTERED_TOGETHER = 1 << 15  # entries of a batch of arrays, which each step may have to copy
-
-
-def product(
-    left: Array,
-    right: Array,
-    *,
-    dimension_numbers: tuple[tuple[Axes, Axes], tuple[Axes, Axes]],
-    preferred_element_type: Any = None,
-    **_: Any,
-) -> Array:
-    """`lax.dot_general`."""
-    dtype = preferred_element_type or jnp.result_type(left, right)
-    left, right = left.astype(dtype), right.astype(dtype)
-    (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
-    if left_batch and left_summed:  # Each entry of the smaller factor would be worked out many times.
-        left, right = (computed_once(left), right) if left.size < right.size else (left, computed_once(right))
-    first, second = _Factor.of(left, left_batch, left_summed), _Factor.of(right, right_batch, right_summed)
-    batch, rows, columns = first.sizes(first.batch), first.sizes(first.free), second.sizes(second.free)
-    summed = first.sizes(first.summed)
-    m, n, k = map(math.prod, (rows, columns, summed))
-    if math.prod(batch) != 1 or k <= 1:
-        left = first.by_rows.reshape(*batch, *rows, *[1] * len(columns), *summed)
-        right = second.by_rows.reshape(*batch, *[1] * len(rows), *columns, *summed)
-        total = jnp.sum(left * right, range(-len(summed), 0), dtype)
-        return computed_once(total) if k > 1 else total
-    if m <= 1 or n <= 1:
-        vector, matrix = (first, second) if m <= 1 else (second, first)
-        if not matrix.is_streamed:
-            return lax.dot_general(left, right, dimension_numbers)
-        stream = _rows_weighted if tuple(matrix.summed) == (0,) else _rows_summed
-        return stream(matrix.array, computed_once(vector.array.ravel())).reshape(*batch, *rows, *columns)
-    if m * _instructions(n) <= n * _instructions(m):
-        result = _row_by_row(first.by_rows.reshape(m, k), second.by_columns.reshape(k, n))
-    else:
-        result = _row_by_row(second.by_rows.reshape(n, k), first.by_columns.reshape(k, m)).T
-    return result.reshape(*batch, *rows, *columns)
-
-
-class _Factor(NamedTuple):
-    """An operand of a product, with its three kinds of axis."""
-
-    array: Array
-    batch: Axes
-    summed: Axes
-    free: Axes
-
-    @classmethod
-    def of(cls, array: Array, batch: Axes, summed: Axes) -> "_Factor":
-        return cls(
-            array, batch, summed, [axis for axis in range(array.ndim) if axis not in (*batch, *summed)]
-        )
-
-    @property
-    def by_rows(self) -> Array:
-        return self.array.transpose(*self.batch, *self.free, *self.summed)
-
-    @property
-    def by_columns(self) -> Array:
-        return self.array.transpose(*self.batch, *self.summed, *self.free)
-
-    @property
-    def is_streamed(self) -> bool:
-        is_matrix = self.array.ndim == 2 and len(self.summed) == 1
-        return is_matrix and self.array.nbytes >= STREAMED_BYTES and self.array.shape[1] >= LONG_ROW
-
-    def sizes(self, axes: Axes) -> list[int]:
-        return [self.array.shape[axis] for axis in axes]
-
-
-def _instructions(length: int) -> int:
-    """What it costs to add a multiple of a row: a load, whole vectors, and the last entries one by one."""
-    return 1 + sum(divmod(length, VECTOR_LENGTH))
-
-
-def _rows_summed(matrix: Array, vector: Array) -> Array:
-    """matrix @ vector."""
-    return computed_once(jnp.sum(matrix * vector[None], axis=1))
-
-
-def _rows_weighted(matrix: Array, weights: Array) -> Array:
-    """weights @ matrix, read as a few streams that lie far apart."""
-    turns = len(matrix) // STREAMS
-
-    def add_rows(turn: Array, total: Array) -> Array:
-        for stream in range(STREAMS):
-            row = turn + stream * turns
-            total += _entry(weights, row) * _entry(matrix, row)
-        return total
-
-    rest = weights[turns * STREAMS :] @ matrix[turns * STREAMS :]
-    return lax.fori_loop(jnp.uint32(0), jnp.uint32(turns), add_rows, rest)
-
-
-def _entry(array: Array, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
-
-
-def _row_by_row(left: Array, right: Array) -> Array:
-    return lax.map(lambda row: row @ right, left)
 
 
 def convolution(
