@@ -36,9 +36,10 @@ def task_table(
     `top` marks the best learner on a task, and those that cannot be told from it.
     `results` may also be a list of studies with the same seeds, or a dictionary that names them.
     """
-    tasks, frames = read_tasks(results, metric, statistic, interval), []
+    tasks = read_tasks(results, metric, statistic, interval)
     learners, method = _learners(tasks), method_name(interval, aggregate)
     check_choice("tuning", tuning, ["each", "shared", "both"])
+    frames = []
     for way in ["each", "shared"] if tuning == "both" else [tuning]:
         found = choose_finalists(tasks, [{"learner": name} for name in learners], normalise, way, aggregate)
         settings = [[_setting(values) for values in row] for row in found.settings]
@@ -53,14 +54,13 @@ def task_table(
             top = sample.leaders(found.sign, confidence)
             frames.append(pd.DataFrame(columns | {"score": score, "low": low, "high": high, "top": top}))
     table = pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
-    better = "lower" if found.sign > 0 else "higher"
     caption = (
-        f"{found.label} ({better} is better): the {AGGREGATES[aggregate]} of {sample.seeds:,} held-out "
+        f"{found.label} ({found.better} is better): the {AGGREGATES[aggregate]} of {sample.seeds:,} held-out "
         f"seeds, with its {100 * confidence:g}% confidence interval ({method})."
     )
     if any(task.unfinished for task in tasks):
         table["unfinished"], caption = True, f"{caption} {UNFINISHED}"
-    table.attrs = {"label": found.label, "better": better, "caption": caption, "method": method}
+    table.attrs = {"label": found.label, "better": found.better, "caption": caption, "method": method}
     return table
 
 
@@ -126,12 +126,9 @@ def performance_profile(
         raise InputError(f"thresholds must be a list of numbers, not {thresholds!r:.60}")
     shares = np.stack([(found.sign * runs <= found.sign * level).mean(axis=1) for level in levels], axis=1)
     coords = {"learner": learners, "threshold": ("threshold", levels, {"long_name": found.label})}
-    attrs = {
-        "better": "lower" if found.sign > 0 else "higher",
-        "seeds": runs.shape[2],
-        "method": "Clopper-Pearson",
-    }
-    attrs |= {"unfinished": "true"} if any(task.unfinished for task in tasks) else {}
+    attrs = {"better": found.better, "seeds": runs.shape[2], "method": "Clopper-Pearson"}
+    if any(task.unfinished for task in tasks):
+        attrs["unfinished"] = "true"
     bounds = _share_interval(shares, len(tasks), confidence)
     return Interval(*(xr.DataArray(bound, coords, ("learner", "threshold"), attrs=attrs) for bound in bounds))
 

@@ -123,7 +123,7 @@ def find_bests(
         ranked = candidates[np.argsort(losses[candidates])]
         best, chosen = int(ranked[0]), int(candidates[np.argmin(first_losses[candidates])])
         # Where nothing is chosen, no seed is spent on choosing.
-        interval = (held_out if len(candidates) > 1 else scores).take([chosen]).interval(confidence)
+        interval = (held_out if len(candidates) > 1 else scores).interval_of(chosen, confidence)
         return Best(
             group=group,
             settings=settings,
@@ -131,7 +131,7 @@ def find_bests(
             setting=best,
             parameters=values_of(table, best),
             mean=float(means[best]),
-            held_out=Interval(*(float(bound[0]) for bound in interval)) if sample.seeds > 1 else None,
+            held_out=interval if sample.seeds > 1 else None,
             held_out_setting=chosen if sample.seeds > 1 else None,
             ties=sample.ties(scores.sign, best, ranked[1:], confidence),
             edges={} if all_equal(means[candidates]) else edges_of(dataset, tuned.iloc[settings], best),
@@ -139,14 +139,20 @@ def find_bests(
         )
 
     bests = [within(settings) for settings in groups(table, fixed) if wanted[settings[0]]]
-    scored = [number for number, best in enumerate(bests) if best.held_out_setting is not None]
-    chosen = np.array([bests[number].held_out_setting for number in scored], int)
-    for rivals in groups(table.iloc[chosen], contest[1:]) if scored else []:
-        any_tuned = any(len(bests[scored[rival]].candidates) > 1 for rival in rivals)
+    return _with_tops(bests, scores, table[contest].drop(columns="learner"), confidence)
+
+
+def _with_tops(bests: list[Best], scores: Scores, contests: pd.DataFrame, confidence: float) -> list[Best]:
+    """`bests`, with `top` set in those that lead the ones with the same row of `contests`."""
+    scored = [best for best in bests if best.held_out_setting is not None]
+    chosen = np.array([best.held_out_setting for best in scored], int)
+    _, held_out = scores.halves()
+    leading: set[int] = set()
+    for rivals in groups(contests.iloc[chosen], list(contests.columns)) if scored else []:
+        any_tuned = any(len(scored[rival].candidates) > 1 for rival in rivals)
         finalists = (held_out if any_tuned else scores).take(chosen[rivals]).sample()
-        for rival in rivals[finalists.leaders(scores.sign, confidence)]:
-            bests[scored[rival]] = replace(bests[scored[rival]], top=True)
-    return bests
+        leading.update(chosen[rivals][finalists.leaders(scores.sign, confidence)].tolist())
+    return [replace(best, top=best.held_out_setting in leading) for best in bests]
 
 
 def all_alike(best: Best, scores: Scores) -> bool:

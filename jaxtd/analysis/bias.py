@@ -43,9 +43,8 @@ def bias_variance(
 
 
 def _check_one_task_a_setting(dataset: xr.Dataset) -> None:
-    if "families" not in dataset.attrs and any(
-        " env:" in name for name in np.ravel(dataset.get("fingerprint", []))
-    ):
+    has_own_task = any(" env:" in name for name in np.ravel(dataset.get("fingerprint", [])))
+    if has_own_task and "families" not in dataset.attrs:
         raise InputError(
             "these results do not say whether your own task is a family, whose tasks' differences would be "
             "counted as variance; run the study into their folder again"

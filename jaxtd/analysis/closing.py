@@ -13,6 +13,7 @@ from jaxtd.analysis.samples import method_name
 from jaxtd.analysis.scores import (
     Ranking,
     Scores,
+    cut_episodes,
     diverged_runs,
     names_its_metrics,
     ranked_scores,
@@ -145,14 +146,16 @@ def _block(
     fixed = table[contest_columns(dataset, scores.metric)]
     tuned = table.drop(columns=fixed.columns)
     contests = [frozenset((k, v) for k, v in best.group.items() if k != "learner") for best in bests]
-    rivals, cut = Counter(contests), dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
-    diverged, rows, marks = scores.diverged.sum(axis=1), [], set()
+    rivals, cut, diverged = Counter(contests), cut_episodes(dataset), scores.diverged.sum(axis=1)
+    rows, marks = [], set()
     for best, contest in zip(bests[:max_rows], contests, strict=False):
         alike = all_alike(best, scores)
         another = best.held_out_setting not in (None, best.setting) and not alike
         flags = {"*": best.top and rivals[contest] > 1, "†": another}
         own = [mark for mark, flag in flags.items() if flag]
-        marks |= {*own, "(edge)"} if best.edges else set(own)
+        marks.update(own)
+        if best.edges:
+            marks.add("(edge)")
         rows.append(
             {
                 **row_heads(values_of(fixed, best.settings[0]), envs),
@@ -170,9 +173,8 @@ def _block(
     if len(bests) > len(rows):
         notes.append(f"{len(bests) - len(rows):,} more rows: see `jaxtd table` or jaxtd.analysis.best_table.")
     title = f"Best {scores.title} ({scores.better} is better)"
-    return _Block(
-        [title, *table_lines(rows), *map(wrap, notes)], marks, any(len(b.candidates) > 1 for b in bests)
-    )
+    chooses = any(len(best.candidates) > 1 for best in bests)
+    return _Block([title, *table_lines(rows), *map(wrap, notes)], marks, chooses)
 
 
 def row_heads(group: Where, envs: list[str]) -> dict[str, str]:

@@ -102,8 +102,10 @@ def compare(
     pair = [side[np.argmin(choosing.take(side).losses())] for side in sides]
     bounds, p_value = tested.take(pair).sample().difference(0, 1, confidence)
     one, other = (values_of(table, setting) for setting in pair)
-    about = scores.title, is_unfinished(dataset), scores.method
-    return Comparison(one, other, *bounds, p_value, seeds, confidence, *about)
+    unfinished = is_unfinished(dataset)
+    return Comparison(
+        one, other, *bounds, p_value, seeds, confidence, scores.title, unfinished, scores.method
+    )
 
 
 def check_one_basis(bases: pd.DataFrame, metric: str) -> None:

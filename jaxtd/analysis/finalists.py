@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from jaxtd.analysis.comparison import check_one_basis
-from jaxtd.analysis.normalising import Normalise, fit_scale
+from jaxtd.analysis.normalising import Normalise, Normaliser, fit_scale
 from jaxtd.analysis.samples import Sample
-from jaxtd.analysis.scores import Scores, ranked_scores, rankings
+from jaxtd.analysis.scores import Scores, ranked_scores, rankings, sign_of
 from jaxtd.analysis.settings import (
     Results,
     Where,
@@ -26,7 +26,7 @@ from jaxtd.analysis.settings import (
     values_of,
 )
 from jaxtd.analysis.statistics import Statistic
-from jaxtd.checks import InputError, check_choice
+from jaxtd.checks import InputError, blaming, check_choice
 
 Studies = Results | Sequence[Results] | Mapping[str, Results]
 
@@ -48,6 +48,11 @@ class Finalists(NamedTuple):
     samples: list[Sample]  # for each task, with a row for each selection
     sign: int
     label: str
+
+    @property
+    def better(self) -> str:
+        """Whether `"lower"` or `"higher"` is."""
+        return "lower" if self.sign > 0 else "higher"
 
 
 def named_datasets(studies: Studies) -> list[tuple[str, xr.Dataset]]:
@@ -101,7 +106,7 @@ def choose_finalists(
     entries = [[_entries(task, where) for where in selections] for task in tasks]
     tuned = any(len(settings) > 1 for row in entries for settings in row)
     split = tuned or normalise != "none"
-    if (seeds := tasks[0].scores.runs.shape[1]) < 2 + split:
+    if (seeds := tasks[0].scores.runs.shape[1]) < (3 if split else 2):
         raise InputError(f"{seeds} seeds are too few to choose on some and score on the others; raise seeds")
     halves = [task.scores.halves() if split else (task.scores, task.scores) for task in tasks]
     choosing = [first._replace(aggregate=aggregate or "mean") for first, _ in halves]
@@ -122,23 +127,26 @@ def choose_finalists(
 
     samples, settings = [], []
     for task, scale, (_, held_out), row in zip(tasks, scales, halves, chosen, strict=True):
-        scores = scale.of(held_out.take([setting or 0 for setting in row]))
-        runs = np.where([[setting is not None] for setting in row], scores.runs, np.nan)
-        sample = scores._replace(runs=runs, aggregate=aggregate or "mean").sample()
-        if scale.reference is not None and aggregate == "mean":
-            sample = _relative(sample, scale.of(held_out.take([scale.reference])).sample())
-        varies = np.array(
-            [setting != scale.reference for setting in row]
-        )  # The reference scores 1 by definition.
-        samples.append(
-            sample._replace(
-                shift_variance=sample.shift_variance * varies, unknown_spread=sample.unknown_spread & varies
-            )
-        )
+        samples.append(_held_out_sample(held_out, row, scale, aggregate))
         settings.append([None if setting is None else values_of(task.table, setting) for setting in row])
     titles = " or ".join(dict.fromkeys(_title(task.scores) for task in tasks))
     label = scales[0].label.replace("{}", titles, 1)
-    return Finalists(settings, samples, scores.sign, label[0].upper() + label[1:])
+    return Finalists(settings, samples, sign_of(scales[0].better), label[0].upper() + label[1:])
+
+
+def _held_out_sample(
+    held_out: Scores, chosen: Sequence[int | None], scale: Normaliser, aggregate: str | None
+) -> Sample:
+    """The normalised runs of the `chosen` settings on one task; NaN where none was chosen."""
+    scores = scale.of(held_out.take([setting or 0 for setting in chosen]))
+    runs = np.where([[setting is not None] for setting in chosen], scores.runs, np.nan)
+    sample = scores._replace(runs=runs, aggregate=aggregate or "mean").sample()
+    if scale.reference is not None and aggregate == "mean":
+        sample = _relative(sample, scale.of(held_out.take([scale.reference])).sample())
+    varies = np.array([setting != scale.reference for setting in chosen])  # The reference always scores 1.
+    return sample._replace(
+        shift_variance=sample.shift_variance * varies, unknown_spread=sample.unknown_spread & varies
+    )
 
 
 def _title(scores: Scores) -> str:
@@ -149,10 +157,8 @@ def _title(scores: Scores) -> str:
 
 def _entries(task: Task, where: Where) -> np.ndarray:
     """The settings of a selection that have no diverged, missing or infinite run."""
-    try:
+    with blaming(f"on {task.name},"):
         settings = matching(task.table, where)
-    except InputError as error:
-        raise InputError(f"on {task.name}, {error}") from None
     return settings[task.scores.take(settings).sound()]
 
 

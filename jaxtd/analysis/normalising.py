@@ -53,7 +53,7 @@ def fit_scale(normalise: Normalise, scores: Scores, table: pd.DataFrame, task: d
     means = scores.centres()[scores.sound()]
     if len(np.unique(means)) < 2:
         raise InputError(f'the scores on {describe(task) or "this task"} have no range; use "percentile"')
-    best, worst = np.sort(means)[[0, -1]][:: scores.sign]
+    best, worst = (means.max(), means.min()) if scores.better == "higher" else (means.min(), means.max())
     label = "{}, from the task's worst setting (0) to its best (1)"
     return Normaliser(lambda runs: (runs - worst) / (best - worst), label, "higher", 1 / (best - worst))
 

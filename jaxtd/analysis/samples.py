@@ -140,11 +140,7 @@ class Sample(NamedTuple):
     def difference(self, one: int, other: int, confidence: float) -> tuple[Interval, float]:
         """Row `one` less row `other`, with its interval and two-sided p-value."""
         if self.aggregate != "mean":
-            (low, high), draws = self._bootstrap(one, other, confidence)
-            gap = float(np.subtract(*self.centres()[[one, other]]))
-            tail = (1 + np.minimum(np.sum(draws <= 0), np.sum(draws >= 0))) / (1 + len(draws))
-            z = min(special.ndtri(tail), 0) * np.sqrt(1 - 1 / self.seeds)  # undoes the percentiles' expansion
-            return Interval(gap, low, high), np.nan if np.isnan(low) else 2 * special.stdtr(self.seeds - 1, z)
+            return self._resampled_difference(one, other, confidence)
         gaps = self.by_seed[[one]].astype(float) - self.by_seed[other]
         (gap,), (sem,) = mean_and_sem(gaps)
         (undecided,) = self._gaps_agree_by_luck(one, np.array([other]))
@@ -159,8 +155,8 @@ class Sample(NamedTuple):
         else:
             lead = abs(gap)
         with np.errstate(divide="ignore", invalid="ignore"):
-            p_value = np.nan if undecided else 2 * special.stdtr(self.seeds - 1, -lead / sem) if lead else 1.0
-        return Interval(float(gap), float(low), float(high)), float(p_value)
+            p_value = 2 * special.stdtr(self.seeds - 1, -lead / sem) if lead else 1.0
+        return Interval(float(gap), float(low), float(high)), np.nan if undecided else float(p_value)
 
     def ties(self, sign: int, best: int, others: np.ndarray, confidence: float) -> list[int]:
         """The rows that one-sided paired tests, with Bonferroni's correction, cannot show to be worse."""
@@ -202,6 +198,13 @@ class Sample(NamedTuple):
         low, high = np.where(np.isnan(plain.low), np.nan, np.hstack(parts))
         low = np.where(shift < 0, np.minimum(low, plain.low), low)
         return Interval(plain.mean, low, np.where(shift > 0, np.maximum(high, plain.high), high))
+
+    def _resampled_difference(self, one: int, other: int, confidence: float) -> tuple[Interval, float]:
+        (low, high), draws = self._bootstrap(one, other, confidence)
+        gap = float(np.subtract(*self.centres()[[one, other]]))
+        tail = (1 + np.minimum(np.sum(draws <= 0), np.sum(draws >= 0))) / (1 + len(draws))
+        z = min(special.ndtri(tail), 0) * np.sqrt(1 - 1 / self.seeds)  # undoes the percentiles' expansion
+        return Interval(gap, low, high), np.nan if np.isnan(low) else 2 * special.stdtr(self.seeds - 1, z)
 
     def _agree_by_luck(self, rows: Any = slice(None)) -> np.ndarray:
         """Whether each row's runs all agree, with nothing to say how far other runs would lie."""

@@ -99,18 +99,22 @@ class Scores(NamedTuple):
 
     def sample(self) -> Sample:
         """The runs, ready for intervals and tests."""
-        seeds, shift = self.runs.shape[1], np.zeros(len(self.runs))
-        variance, unknown = shift, self.stochastic & (self.interval_kind != "student")
+        seeds, unknown = self.runs.shape[1], self.stochastic & (self.interval_kind != "student")
+        shift = variance = np.zeros(len(self.runs))
         if self.stretch is not None and self.aggregate == "mean":
             mean, sem = mean_and_sem(self.runs)
             shift, variance = self.stretch.shift(mean, seeds * sem**2, seeds)
             unknown &= ~runs_differ(self.stretch.mean, np.sqrt(variance))
-        tails = shift, variance, self.skewness, unknown
-        return Sample(self.runs[:, None], self.aggregate, self.interval_kind, *tails)
+        runs = self.runs[:, None]  # on one task
+        return Sample(runs, self.aggregate, self.interval_kind, shift, variance, self.skewness, unknown)
 
     def interval(self, confidence: float) -> Interval:
         """Each setting's aggregate with its confidence interval."""
         return self.sample().interval(confidence)
+
+    def interval_of(self, setting: int, confidence: float) -> Interval:
+        """One setting's `interval`, as plain numbers."""
+        return Interval(*(float(bound[0]) for bound in self.take([setting]).interval(confidence)))
 
 
 class Ranking(NamedTuple):
@@ -182,8 +186,9 @@ def rankings(dataset: xr.Dataset, metric: str | None = None) -> list[Ranking]:
     for own in _preferences(dataset):
         names = [name for name in own.metrics if own.directions[name] != "none"] or own.metrics
         chosen = np.full(dataset.sizes["setting"], metric or names[0], object)
-        for name in reversed([] if metric else names):
-            chosen[~tied[name]] = name
+        if metric is None:
+            for name in reversed(names):
+                chosen[~tied[name]] = name
         for name in dict.fromkeys(chosen[own.settings]):
             settings = own.settings & (chosen == name)
             later = names[names.index(name) + 1 :] if name in names and is_whole(dataset) else []
@@ -223,17 +228,11 @@ def ranked_scores(
     aggregate: str = "mean",
     interval: str = "adjusted",
 ) -> Scores:
-    """Each run's score. The default is its average, unless early records spoil that for most settings."""
+    """Each run's score on the metric of one `ranking`."""
     metric = ranking.metric
     method_name(interval, aggregate)  # It refuses what has none.
     if statistic is None:
-
-        def finite(statistic: str) -> np.ndarray:
-            return np.isfinite(run_scores(dataset, metric, statistic)).all(axis=1)[ranking.settings]
-
-        average = finite("average")
-        final = average if average.all() else finite("final")
-        statistic = "final" if np.sum(final & ~average) > 0.5 * np.sum(final | average) else "average"
+        statistic = _default_statistic(dataset, ranking)
     runs, tiebreak = run_scores(dataset, metric, statistic), None
     if ranking.tiebreak:
         name, better = ranking.tiebreak
@@ -255,6 +254,22 @@ def ranked_scores(
     )
 
 
+def _default_statistic(dataset: xr.Dataset, ranking: Ranking) -> str:
+    """A run's average, unless early records spoil that for most settings."""
+
+    def finite(statistic: str) -> np.ndarray:
+        return np.isfinite(run_scores(dataset, ranking.metric, statistic)).all(axis=1)[ranking.settings]
+
+    average = finite("average")
+    final = average if average.all() else finite("final")
+    return "final" if np.sum(final & ~average) > 0.5 * np.sum(final | average) else "average"
+
+
+def cut_episodes(dataset: xr.Dataset) -> np.ndarray:
+    """How many episodes [setting] were cut, over all seeds."""
+    return dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
+
+
 def diverged_runs(dataset: xr.Dataset) -> np.ndarray:
     """Which runs [setting, seed] diverged, with those that exploded unflagged in results of format 1."""
     return dataset["diverged"].values | np.asarray(dataset.get("exploded", False))
@@ -273,7 +288,7 @@ def summary(dataset: Results) -> pd.DataFrame:
     }
     columns["seeds"] = dataset.sizes["seed"]
     columns["diverged"] = dataset["diverged"].values.sum(axis=1)
-    columns["cut_episodes"] = dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
+    columns["cut_episodes"] = cut_episodes(dataset)
     bases: dict[str, Any] = {}
     for metric in scalar_metrics(dataset):
         for statistic, prefix in (("average", metric), ("final", f"{metric}_final")):

@@ -152,7 +152,8 @@ def short_names(values: Iterable[Any]) -> dict[Any, Any]:
             alike["map" if "\n" in value else _DIGEST.sub("", value)].append(value)
     for stem, group in alike.items():
         numbered = (name for number in count(1) if (name := f"{stem} {number}") not in names)
-        names |= dict(zip(group, numbered if group[1:] or stem in names else [stem], strict=False))
+        is_ambiguous = len(group) > 1 or stem in names
+        names |= dict(zip(group, numbered if is_ambiguous else [stem], strict=False))
     return names
 
 
@@ -174,12 +175,15 @@ def setting_name(values: Where) -> str:
 def select(dataset: Results, where: Where | None = None) -> xr.Dataset:
     """The settings that match, such as `{"learner": "sarsa", "lam": [0.4, 0.8]}`."""
     dataset = as_dataset(dataset)
-    if not where:
-        return dataset
+    return dataset.isel(setting=matching(selection_table(dataset), where)) if where else dataset
+
+
+def selection_table(dataset: xr.Dataset) -> pd.DataFrame:
+    """The `settings_table` with every metric's basis. Tables show those, so one can select by them."""
     table = settings_table(dataset)
-    for metric in listed(dataset, "metrics"):  # Tables show a basis, so one can select by it.
+    for metric in listed(dataset, "metrics"):
         table = table.assign(**basis_table(dataset, metric))
-    return dataset.isel(setting=matching(table, where))
+    return table
 
 
 def matching(table: pd.DataFrame, where: Where) -> np.ndarray:

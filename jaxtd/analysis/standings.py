@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from jaxtd.analysis.normalising import Normalise, Normaliser, fit_scale
@@ -58,8 +59,8 @@ class Standings:
 
     def contests(self) -> list[np.ndarray]:
         """The candidates that vie with each other: one learner's, whose scores mean the same."""
-        _, codes = np.unique(self.contest_of[self.members], axis=0, return_inverse=True)
-        return np.split(np.argsort(codes.ravel(), kind="stable"), np.cumsum(np.bincount(codes.ravel()))[:-1])
+        by_task = pd.DataFrame(self.contest_of[self.members])
+        return groups(by_task, list(by_task.columns))
 
     def add(self, dataset: xr.Dataset, settings: np.ndarray, seeds: range) -> None:
         """Take in a round, which ran these `settings` on these of the `seeds`."""
@@ -67,15 +68,12 @@ class Standings:
         runs, signs = np.empty((len(settings), len(seeds))), np.empty(len(settings))
         for ranking, statistic in self.criteria:
             own = ranking.settings[settings]
-            runs[own], signs[own] = (
-                run_scores(dataset, ranking.metric, statistic)[own],
-                sign_of(ranking.better),
-            )
+            runs[own] = run_scores(dataset, ranking.metric, statistic)[own]
+            signs[own] = sign_of(ranking.better)
             if ranking.tiebreak and not self._scales:
                 name, better = ranking.tiebreak
-                self._tiebreaks[settings[own], columns] = (
-                    sign_of(better) * dataset[f"{name}_average"].values[own]
-                )
+                averages = dataset[f"{name}_average"].values[own]
+                self._tiebreaks[settings[own], columns] = sign_of(better) * averages
         out = diverged_runs(dataset) | ~np.isfinite(runs)
         for rows, scale in self._scales:
             own = slice(*np.searchsorted(settings, [rows[0], rows[-1] + 1]))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jaxtd.analysis.best import ALL_ALIKE, Best, all_alike, find_all
 from jaxtd.analysis.samples import Interval
-from jaxtd.analysis.scores import Scores, integers_if_whole
+from jaxtd.analysis.scores import Scores, cut_episodes, integers_if_whole
 from jaxtd.analysis.settings import (
     UNFINISHED,
     Results,
@@ -47,7 +47,7 @@ def best_table(
     dataset = as_dataset(dataset)
     found = find_all(dataset, metric, statistic, aggregate, by, confidence, interval)
     tables = {scores.metric: shortened(settings_table(dataset, scores.metric)) for scores in _distinct(found)}
-    cut = dataset["cut_episodes"].values.sum(axis=1, dtype=np.int64)
+    cut = cut_episodes(dataset)
     groups = pd.DataFrame([best.group for best, _ in found])
     tuned = pd.DataFrame([best.parameters for best, _ in found]).drop(columns=groups.columns, errors="ignore")
     groups, tuned = (part.apply(integers_if_whole).rename(columns=_not_own) for part in (groups, tuned))
@@ -150,8 +150,9 @@ def _task_rows(table: pd.DataFrame, style: _Style) -> list[list[str]]:
     rows = [[style.escape(format_value(head)) for head in [*heads, *tasks]]]
     for (learner, tuning), part in table.groupby(["learner", "tuning"], sort=False):
         cells = {row["task"]: _score(row["score"], row, style) for row in part.to_dict("records")}
-        setting = part["setting"].iloc[-1] if tuning == "shared" else "each task's best"
-        labels = [format_value(learner), setting][: len(heads)]
+        labels = [format_value(learner)]
+        if shared:
+            labels.append(part["setting"].iloc[-1] if tuning == "shared" else "each task's best")
         rows.append([*map(style.escape, labels), *(cells.get(task, "") for task in tasks)])
     return rows
 
