@@ -8,6 +8,7 @@ import atexit
 import gc
 import importlib
 import io
+import math
 import os
 import signal
 import sys
@@ -59,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _ask_for_cpu_devices() -> None:
     """One device keeps only so many cores busy. JAX reads this variable when it is imported."""
-    if (devices := -(-cores() // RUNS_A_CPU_DEVICE)) > 1:
+    if (devices := math.ceil(cores() / RUNS_A_CPU_DEVICE)) > 1:
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(devices))
 
 

@@ -54,7 +54,8 @@ def _reproduce_all(arguments: argparse.Namespace) -> int:
             print(f"jaxtd: {error}", file=sys.stderr)
         except Exception:
             traceback.print_exc()
-        failed += [] if agrees else [name]
+        if not agrees:
+            failed.append(name)
         print()
     print(f"{len(EXPERIMENTS) - len(failed)} of {len(EXPERIMENTS)} experiments agree.")
     if failed:

@@ -1,5 +1,6 @@
 """Work saved every few seconds: finished runs in shard files that are never changed, and runs under way."""
 
+import functools
 import json
 import math
 import uuid
@@ -65,18 +66,19 @@ class Checkpoints:
 
     def restore(self, tally: Tally) -> int:
         """Add the shards that are new to this process to `tally`. Returns how many were damaged."""
-        positions: dict[tuple[int, int], dict[str, int]] = {}
-        for path in sorted(new := set(self._folder.glob(SHARDS)) - self._known):
+        usable_rows = functools.cache(lambda revision, seeds: self._as_of(revision, seeds).usable_rows())
+        new = set(self._folder.glob(SHARDS)) - self._known
+        for path in sorted(new):
             shard = read_arrays(path)
             if shard is None or "terms" not in shard or list(shard.pop("contents", [])) != sorted(shard):
                 continue
             self.whole.add(path)
-            revision, _ = made_for = int(shard.get("revision", 0)), int(shard.get("seeds", 0))
-            then = self._as_of(*made_for)
+            revision, seeds = int(shard.get("revision", 0)), int(shard.get("seeds", 0))
+            then = self._as_of(revision, seeds)
             if then.revision == revision and shard["terms"] == then.terms_digest:
-                if made_for not in positions:
-                    positions[made_for] = then.usable_rows()
-                rows = np.array([positions[made_for].get(name, -1) for name in shard["fingerprints"]])
+                rows = np.array(
+                    [usable_rows(revision, seeds).get(name, -1) for name in shard["fingerprints"]]
+                )
                 if revision < 1:
                     format1.migrate_shard(shard, then)
                 if revision < 2:
@@ -90,9 +92,8 @@ class Checkpoints:
         began, by_shapes = monotonic(), defaultdict(list)
         try:
             for block in finished:
-                by_shapes[tuple((name, x.shape[2:]) for name, x in run_variables(block).items())].append(
-                    block
-                )
+                shapes = tuple((name, values.shape[2:]) for name, values in run_variables(block).items())
+                by_shapes[shapes].append(block)
             for blocks in by_shapes.values():
                 path = self._folder / SHARDS.replace("*", uuid.uuid4().hex)
                 write_arrays(path, self._shard(blocks))

@@ -64,7 +64,8 @@ def settings_dataset(columns: Mapping[str, np.ndarray], parameters: list[str]) -
     """The part of the results that is known before any run: the settings' coordinates."""
     import xarray as xr
 
-    return xr.Dataset(coords=_coordinates(columns), attrs={"parameters": json.dumps(parameters)})
+    attributes = {"parameters": json.dumps(parameters), "metrics": "[]"}
+    return xr.Dataset(coords=_coordinates(columns), attrs=attributes)
 
 
 def replay_dataset(replay: Replay, budget: Budget) -> "xr.Dataset":

@@ -106,4 +106,6 @@ def _change(name: str, old: Any, new: Any) -> str:
 
 
 def _spell(value: Any) -> str:
-    return "not set" if value is None else f"{value:.12g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "not set"
+    return f"{value:.12g}" if isinstance(value, float) else str(value)

@@ -130,9 +130,9 @@ def _bases(metric: str, attributes: Mapping[str, str], descriptions: Sequence[st
     def basis(described: dict[str, Any]) -> dict[str, Any]:
         task, learner = described["env"], LEARNERS.get(described["learner"])
         own = described.get("env.gamma", "the task's" if "#" in task else _TASK_GAMMAS.get(task, 1.0))
-        found = (
-            {"gamma": described.get("learner.gamma", own)} if attributes.get("discounted") == "true" else {}
-        )
+        found = {}
+        if attributes.get("discounted") == "true":
+            found["gamma"] = described.get("learner.gamma", own)
         if metric in ("value_error", "projected_bellman_error"):
             found["weighting"] = "behaviour" if learner and learner.off_policy else "target"
         if metric == "q_rmse":

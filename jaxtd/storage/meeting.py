@@ -92,12 +92,13 @@ class Follower:
 
 def refresh(folder: Path) -> list[str]:
     """The names in `folder`. NFS remembers that a path was missing until its parent is listed again."""
-    names: list[str] = []
-    for path in *reversed(folder.absolute().parents), folder:
-        names = []
-        with suppress(OSError), os.scandir(path) as entries:
-            names = [entry.name for entry in entries] if path is folder else []
-    return names
+    for parent in reversed(folder.absolute().parents):
+        with suppress(OSError):
+            os.scandir(parent).close()
+    try:
+        return [path.name for path in folder.iterdir()]
+    except OSError:
+        return []
 
 
 def _notes(folder: Path) -> set[str]:

@@ -35,7 +35,7 @@ def describe(value: Any, key: Key, named: Registry) -> Description:
         return {key: _label(value if isinstance(value, Module) else Module(module=value))}
     if isinstance(value, Variant) or question_of(value) is not None:
         return _with_variations(value, key, named)
-    if key[-1:] and key[-1] in Answer._fields and (is_axis(value) and len(value)):
+    if key and key[-1] in Answer._fields and is_axis(value) and len(value):
         return {key: _by_state(value)}
     if not isinstance(value, Part) or isinstance(value, FiniteMDP):
         return {key: _plain(value)}
@@ -67,11 +67,10 @@ def _with_variations(env: Any, key: Key, named: Registry) -> Description:
         signal = getattr(env.question, name)
         if isinstance(signal, Computed):
             description[*key, name] = _function_name(signal.function, signal)
+        elif isinstance(signal, OnEntering | OnLeaving):
+            description[*key, name] = _by_state(signal.values)
         else:
-            is_by_state = isinstance(signal, OnEntering | OnLeaving)
-            description[*key, name] = (
-                _by_state(signal.values) if is_by_state else f"#{fingerprint(signal)[:8]}"
-            )
+            description[*key, name] = f"#{fingerprint(signal)[:8]}"
     return description
 
 
@@ -97,9 +96,9 @@ def _by_state(given: Any) -> float | str:
 
 def _label(values: Module) -> str:
     """The digest tells apart modules of one class and size, such as two with different starting weights."""
-    return (
-        values.label or f"{values.module.label}#{bytecode_digest((values.module.source, values.inputs))[:6]}"
-    )
+    if values.label:
+        return values.label
+    return f"{values.module.label}#{bytecode_digest((values.module.source, values.inputs))[:6]}"
 
 
 def _plain(value: Any) -> float | str:

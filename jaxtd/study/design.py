@@ -101,7 +101,7 @@ class Design:
         """Each column's name and source: what was swept, and what differs between rows of one kind."""
         swept = [key for table in self._all_tables() for key in table.swept]
         differing = _differing(self._envs, "env") + _differing(self._learners, "learner")
-        named = [("env",)] * (len({row.name for row in self._envs}) > 1)
+        named = [("env",)] if len({row.name for row in self._envs}) > 1 else []
         keys = sorted(dict.fromkeys([*named, *swept, *differing]), key=lambda key: key[0] != "env")
         # A swept table of values, such as a map's legend, is described by its entries instead.
         described = {key for row in self._envs + self._learners for key in row.description}

@@ -94,7 +94,9 @@ class Expansion:
                 raise InputError(f"unknown key {name!r} for {owners}; {advice}")
         if spec.label:  # This is a part inside another. `Design` applies the label of a whole table.
             for factory in factories:
-                factory.description[key] = f"{spec.label} {factory.name}" if factories[1:] else spec.label
+                factory.description[key] = (
+                    f"{spec.label} {factory.name}" if len(factories) > 1 else spec.label
+                )
         return [self._product(factory, spec.parameters, key) for factory in factories]
 
     def _product(self, factory: _Factory, parameters: Mapping[str, Any], key: Key) -> _Choices:

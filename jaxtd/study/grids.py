@@ -55,7 +55,7 @@ class Distribution:
 
     def quantiles(self, shares: np.ndarray) -> np.ndarray:
         """The values below which these `shares` of the distribution lie."""
-        low, high = self.low, self.high + self.whole
+        low, high = self.low, self.high + 1 if self.whole else self.high
         values = low * (high / low) ** shares if self.logarithmic else low + (high - low) * shares
         return np.floor(values).astype(int) if self.whole else values
 

@@ -6,14 +6,10 @@ import numpy as np
 
 ROUNDS = 6
 SHARE = 0.118  # of a full sweep's runs, the winner's own included
-FEWEST_BUDGETED = (
-    64  # A smaller contest gets the budget of one this large, so it is decided with as much care.
-)
+FEWEST_BUDGETED = 64  # A smaller contest gets the budget of one this large, and so as much care.
 
 Run = Callable[[np.ndarray, range], None]  # runs these candidates on these of the seeds
-Rank = Callable[
-    [np.ndarray, int], np.ndarray
-]  # their ranks on so many seeds; infinite for those that are out
+Rank = Callable[[np.ndarray, int], np.ndarray]  # their ranks on so many seeds; infinite once out
 
 
 def round_seeds(seeds: int) -> list[int]:
@@ -54,12 +50,14 @@ def halve(contests: Sequence[np.ndarray], seeds: int, begun: int, run: Run, rank
 
     If all of a contest's leaders drop out, the best of those that were left behind go on in their place.
     """
-    totals, winners = round_seeds(seeds), dict[int, int | None]()
+    totals = round_seeds(seeds)
+    winners: dict[int, int | None] = {}
     reached = [np.full(len(contest), totals.index(begun)) for contest in contests]  # -1 once out
     while len(winners) < len(contests):
         ready = {}
-        for number in (number for number in range(len(contests)) if number not in winners):
-            contest, rounds = contests[number], reached[number]
+        for number, (contest, rounds) in enumerate(zip(contests, reached, strict=True)):
+            if number in winners:
+                continue
             leaders = _leaders(contest, rounds, totals, rank)
             if not len(leaders):
                 winners[number] = None

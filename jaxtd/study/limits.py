@@ -33,7 +33,8 @@ class Size:
     @property
     def disk_bytes(self) -> int:
         """The size of results.nc."""
-        tenths, curves = 10 * self.scalars, self.keep_curves * self.records * self.measures
+        tenths = 10 * self.scalars
+        curves = self.records * self.measures if self.keep_curves else 0
         # Each metric has an average and a final value. The flag and the two counts take 9 bytes.
         a_run = 9 + 4 * (2 * self.measures + tenths + curves + self.weights)
         return self.settings * (self.seeds * a_run + self._curve_bytes + 500) + 50_000
@@ -106,7 +107,7 @@ def spell_size(**counts: int) -> str:
     >>> spell_size(setting=1, seed=1000)
     '1 setting × 1,000 seeds'
     """
-    return " × ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return " × ".join(f"1 {noun}" if count == 1 else f"{count:,} {noun}s" for noun, count in counts.items())
 
 
 def _format_bytes(count: int) -> str:

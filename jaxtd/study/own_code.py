@@ -46,9 +46,9 @@ def identify_code(
     own_envs = {key for key, env in envs.items() if own_code(env)}
     own_learners = {key for key, one in {id(one): one for _, one in settings}.items() if own_code(one)}
     own_metrics = list(filter(own_code, metrics))
-    forms = {
-        key: _form(example_of(env)) for key, env in envs.items() if own_envs or own_learners or own_metrics
-    }
+    if not (own_envs or own_learners or own_metrics):
+        return [_NONE] * len(settings)
+    forms = {key: _form(example_of(env)) for key, env in envs.items()}
     tasks = {key: _drawn(envs[key], seeds) for key in own_envs if isinstance(envs[key], TaskFamily)}
     facts = {key: _host_facts(envs[key]) for key in own_envs if not tasks.get(key)}
     traced: dict[Any, dict[str, str]] = {}
@@ -95,9 +95,8 @@ def _host_facts(env: Any) -> str:
 def _host_results(metric: Metric, env: Any, learner: Any) -> str:
     results = [rounded_digest(metric.reference(env, learner))]
     if metric.concludes(env):
-        results.append(
-            host_digest(metric.conclude, [env, learner, sample((2, *metric.shape(env)), np.float32)])
-        )
+        measured = sample((2, *metric.shape(env)), np.float32)
+        results.append(host_digest(metric.conclude, [env, learner, measured]))
     return fingerprint(results)
 
 

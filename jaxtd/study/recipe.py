@@ -118,8 +118,9 @@ class _Writer:
         if key == "factory" and is_built_in(value):
             import optax
 
-            for name in (name for name in OPTIMIZERS if getattr(optax, name, None) is value):
-                return {"optax": name}
+            for name in OPTIMIZERS:
+                if getattr(optax, name, None) is value:
+                    return {"optax": name}
         raise _UnwritableError
 
     def _array(self, array: np.ndarray) -> Any:

@@ -31,8 +31,7 @@ def with_saved_numbers(study: Definition, saved: Identity | None) -> Definition:
                 numbers[key].add(value)
     known = {key: sorted(values) for key, values in numbers.items()}
     written = {role: _replaced(spec, role, known) for role, spec in study.design.written.items()}
-    whole, chosen = Design(**written), study.design.chosen
-    return replace(study, design=whole if chosen is None else whole.part(chosen))
+    return replace(study, design=Design(**written))
 
 
 def _replaced(value: Any, key: str, known: Mapping[str, Sequence[float]], scale: float = 0.0) -> Any:

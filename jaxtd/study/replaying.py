@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 
 def replay(study: Definition, setting: int, seed: int) -> engine.Replay:
     """The run of this setting's number and seed."""
-    env, learner = study.design.settings[_checked(study, setting)]
+    env, learner = setting_at(study, setting)
     return engine.replay(env, learner, check_seed(seed), metrics=study.metrics, **asdict(study.budget))
 
 
 def find_setting(dataset: "xr.Dataset", where: dict[str, Any]) -> int:
     """The number of the one setting that has these values."""
-    from jaxtd.analysis.settings import matching, settings_table
+    from jaxtd.analysis.settings import matching, selection_table
 
-    found = dataset["setting"].values[matching(settings_table(dataset), where)]
+    found = dataset["setting"].values[matching(selection_table(dataset), where)]
     if len(found) != 1:
         names = ", ".join(["learner", *json.loads(dataset.attrs["parameters"])])
         raise InputError(f"{len(found):,} settings match {where}; choose one by its values of {names}")
@@ -43,7 +43,7 @@ def check_same_fields(study: Definition, dataset: "xr.Dataset") -> None:
 
 def check_same_run(study: Definition, dataset: "xr.Dataset", setting: int) -> None:
     """Refuse to replay a setting whose code has since been edited, or whose numbers jaxtd has corrected."""
-    chosen = [study.design.settings[_checked(study, setting)]]
+    chosen = [setting_at(study, setting)]
     if corrected := corrected_since(int(dataset.attrs["revision"]), chosen, study.metrics, study.budget):
         cause = corrections(corrected.values())
         raise InputError(
@@ -61,5 +61,7 @@ def check_same_run(study: Definition, dataset: "xr.Dataset", setting: int) -> No
         )
 
 
-def _checked(study: Definition, setting: int) -> int:
-    return check_integer("setting", setting, 0, len(study.design.settings) - 1)
+def setting_at(study: Definition, row: int) -> engine.Setting:
+    """The setting in this row of the summary."""
+    settings = study.design.settings
+    return settings[check_integer("setting", row, 0, len(settings) - 1)]

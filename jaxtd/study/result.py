@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from jaxtd.checks import InputError, check_integer
+from jaxtd.checks import InputError
 from jaxtd.engine import Replay, Setting
 from jaxtd.storage.spec import Throughput
 from jaxtd.study import replaying
@@ -75,9 +75,8 @@ class Result:
             dataset = dataset.set_index(setting=list(axes)).unstack("setting")
         else:
             dataset = dataset.swap_dims(setting=next(iter(axes))) if axes else dataset.squeeze("setting")
-        return dataset.assign_coords({name: levels for name, (_, levels) in axes.items()}).transpose(
-            *axes, ...
-        )
+        dataset = dataset.assign_coords({name: levels for name, (_, levels) in axes.items()})
+        return dataset.transpose(*axes, ...)
 
     def setting(self, setting: int | dict[str, Any] | None = None, /, **values: Any) -> Setting:
         """One setting's task and learner, as the pair of objects `env, learner`.
@@ -85,15 +84,10 @@ class Result:
         Name it by its row in summary.csv, or by its values, such as `learner="sarsa"`, if there are several.
         """
         if setting is None or isinstance(setting, dict):
-            where = (setting or {}) | values
-            setting, *others = self.select(**where).dataset["setting"].values.tolist()
-            if others:
-                names = ", ".join(["learner", *self.parameters])
-                raise InputError(f"{len(others) + 1:,} settings match {where}; choose one by its {names}")
+            setting = replaying.find_setting(self.dataset, (setting or {}) | values)
         elif values:
             raise InputError("name the setting by its row or by its values, not both")
-        settings = self.study.settings
-        return settings[check_integer("setting", setting, 0, len(settings) - 1)]
+        return replaying.setting_at(self.study.definition, setting)
 
     def replay(self, setting: int | dict[str, Any], seed: int) -> Replay:
         """One run again, as in `Study.replay`, unless the code that made it has changed."""

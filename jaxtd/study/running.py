@@ -54,7 +54,8 @@ def compute(
     """Run `todo` [setting, seed], or all, into `tally`, going on from `paused`. It saves however it stops."""
     start, steps = time.perf_counter(), 0
     work = plan(study, todo, paused)
-    resumed, shares = work.runs_done, {(b.settings[0], b.seeds[0]): b.share_done for b in work.paused()}
+    resumed = work.runs_done
+    shares = {(block.settings[0], block.seeds[0]): block.share_done for block in work.paused()}
     blocks = work.execute()
     with progress_bar(progress, work.runs, work.standing) as show_progress, closing(blocks):
         try:
@@ -78,8 +79,16 @@ def compute(
     seconds = max(time.perf_counter() - start - work.compile_seconds, 1e-6)
     kind, count = work.devices[0].device_kind, len(work.devices)
     device = kind if count == 1 else f"{count} × {kind}"
-    compiling = work.compile_seconds, work.compilations
-    return Throughput(int(work.runs), steps, seconds, *compiling, device, resumed, work.slow_paths)
+    return Throughput(
+        int(work.runs),
+        steps,
+        seconds,
+        work.compile_seconds,
+        work.compilations,
+        device,
+        resumed,
+        work.slow_paths,
+    )
 
 
 def estimate(study: Definition, todo: np.ndarray | None, resumed: float, trial: bool) -> Requirements:
@@ -88,6 +97,8 @@ def estimate(study: Definition, todo: np.ndarray | None, resumed: float, trial: 
     blocks, on_card = work.block_bytes(), work.devices[0].platform != "cpu"
     paused = work.checkpoint_bytes()  # A card's runs pass through the host's memory on their way to the disk.
     seconds = work.trial() if trial else None
+    if seconds:
+        seconds *= 1 - resumed / work.runs
     return Requirements(
         settings=size.settings,
         seeds=size.seeds,
@@ -96,7 +107,7 @@ def estimate(study: Definition, todo: np.ndarray | None, resumed: float, trial: 
         memory_bytes=size.memory_bytes + (paused if on_card else blocks),
         disk_bytes=size.disk_bytes + paused,
         card_bytes=blocks if on_card else 0,
-        seconds=seconds and seconds * (1 - resumed / work.runs),
+        seconds=seconds,
     )
 
 

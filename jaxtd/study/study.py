@@ -140,9 +140,10 @@ class Study:
         folder = None if out is None else Path(out)
 
         def run_part(name: str, settings: np.ndarray, seeds: range) -> Result:
+            title = f"{progress}: {name}" if isinstance(progress, str) else name
             return self._part(settings.tolist(), seeds).run(
                 None if folder is None else folder / name,
-                progress=f"{progress}: {name}" if isinstance(progress, str) else progress and name,
+                progress=title if progress else False,
                 figures=figures if name in (FIRST_ROUND, WINNERS) else False,
                 distributed=distributed,
             )
@@ -169,9 +170,8 @@ class Study:
         """
         if isinstance(setting, dict):
             design = self.definition.design
-            setting = replaying.find_setting(
-                settings_dataset(design.columns, list(design.parameters)), setting
-            )
+            settings = settings_dataset(design.columns, list(design.parameters))
+            setting = replaying.find_setting(settings, setting)
         return replaying.replay(self.definition, setting, seed)
 
     @property
@@ -192,16 +192,17 @@ class Study:
 
     def _part(self, settings: list[int], seeds: range) -> "Study":
         """The study of some of its settings, in their order here, on other seeds."""
-        whole, part = self.definition, copy.copy(self)
+        whole = self.definition
         rankings = [each | {"first": bisect_left(settings, each["first"])} for each in whole.rankings]
         size = replace(whole.size, settings=len(settings), seeds=len(seeds))
         design = whole.design.part(settings)
-        part._define(
-            replace(
-                whole, design=design, first_seed=seeds.start, seeds=len(seeds), size=size, rankings=rankings
-            )
-        )
-        return part
+        part = replace(whole, design=design, size=size, rankings=rankings)
+        return self._with(replace(part, first_seed=seeds.start, seeds=len(seeds)))
+
+    def _with(self, definition: Definition) -> "Study":
+        other = copy.copy(self)
+        other._define(definition)
+        return other
 
     def _run_in(self, out: Path, progress: Progress, formats: list[str], distributed: bool) -> Result:
         run = run_alone
@@ -211,9 +212,8 @@ class Study:
         study, folder = _in_folder(self.definition, out)
         with saving_on_sigterm():
             dataset, throughput = run(study, folder, progress, formats)
-        as_run = copy.copy(self)
-        as_run._define(study)
-        return Result(lambda: dataset, throughput, lambda: self if study is self.definition else as_run)
+        as_run = self if study is self.definition else self._with(study)
+        return Result(lambda: dataset, throughput, lambda: as_run)
 
 
 @checking_keywords

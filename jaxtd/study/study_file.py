@@ -56,8 +56,9 @@ def modules_named(value: Any) -> set[str]:
         value = [item for key, item in value.items() if key != "label"]
     if isinstance(value, list):
         return set().union(*map(modules_named, value))
-    found = isinstance(value, str) and IMPORT_PATH.search(value)
-    return {re.split("[.:]", found[0])[0]} if found else set()
+    if isinstance(value, str) and (found := IMPORT_PATH.search(value)):
+        return {re.split("[.:]", found[0])[0]}
+    return set()
 
 
 def _read(path: Path) -> str:
@@ -93,10 +94,10 @@ def _parse(text: str) -> dict[str, Any]:
     with blaming("[run]"):
         if not isinstance(run, dict):
             raise InputError("must be one table, with single brackets")
-        for key in (key for key in run if key not in RUN_KEYS):
+        if unknown := [key for key in run if key not in RUN_KEYS]:
             learners = {name for cls in LEARNERS.values() for name in inspect.signature(cls).parameters}
-            advice = suggest_key(key, "run", RUN_KEYS, places={"[learner]": sorted(learners)})
-            raise InputError(f"unknown key {key!r}; {advice}")
+            advice = suggest_key(unknown[0], "run", RUN_KEYS, places={"[learner]": sorted(learners)})
+            raise InputError(f"unknown key {unknown[0]!r}; {advice}")
         if "seeds" not in run:
             raise InputError("seeds is missing; add a line such as seeds = 100")
     return document
@@ -181,7 +182,7 @@ def _importing_from(folder: Path, modules: Iterable[str]) -> Iterator[None]:
     try:
         for name in modules:
             beside = getattr(PathFinder.find_spec(name, [str(folder)]), "origin", None)
-            used = beside and getattr(find_spec(name), "origin", None)
+            used = getattr(find_spec(name), "origin", None) if beside else None
             if beside and used and Path(used).resolve() != Path(beside).resolve():
                 raise InputError(
                     f"Python takes the module {name} from {used}, and not from beside this file; "

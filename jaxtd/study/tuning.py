@@ -13,7 +13,7 @@ import xarray as xr
 from jaxtd.analysis.best import edges_of
 from jaxtd.analysis.closing import EDGE_WARNING, TOP_MARK, marked_setting, row_heads, table_lines
 from jaxtd.analysis.normalising import SCALES, Normalise
-from jaxtd.analysis.samples import Interval, method_name
+from jaxtd.analysis.samples import method_name
 from jaxtd.analysis.scores import all_equal, ranked_scores
 from jaxtd.analysis.settings import contest_columns, groups, listed, settings_table, shortened, values_of
 from jaxtd.analysis.standings import Criterion, Standings
@@ -47,10 +47,10 @@ def tune(study: Definition, choice: Choice, interval: str, out: Path | None, run
     record = _record(study, choice)
     if out is not None:
         _check_same_search(out / RECORD, record)
-    design, seeds, rounds = study.design, study.seed_range, list[Result]()
+    design, seeds = study.design, study.seed_range
     learners = Counter(design.columns["learner"].tolist())
     begun = opening_seeds(max(learners.values()) // len(design.envs), study.seeds)
-    rounds.append(run_part(FIRST_ROUND, np.arange(len(design.settings)), seeds[:begun]))
+    rounds = [run_part(FIRST_ROUND, np.arange(len(design.settings)), seeds[:begun])]
     first, normalise = rounds[0].dataset, (choice.normalise or "percentile") if choice.shared else None
     standings = Standings(first, study.seeds, choice.metric, choice.statistic, choice.aggregate, normalise)
     if out is not None and jax.process_index() == 0:
@@ -103,23 +103,26 @@ class _Report:
         shown, sound = shortened(table), scores.sound()
         top, rivalled = np.zeros((2, len(self._chosen)), bool)
         for rivals in groups(table.iloc[self._chosen], fixed[1:]):
-            rivalled[rivals], rivals = len(rivals) > 1, rivals[sound[rivals]]
-            if len(rivals):
-                top[rivals] = scores.take(rivals).sample().leaders(scores.sign, 0.95)
+            rivalled[rivals] = len(rivals) > 1
+            if len(eligible := rivals[sound[rivals]]):
+                top[eligible] = scores.take(eligible).sample().leaders(scores.sign, 0.95)
         rows = self._tables.setdefault(f"Tuned for {scores.title} ({scores.better} is better)", [])
         for settings, setting in outcomes:
             group = values_of(table[fixed], settings[0])
             winner, score = Winner(group, {}, ranking.metric, None, {}, False, 0), "-"
             if setting is not None:
-                place = np.searchsorted(self._chosen, setting)
-                bounds = Interval(*(float(bound[0]) for bound in scores.take([place]).interval(0.95)))
-                tuned = table.iloc[settings].drop(columns=fixed)
-                edges = {} if all_equal(opening[settings]) else edges_of(first, tuned, setting)
-                about = bounds, edges, bool(top[place]), int(scores.diverged[place].sum())
-                winner, score = (
-                    Winner(group, values_of(table, setting), ranking.metric, *about),
-                    with_interval(bounds),
+                place = int(np.searchsorted(self._chosen, setting))
+                bounds, tuned = scores.interval_of(place, 0.95), table.iloc[settings].drop(columns=fixed)
+                winner = Winner(
+                    group=group,
+                    parameters=values_of(table, setting),
+                    metric=ranking.metric,
+                    score=bounds,
+                    edges={} if all_equal(opening[settings]) else edges_of(first, tuned, setting),
+                    top=bool(top[place]),
+                    diverged=int(scores.diverged[place].sum()),
                 )
+                score = with_interval(bounds)
                 if top[place] and rivalled[place]:
                     self._marks_top, score = True, f"{score} *"
             self.winners.append(winner)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from jaxtd.checks import InputError
 from jaxtd.storage.tally import Moments, Tally
-from jaxtd.study import Study, grid, load_result, running, sweep
+from jaxtd.study import Result, Study, grid, load_result, running, sweep
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "results_format_1.nc"
 ALPHAS = [0.1, 0.5, 1e30]
@@ -51,6 +51,15 @@ def test_a_replay_is_the_run_that_the_study_made(result):
     np.testing.assert_allclose(replay.weights[-1], run["weights"], rtol=1e-5)
     with pytest.raises(InputError, match="2 settings match"):
         result.replay({"alpha": 0.5}, seed=107)
+
+
+def test_a_replay_can_be_named_by_its_basis_as_a_best_setting_is(result):
+    bases = [json.dumps({"weighting": name}) for name in ["target"] * 3 + ["behaviour"] * 3]
+    dataset = result.dataset.assign(rmse_basis=("setting", bases))
+    weighted = Result(lambda: dataset, result.throughput, lambda: result.study)
+    where = {"weighting": "behaviour", "alpha": 0.5}
+    assert weighted.setting(where) is result.setting(4)
+    assert weighted.replay(where, seed=107).run.steps == dataset["steps"].sel(setting=4, seed=107)
 
 
 def test_results_and_studies_show_themselves_briefly(result):
