@@ -119,10 +119,8 @@ def write_each(array: Array, entries: Array, index: Index) -> Array:
     group = math.gcd(size, size // 2, WRITES_A_TURN)  # Without a loop of two turns, XLA copies the array.
 
     def write_some(turn: Array, rows: Array) -> Array:
-        some_places, some = (
-            pick(places.reshape(-1, group), turn),
-            pick(entries.reshape(-1, group, *rest), turn),
-        )
+        some_places = pick(places.reshape(-1, group), turn)
+        some = pick(entries.reshape(-1, group, *rest), turn)
         for place, entry in zip(some_places, some, strict=True):
             rows = lax.dynamic_update_slice(
                 rows, entry[None], _corner(rows, (place,)), allow_negative_indices=False

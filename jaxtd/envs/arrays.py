@@ -92,7 +92,8 @@ def finite_mdp(
         terminal_states = "absorbing" if gamma == 1 and terminal is None else ()
     if isinstance(terminal_states, str):
         check_choice("terminal_states", terminal_states, ["absorbing"])
-        terminal_states = _absorbing(given, legal, (reward != 0) | (False if noise is None else noise != 0))
+        pays = reward != 0 if noise is None else (reward != 0) | (noise != 0)
+        terminal_states = _absorbing(given, legal, pays)
     ended = _ended(terminal_states, states)
     # Rewards that a terminal state's rows state: of their outcomes, or alike all along a row without any.
     stated = legal[..., None] & (possible | (reward == reward[..., :1]).all(axis=-1, keepdims=True))
@@ -157,7 +158,7 @@ def _absorbing(given: Matrices, legal: np.ndarray, pays: np.ndarray) -> np.ndarr
     happens = legal[..., None] & (given.probability > _RESIDUE)
     leaves = given.successor != np.arange(len(legal))[:, None, None]
     absorbing = happens.any(axis=(1, 2)) & ~(happens & (leaves | pays)).any(axis=(1, 2))
-    return absorbing & ~absorbing.all()
+    return np.zeros_like(absorbing) if absorbing.all() else absorbing
 
 
 def _ended(terminal_states: Any, states: int) -> np.ndarray:

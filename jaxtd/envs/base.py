@@ -132,7 +132,8 @@ def _flattening(observe: Callable[..., Any]) -> Callable[..., Any]:
 
 def _taking_keys(method: Callable[..., Any], position: int) -> Callable[..., Any]:
     """`method`, with a key at `position` among its arguments turned into an `Rng`."""
-    keyword = "".join(list(inspect.signature(method).parameters)[position : position + 1])
+    names = list(inspect.signature(method).parameters)
+    keyword = names[position] if position < len(names) else None
 
     def convert(rng: Any) -> Any:
         return None if rng is None else Rng.of(rng)  # A task with no chance in it needs none.

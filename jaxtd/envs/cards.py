@@ -42,7 +42,7 @@ def blackjack(threshold: int = 20) -> FiniteMDP:
             new_total, new_soft = add_card((total, soft), card)
             successor = number.get((new_total, shown, new_soft, False))
             bust = successor is None
-            outcomes[state, HIT, slot] = chance, successor or 0, -bust, bust
+            outcomes[state, HIT, slot] = chance, successor or 0, -1 if bust else 0, bust
 
     start = np.zeros(len(labels))
     for shown, first, second in product(_CARDS, repeat=3):
@@ -67,7 +67,7 @@ def blackjack(threshold: int = 20) -> FiniteMDP:
 def add_card(hand: Hand, card: int) -> Hand:
     """The hand after one more card; an ace is 1."""
     total, soft = hand
-    low = total - 10 * soft + card
+    low = (total - 10 if soft else total) + card
     return (low + 10, True) if (soft or card == 1) and low <= 11 else (low, False)
 
 
@@ -91,5 +91,5 @@ def _showdown(total: int, shown: int, natural: bool) -> dict[int, float]:
             rewards[0 if hand[0] == 21 else 1] += chance
             continue
         for (dealer, _), later in _draw_until(hand, 17).items():
-            rewards[1 if dealer > 21 else (total > dealer) - (total < dealer)] += chance * later
+            rewards[1 if dealer > 21 else int(np.sign(total - dealer))] += chance * later
     return rewards

@@ -116,7 +116,7 @@ def gridworld(
     is_open = _is_open(symbols)
     cells, starts = np.argwhere(is_open), symbols[is_open] == "S"
     lift = _lift(wind, stochastic_wind, symbols.shape[1])[cells[:, 1], None, None]  # [S, 1, 1, gusts]
-    restarts = np.flatnonzero(starts)[: None if (symbols == "C").any() else 1]
+    restarts = np.flatnonzero(starts) if (symbols == "C").any() else np.flatnonzero(starts)[:1]
     chances = chances.repeat(lift.shape[-1] * len(restarts)) / (lift.shape[-1] * len(restarts))
     tables.check_size(len(cells), len(names), len(chances))
 
@@ -248,8 +248,7 @@ def _wind(wind: Any, columns: int) -> np.ndarray:
         strengths = [float(word) for word in (_words(wind) if isinstance(wind, str) else wind)]
     except (TypeError, ValueError):
         strengths = []
-    if len(strengths) != columns or not all(
-        s.is_integer() and abs(s) <= tables.MAX_STATES for s in strengths
-    ):
+    are_whole = all(strength.is_integer() and abs(strength) <= tables.MAX_STATES for strength in strengths)
+    if len(strengths) != columns or not are_whole:
         raise InputError(f"wind must be a whole number for each of the map's {columns} columns, not {wind!r}")
     return np.array(strengths, int)

@@ -151,9 +151,8 @@ def _unwrapped(env: Any) -> Any:
         outer, inner = getattr(env, method), getattr(env, f"{method}_env")
         owner = getattr(outer, "__self__", env)
         defined = [vars(kind).keys() & {method, f"{method}_env"} for kind in type(owner).__mro__]
-        is_forwarded = owner is not getattr(inner, "__self__", env) and not hasattr(
-            type(owner), f"{method}_env"
-        )
+        has_own_inner = hasattr(type(owner), f"{method}_env")
+        is_forwarded = owner is not getattr(inner, "__self__", env) and not has_own_inner
         if is_forwarded or next(filter(None, defined), None) == {method}:
             raise InputError(
                 f"{type(owner).__name__} changes `{method}` but not `{method}_env`, which is what jaxtd "

@@ -95,12 +95,12 @@ def _lines(given: Any) -> list[str]:
 
 def _text_of(row: Any) -> str:
     """A row given as text, or as cells that are characters or digits."""
-    cells = [row] if isinstance(row, str | bytes) else list(row)
-    texts = [
-        cell.decode() if isinstance(cell, bytes) else cell if isinstance(cell, str) else f"{cell:g}"
-        for cell in cells
-    ]
-    if not isinstance(row, str | bytes) and (long := [text for text in texts if len(text) != 1]):
+    if isinstance(row, bytes):
+        return row.decode()
+    if isinstance(row, str):
+        return row
+    texts = [_text_of(cell) if isinstance(cell, str | bytes) else f"{cell:g}" for cell in row]
+    if long := [text for text in texts if len(text) != 1]:
         raise InputError(
             f"the map's cell {long[0]!r} is not one character; write one, and say what it is in `legend`"
         )

@@ -142,6 +142,5 @@ def _best_actions(mdp: FiniteMDP, evaluation: _Evaluation) -> tuple[np.ndarray, 
     rates = np.where(legal_mask(mdp), rates, -np.inf)
     highest_rate = rates >= rates.max(axis=1, keepdims=True) - _TIE * largest
     q = np.where(highest_rate, _action_values(mdp, evaluation), -np.inf)
-    return highest_rate, q >= q.max(axis=1, keepdims=True) - _TIE * max(
-        largest, np.abs(evaluation.values).max()
-    )
+    rounding = _TIE * max(largest, np.abs(evaluation.values).max())
+    return highest_rate, q >= q.max(axis=1, keepdims=True) - rounding

@@ -69,7 +69,8 @@ def learning_curve(env: FiniteMDP, learner: Any, steps: int) -> LearningCurve:
     with np.errstate(over="ignore", invalid="ignore"):
         for step in range(steps):
             moments = advance(moments, noise_moments)
-            if overflowed := overflowed or not np.abs(moments).max() < _OVERFLOW:
+            overflowed = overflowed or not np.abs(moments).max() < _OVERFLOW
+            if overflowed:
                 moments[:, 1:, 1:] = 0  # The means do not depend on these, and last twice as long.
             total = moments.sum(axis=0)
             total /= total[0, 0]

@@ -126,7 +126,8 @@ def shortest_ways(mdp: FiniteMDP) -> tuple[np.ndarray, np.ndarray]:
     edges = mdp.successor[moves], np.nonzero(moves)[0]
     to_best = steps = steps_from(best.any(axis=(1, 2)), *edges)
     if (cut_off := np.isinf(to_best)).any():
-        steps = np.where(cut_off, size + np.minimum(steps_from(goals.any(axis=(1, 2)), *edges), size), steps)
+        to_any = steps_from(np.asarray(goals.any(axis=(1, 2))), *edges)
+        steps = np.where(cut_off, size + np.minimum(to_any, size), to_best)
     change = np.where(mdp.terminal, 1, steps[mdp.successor] - steps[:, None, None])
     change[best | ends & cut_off[:, None, None]] = -1
     nearer = (possible & (change < 0)).any(axis=-1)
