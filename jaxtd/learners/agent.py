@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxtd.checks import InputError, check_choice, check_flag, check_integer
+from jaxtd.checks import InputError, check_choice, check_flag, check_integer, check_seed
 from jaxtd.core.carrying import strongly_typed, typed_like
 from jaxtd.core.compiling import compiling_for
 from jaxtd.core.promotion import promoting
@@ -198,7 +198,7 @@ def _rng_of(seed: Any) -> Rng:
     is_key = isinstance(seed, Array) and (seed.ndim or jnp.issubdtype(seed.dtype, jax.dtypes.prng_key))
     if is_key or isinstance(seed, Rng):
         return Rng.of(seed)
-    return Rng.from_seed(seed if is_traced(seed) else check_integer("seed", seed, 0, 2**32 - 1))
+    return Rng.from_seed(seed if is_traced(seed) else check_seed(seed))
 
 
 def _is_eager(agent: Agent) -> bool:
