@@ -84,6 +84,9 @@ EXPERIMENTS = {
     "n-step-credit": Experiment("action_values:n_step_credit", "What one episode teaches SARSA (Figure 7.4)"),
     "afterstates": Experiment("action_values:afterstates", "Afterstate values in tic-tac-toe (Section 6.8)"),
     "access-control": Experiment("continuing:access_control", "The most reward a step (Example 10.2)"),
+    "reward-centering": Experiment(
+        "centering:reward_centering", "Q-learning with centered rewards (Naik and others 2024)"
+    ),
     # Function approximation
     "aliasing": Experiment("linear_prediction:aliasing", "The limits of TD and MC when states look alike"),
     "aggregation": Experiment("linear_prediction:aggregation", "State aggregation (Figures 9.1 and 9.2)"),
@@ -93,5 +96,8 @@ EXPERIMENTS = {
     "collision": Experiment("off_policy:collision", "Seven off-policy methods (Ghiassian and Sutton 2021)"),
     "tdrc": Experiment("gradient_study:tdrc", "Gradient TD on five problems (Ghiassian and others 2020)"),
     "horde": Experiment("horde:horde", "Many questions from one stream (Sutton and others 2011)"),
+    "stream-cart-pole": Experiment(
+        "streaming:stream_cart_pole", "Stream Q(λ) and its ingredients (Elsayed and others 2024)"
+    ),
     "random-mrps": Experiment("trace_study:random_mrps", "Three kinds of trace (van Seijen and others 2016)"),
 }

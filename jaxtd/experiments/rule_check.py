@@ -24,8 +24,9 @@ def gap_from_rule(learners: Iterable[Learner], rule: Rule) -> float:
     """
     numbers = {name: NUMBERS[name] for name in inspect.signature(rule).parameters if name in NUMBERS}
     changes = numbers | {"values": "table", "initial_value": 0.0}
-    stream, gaps = _stream(continuing="gamma" not in numbers), []
+    gaps = []
     for learner in {jax.tree.structure(each): each for each in learners}.values():
+        stream = _stream(continuing=learner.differential)
         fields = {field.name for field in dataclasses.fields(learner)}
         on_table = learner.replace(**{name: changes[name] for name in fields & changes.keys()})
         agent = Agent.start(on_table, envs.random_mdp(STATES, actions=2), capacity=max(LENGTHS))

@@ -100,7 +100,27 @@ def differential_one_step(v: Table, episodes: list[Episode], alpha: float, eta: 
 
 def differential_q_learning(v: Table, episodes: list[Episode], alpha: float, eta: float) -> None:
     """The same, from the best action."""
-    _differential(v, episodes, alpha, eta, lambda step: v[step.there[0]].max())
+    centered_q_learning(v, episodes, alpha, 1.0, eta)
+
+
+def centered_q_learning(v: Table, episodes: list[Episode], alpha: float, gamma: float, eta: float) -> None:
+    """The same, with a discount."""
+    _differential(v, episodes, alpha, eta, lambda step: gamma * v[step.there[0]].max())
+
+
+def stream_q_lambda(v: Table, episodes: list[Episode], alpha: float, gamma: float, lam: float) -> None:
+    """Watkins's Q(λ), with rewards in units of their discounted sum's spread, and ObGD's bound at κ = 2."""
+    sums = []
+    for episode in episodes:
+        trace, total = np.zeros_like(v), 0.0
+        for step in episode:
+            sums.append(total := gamma * total + step.reward)
+            spread = np.std(sums) or abs(total)
+            trace *= gamma * lam * (v[step.here] == v[step.here[0]].max())
+            trace[step.here] += 1
+            error = step.reward / spread + gamma * v[step.there[0]].max() - v[step.here]
+            v += alpha * error * trace / max(1, alpha * 2 * max(1, abs(error)) * trace.sum())
+    v *= spread
 
 
 def off_policy_td0(v: Table, episodes: list[Episode], alpha: float, gamma: float) -> None:
