@@ -24,10 +24,10 @@ SIMULATED = {(PLAIN, 0.9): (2.505, 0.003), (PLAIN, 0.99): (2.357, 0.010), (CENTE
 
 
 def reward_centering(report: Report) -> None:
-    """Values hold a constant r̄ / (1 − γ) that no decision needs, and centering saves learning it."""
+    """All values share an offset, the reward rate / (1 − γ), which centering saves learning."""
     figure = report.figure("reward_centering", "Reward centering on access control, η = 1/16", (14, 4.2))
     curves, by_gamma, by_shift = figure.subplots(1, 3)
-    study = {"seeds": report.size(100, quick=20), "steps": STEPS, "metrics": "reward_rate"}
+    study: dict[str, Any] = {"seeds": report.size(100, quick=20), "steps": STEPS, "metrics": "reward_rate"}
     result = report.sweep(
         "discounts",
         envs.access_control(),
@@ -39,11 +39,11 @@ def reward_centering(report: Report) -> None:
         runs = scores(result, "reward_rate_average", learner=label, gamma=gamma, alpha=ALPHA)
         report.simulated(f"{label}: mean reward at γ = {gamma}, α = 1/8", runs, rate, error=3 * sem)
     _draw_curves(result, curves)
-    falls = _discounts(report, result, by_gamma)
+    changes = _discounts(report, result, by_gamma)
     spreads = _shifts(report, study, by_shift)
     report.conclusion = (
-        f"From γ = 0.9 to 0.999, each at its best α, the mean reward changes by {falls[PLAIN]:+.3f} "
-        f"without centering and by {falls[CENTERED]:+.3f} with it.\n"
+        f"From γ = 0.9 to 0.999, each at its best α, the mean reward changes by {changes[PLAIN]:+.3f} "
+        f"without centering and by {changes[CENTERED]:+.3f} with it.\n"
         f"Shifting the rewards moves it over a range of {spreads[PLAIN]:.3f} without centering, "
         f"and of {spreads[CENTERED]:.3f} with it."
     )

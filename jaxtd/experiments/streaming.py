@@ -16,14 +16,15 @@ from jaxtd.plot.axes import label_axes
 from jaxtd.plot.legends import BAND_OPACITY, COLOURS
 from jaxtd.schedules import Linear
 
-WHOLE, NO_NORM, WATKINS = "Stream Q(λ)", "Without layer norm", "Watkins's Q(λ)"
+WHOLE, WATKINS = "Stream Q(λ)", "Watkins's Q(λ)"
+UNSCALED, NO_NORM = "Without observation scaling", "Without layer norm"
 NETWORK = values.MLP(width=32, depth=2, activation="leaky_relu", layer_norm=True, sparsity=0.9)
 SHARED = {"gamma": 0.99, "lam": 0.8, "epsilon": Linear(start=1.0, end=0.01, duration=10_000)}
 STEPS = 60_000
 # What each changes of `stream_q_lambda`. Plain steps need their α tuned, where ObGD takes 1.
 ABLATIONS: dict[str, dict[str, Any]] = {
     "Without ObGD": {"optimizer": None, "alpha": [1e-3, 3e-3, 1e-2, 3e-2]},
-    "Without observation scaling": {"scale_observations": False},
+    UNSCALED: {"scale_observations": False},
     "Without reward scaling": {"scale_rewards": False},
     NO_NORM: {"values": NETWORK.replace(layer_norm=False)},
     "Without sparse weights": {"values": NETWORK.replace(sparsity=0.0)},
@@ -32,7 +33,8 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 
 def stream_cart_pole(report: Report) -> None:
     """What a network needs in order to learn from one stream, with no replay and no target network."""
-    on_a_table = learners.LEARNERS["stream_q_lambda"](scale_observations=False)
+    # The rule is checked on a table, whose states cannot be scaled.
+    on_a_table = learners.LEARNERS["stream_q_lambda"]().replace(scale_observations=False)
     report.follows(WHOLE, [on_a_table], rules.stream_q_lambda)
 
     left_out = report.size(list(ABLATIONS), quick=[NO_NORM])
@@ -48,7 +50,7 @@ def stream_cart_pole(report: Report) -> None:
             *(grid("stream_q_lambda", label, **SHARED, **ABLATIONS[label]) for label in left_out),
             grid("watkins_q_lambda", WATKINS, **SHARED, **plain),
         ],
-        seeds=report.size(40, quick=8),
+        seeds=report.size(40, quick=12),
         steps=STEPS,
         record_every=2000,
         metrics="episode_return",
@@ -67,8 +69,8 @@ def stream_cart_pole(report: Report) -> None:
 
     report.exact(f"{WHOLE}: runs that diverged", whole["diverged"].sum(), 0, error=0)
     late = whole["curve"].sel(step=slice(STEPS // 2, None)).mean("step")
-    report.above(f"{WHOLE}: return in the second half", late, 250, source="half the most")
-    for label in NO_NORM, WATKINS:
+    report.above(f"{WHOLE}: return in the second half", late, report.size(250, quick=150))
+    for label in report.size([UNSCALED, NO_NORM, WATKINS], quick=[NO_NORM, WATKINS]):
         report.below(f"{label}: mean return, against {WHOLE}", best[label]["score"], whole["score"])
     report.conclusion = _conclusion(whole, best)
     _draw(report, whole, best)
