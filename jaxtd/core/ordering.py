@@ -39,10 +39,8 @@ def noted(read: Array) -> Array:
 
 
 def after_noted(value: Array) -> Array:
-    """`value`, made to depend on all that was noted since the last call."""
-    reads = _reads()
-    while reads:
-        read = reads.pop()
+    """`value`, made to depend on all that the step has noted so far, which may be of several estimates."""
+    for read in reversed(_reads()):
         value = after(value, read[0] if read.ndim else read)
     return value
 

@@ -82,6 +82,7 @@ class DoubleQLearning(TDController):
     """Double Q-learning: a coin picks the estimate to update, which selects while the other evaluates.
 
     w₁ ← w₁ + α (R + γ q̂₂(S′, argmaxₐ q̂₁(S′, a)) − q̂₁(S, A)) ∇q̂₁(S, A), or the same with the two swapped.
+    They start equal, and `weights` names them `first` and `second`.
 
     van Hasselt (2010), Double Q-learning.
     """

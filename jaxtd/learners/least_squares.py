@@ -37,7 +37,8 @@ class Solution(NamedTuple):
 class LSTD(Learner[Solution]):
     """LSTD(λ): the TD fixed point of all the data so far, on or off policy, kept by rank-one updates.
 
-    z ← ρ (γλ z + x), and w solves (ridge · I + Σ z (x − γ x′)ᵀ) w = ridge · w₀ + Σ z R.
+    z ← ρ (γλ z + x), and w solves (ridge · I + Σ z (x − γ x′)ᵀ) w = ridge · w₀ + Σ z R. w₀ is 0
+    unless the task prescribes starting weights.
 
     Boyan (2002), Technical update: least-squares temporal difference learning.
     """

@@ -52,7 +52,7 @@ def blank_start(learner: Any, space: Space) -> tuple[Any, Transition, Rng]:
 
 
 def fields_read(learner: Any, space: Space, *, asked: bool = True) -> frozenset[str]:
-    """The fields of a transition on which the learner's next state depends, with a question `asked` or not."""
+    """The transition's fields on which the learner's next state depends, with a question `asked` or not."""
     return _fields_read(*shapes_of((learner, space)), asked)
 
 

@@ -29,7 +29,8 @@ class TD0(TDLearner):
 class NStepTD(Deferring[State], TDLearner):
     """n-step TD: each state moves toward n rewards and the value after them, n steps late.
 
-    w ← w + α (Rₜ₊₁ + … + γⁿ⁻¹ Rₜ₊ₙ + γⁿ v̂(Sₜ₊ₙ) − v̂(Sₜ)) ∇v̂(Sₜ).
+    w ← w + α (Rₜ₊₁ + … + γⁿ⁻¹ Rₜ₊ₙ + γⁿ v̂(Sₜ₊ₙ) − v̂(Sₜ)) ∇v̂(Sₜ). An episode's last n − 1 updates are
+    made before its metrics are taken.
 
     Sutton and Barto (2018), Reinforcement Learning: An Introduction, section 7.1.
     """
@@ -81,7 +82,8 @@ class MCActionValues(Deferring[State], TDLearner):
 class LambdaReturn(Deferring[State], TDLearner):
     """The offline λ-return algorithm: at an episode's end, each visit moves toward its λ-return.
 
-    w ← w + α (Gₜ − v̂(Sₜ)) ∇v̂(Sₜ), where Gₜ = Rₜ₊₁ + γ ((1 − λ) v̂(Sₜ₊₁) + λ Gₜ₊₁).
+    w ← w + α (Gₜ − v̂(Sₜ)) ∇v̂(Sₜ), where Gₜ = Rₜ₊₁ + γ ((1 − λ) v̂(Sₜ₊₁) + λ Gₜ₊₁). With dense features,
+    sequential updates store a vector for each step.
 
     Sutton and Barto (2018), Reinforcement Learning: An Introduction, section 12.1.
     """
