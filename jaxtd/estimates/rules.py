@@ -37,7 +37,7 @@ class UpdateRule(Part):
         self, numbers: Any, alpha: ArrayLike, error: ArrayLike, trace: Array, gradient: Array
     ) -> tuple[Array, Any]:
         """The weights' change and their new numbers, from α, δ, z and x. Without a trace, z is x."""
-        return alpha * (error * trace), numbers
+        return trace * error * alpha, numbers
 
     def init_all(self, weights: Weights, alpha: ArrayLike) -> Any:
         """`init`, for all the weights."""
@@ -105,21 +105,22 @@ class ObGD(UpdateRule):
 
     kappa: float = number(2.0, low=0)
 
-    def limit(self, alpha: ArrayLike, error: ArrayLike, size: ArrayLike) -> Array:
+    def limit(self, alpha: ArrayLike, error: ArrayLike, size: ArrayLike) -> ArrayLike:
         return error / jnp.maximum(1.0, alpha * self.kappa * jnp.maximum(1.0, jnp.abs(error)) * size)
 
 
 class StepSizes(NamedTuple):
     """What TIDBD keeps for each weight."""
 
-    beta: Array  # the logarithm of its step size
+    beta: Array  # the logarithm of its step size, less that of α
     h: Array  # its recent changes
 
 
 class TIDBD(UpdateRule):
     """A step size a for each weight, from α, which grows while the weight's updates agree in sign.
 
-    β ← β + θ δ x h, a = exp β, w ← w + a δ z, and h ← h max(0, 1 − a x z) + a δ z.
+    From β = h = 0: β ← β + θ δ x h, a = α exp β, w ← w + a δ z, and
+    h ← h max(0, 1 − a x z) + a δ z.
 
     Kearney, Veeriah, Travnik, Sutton and Pilarski (2018), TIDBD: adapting temporal-difference step-sizes
     through stochastic meta-descent.
@@ -133,13 +134,13 @@ class TIDBD(UpdateRule):
     lazy = True
 
     def init(self, weights: Array, alpha: ArrayLike) -> StepSizes:
-        return StepSizes(jnp.full_like(weights, jnp.log(alpha)), jnp.zeros_like(weights))
+        return StepSizes(jnp.zeros_like(weights), jnp.zeros_like(weights))
 
     def update(
         self, numbers: StepSizes, alpha: ArrayLike, error: ArrayLike, trace: Array, gradient: Array
     ) -> tuple[Array, StepSizes]:
         beta = numbers.beta + self.theta * error * gradient * numbers.h
-        step_size = jnp.exp(beta)
+        step_size = alpha * jnp.exp(beta)
         change = step_size * error * trace
         return change, StepSizes(
             beta, numbers.h * jnp.maximum(0.0, 1 - step_size * gradient * trace) + change

@@ -206,7 +206,7 @@ class ScaledTrace(Estimate):
         )
         unscaled_mark = mark / old.scale
 
-        def marked(read: Read) -> tuple[Cells, Array | None, dict[str, Array]]:
+        def marked(read: Read) -> tuple[Cells, Any, dict[str, Array]]:
             before = read(old.unscaled)
             now = unscaled_mark if replacing else before + unscaled_mark
             cells = old._paid(read) | {"unscaled": now}

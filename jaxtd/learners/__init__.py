@@ -13,7 +13,7 @@ from jaxtd.estimates import (
     optimizer,
 )
 from jaxtd.learners.agent import Agent
-from jaxtd.learners.backups import Expected, ImportanceSampled, Max
+from jaxtd.learners.backups import Expected, ImportanceSampled, Max, Sampled
 from jaxtd.learners.base import Controller, Deferring, Learner
 from jaxtd.learners.composed import BACKUPS, CREDITS, TD
 from jaxtd.learners.control import (
@@ -35,6 +35,7 @@ from jaxtd.learners.control import (
 )
 from jaxtd.learners.differential import DifferentialQLearning, DifferentialSarsa, DifferentialTD
 from jaxtd.learners.double import DoubleExpected, DoubleMax
+from jaxtd.learners.lambda_returns import LambdaReturns
 from jaxtd.learners.least_squares import LSTD
 from jaxtd.learners.off_policy import (
     GTD,
@@ -58,16 +59,10 @@ from jaxtd.learners.prediction import (
     TDLambda,
     TrueOnlineTDLambda,
 )
-from jaxtd.learners.returns import FullReturn, LambdaReturns, NStep
+from jaxtd.learners.returns import FullReturn, NStep
 from jaxtd.learners.step import Step, TDState
-from jaxtd.learners.temporal_difference import (
-    Backup,
-    Credit,
-    OneStep,
-    Sampled,
-    TDController,
-    TDLearner,
-)
+from jaxtd.learners.td_parts import Backup, Credit, OneStep
+from jaxtd.learners.temporal_difference import TDController, TDLearner
 from jaxtd.learners.traces import DutchTrace, Trace
 from jaxtd.learners.transition import Buffer, Transition
 

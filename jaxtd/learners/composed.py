@@ -2,12 +2,14 @@
 
 from typing import Any, ClassVar
 
-from jaxtd.learners.backups import Expected, ImportanceSampled, Max
+from jaxtd.learners.backups import Expected, ImportanceSampled, Max, Sampled
 from jaxtd.learners.documenting import documented
 from jaxtd.learners.double import DoubleExpected, DoubleMax
+from jaxtd.learners.lambda_returns import LambdaReturns
 from jaxtd.learners.policies import POLICIES, Policy, TaskPolicy
-from jaxtd.learners.returns import FullReturn, LambdaReturns, NStep
-from jaxtd.learners.temporal_difference import Backup, Credit, OneStep, Sampled, TDController, TDLearner
+from jaxtd.learners.returns import FullReturn, NStep
+from jaxtd.learners.td_parts import Backup, Credit, OneStep
+from jaxtd.learners.temporal_difference import TDController, TDLearner
 from jaxtd.learners.traces import DutchTrace, Trace
 from jaxtd.parts import nested
 

@@ -3,13 +3,14 @@
 from typing import Any
 
 from jaxtd.estimates import OPTIMIZERS, UpdateRule
-from jaxtd.learners.backups import Expected, Max, epsilon_target
+from jaxtd.learners.backups import Expected, Max, Sampled, epsilon_target
 from jaxtd.learners.base import Deferring
 from jaxtd.learners.documenting import documented
 from jaxtd.learners.double import DoubleExpected, DoubleMax
 from jaxtd.learners.returns import FullReturn, NStep
 from jaxtd.learners.step import State
-from jaxtd.learners.temporal_difference import Backup, Credit, OneStep, Sampled, TDController
+from jaxtd.learners.td_parts import Backup, Credit, OneStep
+from jaxtd.learners.temporal_difference import TDController
 from jaxtd.learners.traces import CORRECTIONS, DutchTrace, Trace, refuse_optimizer
 from jaxtd.parts import choice, integer, nested, number
 from jaxtd.schedules import scheduled

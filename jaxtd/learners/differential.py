@@ -38,15 +38,16 @@ class Centering(TDLearner):
 
     differential = True
 
-    def init(self, space: Space, rng: Rng) -> DifferentialState:
+    def init(self, space: Space, rng: Rng) -> Any:
         estimate, memory = super().init(space, rng)
         return DifferentialState(estimate, memory, jnp.zeros(()), jnp.zeros(()))
 
-    def learn(self, state: DifferentialState, t: Transition, rng: Rng) -> DifferentialState:
+    def learn(self, state: Any, t: Transition, rng: Rng) -> Any:
         step = self.step_of(state, t)
         size = self.eta * state.estimate.step_size(step.clock, *step.visit)
         average, remainder = compensated_sum(state.average_reward, state.remainder, size * step.error)
-        return self.hand_down(state, step, self.credit)._replace(average_reward=average, remainder=remainder)
+        state = self.hand_down(state, step, self.credit)
+        return state._replace(average_reward=average, remainder=remainder)
 
     def average_reward(self, state: DifferentialState) -> Array:
         """R̄."""
@@ -59,7 +60,7 @@ class Centering(TDLearner):
         if self.credit.uses_returns:
             raise InputError("R̄ learns from each step's TD error, so it needs one-step credit or a trace")
 
-    def _cumulant(self, state: DifferentialState, t: Transition) -> Array:
+    def _cumulant(self, state: Any, t: Transition) -> Array:
         return cumulant_of(t) - state.average_reward
 
 

@@ -14,7 +14,7 @@ from jaxtd.kernels import expected_value, greedy_actions, sample_uniformly
 from jaxtd.learners.backups import Expected, Max, next_clock
 from jaxtd.learners.base import Controller
 from jaxtd.learners.step import State
-from jaxtd.learners.temporal_difference import Backup, OneStep, TDController, TDLearner
+from jaxtd.learners.td_parts import Backup, OneStep, Owner
 from jaxtd.learners.transition import Transition
 from jaxtd.parts import overrides
 
@@ -33,7 +33,7 @@ class Double(Backup):
 
     def evaluate(
         self,
-        learner: TDController,
+        learner: Controller[State],
         state: State,
         selector: Array,
         evaluator: Array,
@@ -43,22 +43,23 @@ class Double(Backup):
         """The next state's value, from the two estimates' action values there."""
         raise NotImplementedError
 
-    def check(self, learner: TDLearner) -> None:
+    def check(self, learner: Owner) -> None:
         if not learner.controls or not isinstance(learner.credit, OneStep) or learner.differential:
             raise InputError("double learning is defined for one-step, discounted control only")
         super().check(learner)
 
-    def init(self, learner: TDLearner, space: Space, rng: Rng) -> State:
-        state = super().init(learner, space, rng)
+    def init(self, learner: Owner, space: Space, rng: Rng) -> State:
+        state: Any = super().init(learner, space, rng)
         return state._replace(estimate=DoubleEstimate.of(state.estimate))
 
-    def learn(self, learner: TDLearner, state: State, t: Transition, rng: Rng) -> State:
+    def learn(self, learner: Owner, state: Any, t: Transition, rng: Rng) -> State:
         rng, pair = Rng.of(rng), state.estimate
         heads = rng.uniform(0) < 0.5
-        split = SplitState(pair.side(heads), pair.side(~heads), rng.uniform(1), state)
+        split: Any = SplitState(pair.side(heads), pair.side(~heads), rng.uniform(1), state)
         return state._replace(estimate=pair.with_side(heads, super().learn(learner, split, t, rng).estimate))
 
-    def bootstrap(self, learner: Any, state: SplitState, t: Transition) -> Array:
+    def bootstrap(self, learner: Any, state: Any, t: Transition) -> Array:
+        """From a `SplitState`."""
         selector, evaluator = (each.values(t.next_observation) for each in (state.estimate, state.other))
         return learner.evaluate(state.whole, selector, evaluator, t, state.draw)
 
@@ -68,7 +69,7 @@ class DoubleMax(Double, Max):
 
     def evaluate(
         self,
-        learner: TDController,
+        learner: Controller[State],
         state: State,
         selector: Array,
         evaluator: Array,
@@ -81,7 +82,7 @@ class DoubleMax(Double, Max):
 class DoubleExpected(Double, Expected):
     """One estimate's expected value under the target policy that the other sets."""
 
-    def check(self, learner: TDLearner) -> None:
+    def check(self, learner: Owner) -> None:
         super().check(learner)
         if self.target is None and overrides(learner, "probabilities", Controller):
             raise InputError(
@@ -91,7 +92,7 @@ class DoubleExpected(Double, Expected):
 
     def evaluate(
         self,
-        learner: TDController,
+        learner: Controller[State],
         state: State,
         selector: Array,
         evaluator: Array,

@@ -30,7 +30,7 @@ def hook(method: Function) -> Function:
 
 def refuse_unreached(learner: Any, space: Space) -> None:
     """Raise `InputError` if a user's class overrides a hook that no traced step of `learner` calls."""
-    kinds = [type(part) for part in (learner, *learner.hooked_parts)]
+    kinds: list[Any] = [type(part) for part in (learner, *learner.hooked_parts)]
     methods = tuple((kind, name) for kind in kinds for name in _hooks_of(kind) if is_users(kind, name))
     for (kind, name), calls in count_calls(learner, space, methods).items():
         if not calls:

@@ -7,7 +7,8 @@ from typing import Any
 
 from jaxtd.learners.backups import Expected, ImportanceSampled, for_prediction
 from jaxtd.learners.documenting import documented
-from jaxtd.learners.temporal_difference import Backup, Credit, OneStep, TDLearner
+from jaxtd.learners.td_parts import Backup, Credit, OneStep
+from jaxtd.learners.temporal_difference import TDLearner
 from jaxtd.learners.traces import CORRECTIONS, EmphaticTrace, GradientTrace, Trace
 from jaxtd.parts import choice, number
 

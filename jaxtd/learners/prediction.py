@@ -3,11 +3,14 @@
 x is ∇v̂(S) or ∇q̂(S, A), and δ = R + γ v̂(S′) − v̂(S).
 """
 
+from jaxtd.learners.backups import Sampled
 from jaxtd.learners.base import Deferring
 from jaxtd.learners.documenting import documented
-from jaxtd.learners.returns import FullReturn, LambdaReturns, NStep
+from jaxtd.learners.lambda_returns import LambdaReturns
+from jaxtd.learners.returns import FullReturn, NStep
 from jaxtd.learners.step import State
-from jaxtd.learners.temporal_difference import Credit, OneStep, Sampled, TDLearner
+from jaxtd.learners.td_parts import Credit, OneStep
+from jaxtd.learners.temporal_difference import TDLearner
 from jaxtd.learners.traces import DutchTrace, Trace, refuse_optimizer
 from jaxtd.parts import choice, integer, number
 

@@ -1,4 +1,4 @@
-"""Credit by the forward view, which waits for rewards: n steps, Monte Carlo and the offline λ-return."""
+"""Credit by the forward view, which waits for rewards: n steps and Monte Carlo."""
 
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,19 +13,15 @@ from jaxtd.core.loops import in_any_run
 from jaxtd.core.probing import used_by
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
-from jaxtd.estimates import Visit
 from jaxtd.estimates.vectors import zeros_like
-from jaxtd.kernels import inner_product, td_target
 from jaxtd.kernels.backups import weighted
 from jaxtd.learners.drift import Drift
 from jaxtd.learners.step import Hindsight, Step, TDState
-from jaxtd.learners.temporal_difference import Credit, TDLearner
+from jaxtd.learners.td_parts import Credit, Owner
 from jaxtd.learners.transition import Transition, blank_transition, like
 from jaxtd.learners.window import Ring, SlidingSum, Stretch
-from jaxtd.parts import Part, choice, integer, number
+from jaxtd.parts import Part, choice, integer
 from jaxtd.schedules import Clock
-
-FEW_WEIGHTS = 64  # A vector of this many for each step is less work than a `Drift`.
 
 
 class Unreserved(Part):
@@ -72,7 +68,7 @@ class Returns(Credit):
         """The most steps that it ever needs to hold at once."""
         return LARGEST_INT32
 
-    def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Unreserved]:
+    def init(self, learner: Owner, space: Space, rng: Rng) -> TDState[Unreserved]:
         memory = Unreserved(num_states=space.num_states, num_actions=space.num_actions)
         return TDState(learner.new_estimate(space, rng), memory)
 
@@ -93,17 +89,17 @@ class Returns(Credit):
 
     def leave_to_caller(self, state: Stored) -> Stored:
         """`state` for a caller that makes the owed updates before each `end_episode`."""
-        return _with(state, owing=None)
+        return with_history(state, owing=None)
 
     def owing(self, state: Stored) -> tuple[Clock, Array] | None:
         """Unless they are left to the caller: the owed updates' clock, and whether they are still due."""
-        return _history(state).owing
+        return history_of(state).owing
 
     def store(self, state: Stored, step: Step, hindsight: Hindsight) -> Stored:
         """The state with one more step."""
-        history = _history(state)
+        history = history_of(state)
         time, last = history.length, like(history.last, step.transition)
-        return _with(
+        return with_history(
             state,
             length=time + 1,
             visits=history.visits.write(time, step.visit),
@@ -126,7 +122,7 @@ class Returns(Credit):
         history = state.memory
         time = history.length - self.backlog(state) + index
         tail = self._extend(state, time, history.tail, hindsight)
-        return _with(state, tails=history.tails.write(time, tail), tail=tail)
+        return with_history(state, tails=history.tails.write(time, tail), tail=tail)
 
     def catch_up(self, state: Stored, index: Array, clock: Clock, hindsight: Hindsight) -> Stored:
         """Make the `index`-th owed update."""
@@ -137,11 +133,15 @@ class Returns(Credit):
         else:
             target = self._target_anew(state, time, history.length, hindsight)
         state = self._update_toward(target, state, time, clock, hindsight)
-        return state if history.owing is None else _with(state, owing=(history.owing[0], jnp.bool_(False)))
+        return (
+            state
+            if history.owing is None
+            else with_history(state, owing=(history.owing[0], jnp.bool_(False)))
+        )
 
-    def end_episode(self, learner: TDLearner, state: Stored) -> Stored:
+    def end_episode(self, learner: Owner, state: Stored) -> Stored:
         state = super().end_episode(learner, state)
-        return _with(state, length=jnp.int32(0), tail=self._cleared(state.memory.tail))
+        return with_history(state, length=jnp.int32(0), tail=self._cleared(state.memory.tail))
 
     @property
     def _lam(self) -> ArrayLike:
@@ -222,7 +222,7 @@ class NStep(Returns):
 
     def reserve(self, state: TDState[Any], observation: Array, capacity: int, hindsight: Hindsight) -> Stored:
         window = SlidingSum.empty() if hindsight.correction is None else None
-        return _with(super().reserve(state, observation, capacity, hindsight), window=window)
+        return with_history(super().reserve(state, observation, capacity, hindsight), window=window)
 
     def store(self, state: Stored, step: Step, hindsight: Hindsight) -> Stored:
         state = super().store(state, step, hindsight)
@@ -234,7 +234,7 @@ class NStep(Returns):
         else:
             latest = Stretch(step.cumulant, step.discount)
             window, tails, last_n = history.window.slide(history.steps, history.tails, now, latest, self.n)
-            state, target = _with(state, window=window, tails=tails), last_n.toward(step.bootstrap)
+            state, target = with_history(state, window=window, tails=tails), last_n.toward(step.bootstrap)
         return when(
             due >= 0, lambda state: self._update_toward(target, state, due, step.clock, hindsight), state
         )
@@ -242,9 +242,9 @@ class NStep(Returns):
     def backlog(self, state: Stored) -> Array:
         return jnp.minimum(state.memory.length, self.n - 1)
 
-    def end_episode(self, learner: TDLearner, state: Stored) -> Stored:
+    def end_episode(self, learner: Owner, state: Stored) -> Stored:
         state = super().end_episode(learner, state)
-        return state if state.memory.window is None else _with(state, window=SlidingSum.empty())
+        return state if state.memory.window is None else with_history(state, window=SlidingSum.empty())
 
 
 class FullReturn(Returns):
@@ -257,7 +257,7 @@ class FullReturn(Returns):
     def summed(self) -> bool:
         return self.update == "summed"
 
-    def check(self, learner: TDLearner, space: Space) -> None:
+    def check(self, learner: Owner, space: Space) -> None:
         if self.visit == "first" and space.num_states is None:
             raise InputError('first visits need numbered states; use visit = "every"')
 
@@ -266,7 +266,7 @@ class FullReturn(Returns):
         if self.visit == "every":
             return reserved
         never = jnp.zeros((state.memory.num_states, *state.estimate.outputs), jnp.uint32)
-        return _with(reserved, last_updated=Store(never))
+        return with_history(reserved, last_updated=Store(never))
 
     def catch_up(self, state: Stored, index: Array, clock: Clock, hindsight: Hindsight) -> Stored:
         update, marks = super().catch_up, state.memory.last_updated
@@ -277,142 +277,16 @@ class FullReturn(Returns):
         mark = clock.episode + 1
         is_first = marks.get(observation, *output) != mark
         state = when(is_first, lambda state: update(state, index, clock, hindsight), state)
-        return _with(state, last_updated=marks.set((observation, *output), mark))
+        return with_history(state, last_updated=marks.set((observation, *output), mark))
 
-    def end_episode(self, learner: TDLearner, state: Stored) -> Stored:
+    def end_episode(self, learner: Owner, state: Stored) -> Stored:
         state = super().end_episode(learner, state)
         by_hand = state.memory.owing is not None  # Then nothing says that the clock counts episodes.
-        return _with(state, last_updated=zeros_like(state.memory.last_updated)) if by_hand else state
+        return with_history(state, last_updated=zeros_like(state.memory.last_updated)) if by_hand else state
 
 
-class LambdaReturns(Returns):
-    """At the episode's end, each visit moves toward Gₜ = Rₜ₊₁ + γ ((1 − λ) bootstrap + λ Gₜ₊₁)."""
-
-    # Each sequential update changes the returns of the later steps. With linear values and a sampled backup,
-    # a return is c + zᵀw, so one backward pass finds every c and z. With many sparse weights, a `Drift`
-    # tracks the changes instead. Otherwise each return is worked out anew.
-
-    lam: float = number(0.9, 0, 1)
-    update: str = choice("sequential", "summed")
-
-    @property
-    def summed(self) -> bool:
-        return self.update == "summed"
-
-    def reserve(self, state: TDState[Any], observation: Array, capacity: int, hindsight: Hindsight) -> Stored:
-        reserved = super().reserve(state, observation, capacity, hindsight)
-        if not self._drifts(state, hindsight):
-            return reserved
-        active = _active(reserved, reserved.memory.visits.at(jnp.int32(0)))
-        return _with(reserved, drift=Drift.empty(state.estimate.weights.size, len(active), capacity))
-
-    def store(self, state: Stored, step: Step, hindsight: Hindsight) -> Stored:
-        time, state = _history(state).length, super().store(state, step, hindsight)
-        if (drift := state.memory.drift) is None:
-            return state
-        return _with(state, drift=drift.seeing(time, step.discount * self.lam, step.transition.terminated))
-
-    def look_back(self, state: Stored, index: Array, hindsight: Hindsight) -> Stored:
-        state = super().look_back(state, index, hindsight)
-        history = state.memory
-        if history.drift is None or hindsight.reached is None:
-            return state
-        t, step, lam = self._arrival(state, index)
-        reached, share = _active(state, hindsight.reached(t)), step.discount * (1 - lam)
-        drift = history.drift.arrive(index + 1, history.length, reached, share)
-        left = _active(state, history.visits.at(index))
-        return _with(state, drift=drift.link(index, history.length, left, state.estimate.stored))
-
-    def catch_up(self, state: Stored, index: Array, clock: Clock, hindsight: Hindsight) -> Stored:
-        state = super().catch_up(state, index, clock, hindsight)
-        if (drift := state.memory.drift) is None:
-            return state
-        active = _active(state, state.memory.visits.at(index))
-        return _with(state, drift=drift.book(index, active, state.estimate.stored))
-
-    def end_episode(self, learner: TDLearner, state: Stored) -> Stored:
-        if (drift := state.memory.drift) is not None:
-            state = _with(state, drift=drift.after(state.memory.length))
-        return super().end_episode(learner, state)
-
-    @property
-    def _lam(self) -> ArrayLike:
-        return self.lam
-
-    def _revalues_each_step(self, hindsight: Hindsight) -> bool:
-        return True
-
-    def _arrival(self, state: Stored, time: Array) -> tuple[Transition, Stretch, Array]:
-        """Step `time`, and its λ: the last step's return is all bootstrap."""
-        history = state.memory
-        assert history.arrivals is not None
-        return (
-            history.arrivals.at(time),
-            history.steps.at(time),
-            jnp.where(time == history.length - 1, 0.0, self.lam),
-        )
-
-    def _empty(self, state: TDState[Any], hindsight: Hindsight) -> Any:
-        zero = jnp.zeros(())
-        return (zero, zeros_like(state.estimate.weights)) if self._by_coefficients(state, hindsight) else zero
-
-    def _cleared(self, tail: Any) -> Any:
-        return zeros_like(tail)
-
-    def _extend(self, state: Stored, time: Array, later: Any, hindsight: Hindsight) -> Any:
-        t, step, lam = self._arrival(state, time)
-
-        def blend(reward: ArrayLike, bootstrap: Array, later: Array) -> Array:
-            return td_target(reward, step.discount, (1 - lam) * bootstrap + lam * later)
-
-        if hindsight.reached is None or not self._by_coefficients(state, hindsight):
-            return blend(step.reward, hindsight.bootstrap(state, t), later)
-        constant, coefficients = later
-        gradient = state.estimate.gradient(*hindsight.reached(t))
-        return (
-            step.reward + step.discount * lam * constant,
-            jax.tree.map(lambda x, z: blend(0.0, x, z), gradient, coefficients),
-        )
-
-    def _target(self, state: Stored, time: Array, hindsight: Hindsight) -> Array:
-        history, drift = state.memory, state.memory.drift
-        if self.summed:
-            return history.tails.at(time)
-        if self._by_coefficients(state, hindsight):
-            constant, coefficients = history.tails.at(time)
-            return constant + inner_product(coefficients, state.estimate.weights)
-        if drift is None:
-            return self._target_anew(state, time, history.length, hindsight)
-        active = _active(state, history.visits.at(time))
-        moved = drift.of_return(time, history.length, active, state.estimate.stored)
-        anew = self._target_anew(
-            state, time, jnp.where(in_any_run(~drift.is_steady), history.length, 0), hindsight
-        )
-        return jnp.where(drift.is_steady, history.tails.at(time) + moved, anew)
-
-    def _by_coefficients(self, state: TDState[Any], hindsight: Hindsight) -> bool:
-        return self._is_affine(state, hindsight) and not self._drifts(state, hindsight)
-
-    def _drifts(self, state: TDState[Any], hindsight: Hindsight) -> bool:
-        estimate = state.estimate
-        return (
-            estimate.steps_sparsely
-            and estimate.weights.size > FEW_WEIGHTS
-            and self._is_affine(state, hindsight)
-        )
-
-    def _is_affine(self, state: TDState[Any], hindsight: Hindsight) -> bool:
-        is_sampled = hindsight.reached is not None and hindsight.correction is None
-        return is_sampled and state.estimate.representation.linear and not self.summed
-
-
-def _active(state: Stored, visit: Visit) -> list[Array]:
-    """Where a visit's sparse weights are stored."""
-    estimate = state.estimate
-    return estimate.representation.positions(estimate.context, estimate.weights.shape, *visit)
-
-
-def _history(state: TDState[Any]) -> History:
+def history_of(state: TDState[Any]) -> History:
+    """The episode so far, if the state has room for one."""
     if isinstance(state.memory, Unreserved):
         raise InputError(
             "this learner stores an episode's steps, and has no room for them; feed it through jaxtd.Agent, "
@@ -421,5 +295,6 @@ def _history(state: TDState[Any]) -> History:
     return state.memory
 
 
-def _with(state: Stored, **changes: Any) -> Stored:
+def with_history(state: Stored, **changes: Any) -> Stored:
+    """`state`, with changes to its history."""
     return state._replace(memory=state.memory._replace(**changes))

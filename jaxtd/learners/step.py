@@ -11,6 +11,7 @@ from jaxtd.learners.transition import Transition, required
 from jaxtd.schedules import Clock
 
 Memory = TypeVar("Memory")
+_UNASKED: Any = None  # in a step, for what its kind of credit does not read
 
 
 class TDState(NamedTuple, Generic[Memory]):
@@ -42,10 +43,10 @@ class Step(NamedTuple):
     visit: Visit
     cumulant: Array
     discount: Array
-    delta: Array | None = None
-    error: Array | None = None
-    bootstrap: Array | None = None
-    decay: Array | None = None
+    delta: Array = _UNASKED
+    error: Array = _UNASKED
+    bootstrap: Array = _UNASKED
+    decay: Array = _UNASKED
     onward: Array | None = None
 
     @property

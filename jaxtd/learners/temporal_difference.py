@@ -3,24 +3,27 @@
 Data flows one way. `TDLearner.step_of` works a transition out, once, and the credit applies that `Step`.
 """
 
-from typing import Any, ClassVar, Protocol, Self, cast
+from typing import Any, Self, cast
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.core.indexing import Index, pick
+from jaxtd.core.indexing import Index
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.estimates import OPTIMIZERS, Estimate, UpdateRule, Visit, new_estimate
 from jaxtd.estimates.moments import RewardScale
 from jaxtd.estimates.vectors import Weights
 from jaxtd.kernels import td_target
+from jaxtd.learners.backups import Sampled
 from jaxtd.learners.base import Controller, Learner, make_owed_updates
 from jaxtd.learners.hooks import count_calls, hook
-from jaxtd.learners.step import Hindsight, State, Step, TDState
-from jaxtd.learners.transition import Transition, cumulant_of, discount_of, required
+from jaxtd.learners.returns import Returns
+from jaxtd.learners.step import Hindsight, State, Step
+from jaxtd.learners.td_parts import Backup, Credit, OneStep, passed_on, task_correction
+from jaxtd.learners.transition import Transition, cumulant_of, discount_of
 from jaxtd.parts import Default, Part, nested, number, overrides
 from jaxtd.schedules import Clock, Schedule, counts_visits, scheduled
 from jaxtd.values import Representation, values_field
@@ -29,166 +32,6 @@ from jaxtd.values.sparse import Partitions
 
 # A plain float32 sum stalls about 2⁻²⁴ / α of a value's size from its target, which shows below this α.
 SMALL_STEP = 2.0**-10
-
-
-class Backup(Part):
-    """How the next state is valued in a target. Define `bootstrap`."""
-
-    looks_ahead: ClassVar[bool] = False  # It reads the next action, which is then chosen before the update.
-    needs_action_values: ClassVar[bool] = False
-
-    @hook
-    def bootstrap(self, learner: "TDLearner", state: State, t: Transition) -> Array:
-        """The next state's value. The learner applies the discount, and ignores it at a terminal state."""
-        raise NotImplementedError(f"{type(self).__name__} must define `bootstrap(self, learner, state, t)`")
-
-    def check(self, learner: "TDLearner") -> None:
-        """Raise `InputError` if it does not suit this learner."""
-        if self.needs_action_values and not learner.per_action:
-            raise InputError(f"the backup {type(self).__name__} needs action values; give a policy")
-
-    def is_off_policy(self, learner: "TDLearner") -> bool:
-        """Whether it learns about another policy than the one that acts."""
-        return learner.off_policy
-
-    def target_probabilities(
-        self, learner: "TDController", state: State, observation: Array, legal: Array | None, clock: Clock
-    ) -> Array:
-        """π(· | s) [A] for the policy that a controller learns about: by default, the one that it follows."""
-        return learner.probabilities(state, observation, legal, clock)
-
-    def correction_for(self, learner: "TDLearner", state: State, t: Transition, kind: str) -> Array:
-        """c for this step's action, under one of a trace's corrections."""
-        if not isinstance(learner, TDController) or not learner.controls:
-            return _task_correction(t, kind)
-        now = state, t.observation, t.legal, t.clock
-        target = pick(self.target_probabilities(learner, *now), t.action)
-        if kind == "tree_backup":
-            return target
-        ratio = jnp.where(target > 0, target / pick(learner.probabilities(*now), t.action), 0.0)
-        return jnp.minimum(ratio, 1.0) if kind == "retrace" else ratio
-
-    @property
-    def is_next_value(self) -> bool:
-        """Whether the bootstrap is just the value of the next visit."""
-        return False
-
-    @hook
-    def weigh(self, error: Array, t: Transition) -> Array:
-        """The TD error times any importance ratio."""
-        return error
-
-    @hook
-    def init(self, learner: "TDLearner", space: Space, rng: Rng) -> State:
-        """The learner's state. A backup that keeps estimates of its own overrides this and `learn`."""
-        return learner.credit.init(learner, space, rng)
-
-    @hook
-    def learn(self, learner: "TDLearner", state: State, t: Transition, rng: Rng) -> State:
-        """The learner's state after one more step. An override wraps the step, as double learning does."""
-        return learner.credit.learn(learner, state, t)
-
-
-class Sampled(Backup):
-    """v̂(S′), or q̂(S′, A′) for the action that is taken next."""
-
-    looks_ahead = True
-
-    def check(self, learner: "TDLearner") -> None:
-        may_correct = any(overrides(learner, name, TDLearner) for name in ("bootstrap", "td_error", "learn"))
-        if learner.off_policy and not may_correct:
-            fix = "expected" if learner.per_action else "importance_sampled"
-            raise InputError(f'off policy, a sampled backup evaluates the behaviour; use backup = "{fix}"')
-
-    def bootstrap(self, learner: "TDLearner", state: State, t: Transition) -> Array:
-        if learner.controls:  # It has just read these values to act, and the compiler reads them once.
-            return pick(state.estimate.values(t.next_observation), required(t, "next_action"))
-        output = (required(t, "next_action"),) if learner.per_action else ()
-        return state.estimate.value(t.next_observation, output)
-
-    @property
-    def is_next_value(self) -> bool:
-        return not overrides(self, "bootstrap", Sampled)
-
-
-class Credit(Part):
-    """Which earlier visits a TD error reaches, and when. Define `apply`, and `init` for any memory.
-
-    With `has_trace = True` and a field `lam`, its estimate has a trace and its steps have a `decay`.
-    A credit that needs the learner itself defines `assign` instead, and may hand on to `super().assign`.
-    """
-
-    has_trace: ClassVar[bool] = False
-    uses_returns: ClassVar[bool] = False  # It works from cumulants and bootstraps, and not from δ.
-    defers: ClassVar[bool] = False  # It stores steps and works out their returns later. See `Storing`.
-    needs_linear: ClassVar[bool] = False
-    touches_all_weights: ClassVar[bool] = True
-
-    @property
-    def summed(self) -> bool:
-        """Whether increments wait for the episode's end."""
-        return False
-
-    @property
-    def waits_for_episode_end(self) -> bool:
-        """Whether nothing is learned until an episode ends."""
-        return self.summed
-
-    def correction_kind(self, off_policy: bool) -> str | None:
-        """The correction that its trace needs, if any."""
-        return None
-
-    def check(self, learner: "TDLearner", space: Space) -> None:
-        """Raise `InputError` if it does not suit this learner or task."""
-
-    @hook
-    def init(self, learner: "TDLearner", space: Space, rng: Rng) -> State:
-        """The learner's state: a named tuple with an `estimate`."""
-        return TDState(learner.new_estimate(space, rng, trace=self.has_trace), None)
-
-    @hook
-    def apply(self, state: State, step: Step) -> State:
-        """The state once this step has reached the weights."""
-        raise NotImplementedError(f"{type(self).__name__} must define `apply(self, state, step)`")
-
-    @hook
-    def assign(self, learner: "TDLearner", state: State, t: Transition, error: Array) -> State:
-        """The state once this TD error has reached the weights. An override wraps or replaces `apply`."""
-        step = learner.step_of(state, t)
-        return _passed_on(self.apply(state, step._replace(error=error)), step)
-
-    @hook
-    def learn(self, learner: "TDLearner", state: State, t: Transition) -> State:
-        """The state after one more step. An override wraps or replaces the working out of the step too."""
-        return learner.hand_down(state, learner.step_of(state, t), self)
-
-    @hook
-    def end_episode(self, learner: "TDLearner", state: State) -> State:
-        """The state for the next episode."""
-        return state._replace(estimate=state.estimate.end_episode())
-
-
-class OneStep(Credit):
-    """w ← w + α δ ∇v̂(S)."""
-
-    touches_all_weights = False
-
-    def apply(self, state: State, step: Step) -> State:
-        return state._replace(estimate=state.estimate.update(step.clock, step.error, *step.visit))
-
-
-class Storing(Protocol):
-    """A credit that `defers`. These are `Learner`'s methods for that, with the `Hindsight` that they need."""
-
-    @property
-    def span(self) -> ArrayLike: ...
-    def reserve(self, state: State, observation: Array, capacity: int, hindsight: Hindsight) -> State: ...
-    def store(self, state: State, step: Step, hindsight: Hindsight) -> State: ...
-    def backlog(self, state: State) -> Array: ...
-    def look_back(self, state: State, index: Array, hindsight: Hindsight) -> State: ...
-    def catch_up(self, state: State, index: Array, clock: Clock, hindsight: Hindsight) -> State: ...
-    def leave_to_caller(self, state: State) -> State: ...
-    def owing(self, state: State) -> tuple[Clock, Array] | None: ...
 
 
 class TDLearner(Learner[State]):
@@ -256,11 +99,11 @@ class TDLearner(Learner[State]):
 
     def hand_down(self, state: State, step: Step, credit: Credit) -> State:
         """The state once `credit` has taken the step."""
-        if credit.defers:
-            return cast(Storing, credit).store(state, step, self._hindsight)
-        if step.error is not None and overrides(credit, "assign", Credit):
-            return _passed_on(credit.assign(self, state, step.transition, step.error), step)
-        return _passed_on(credit.apply(state, step), step)
+        if isinstance(credit, Returns):
+            return credit.store(state, step, self._hindsight)
+        if not credit.uses_returns and overrides(credit, "assign", Credit):
+            return passed_on(credit.assign(self, state, step.transition, step.error), step)
+        return passed_on(credit.apply(state, step), step)
 
     @hook
     def here(self, t: Transition) -> Visit:
@@ -296,7 +139,7 @@ class TDLearner(Learner[State]):
     def continuation(self, t: Transition) -> ArrayLike:
         """With a trace, in prediction: the off-policy correction c for this step's action."""
         kind = self._correction_kind
-        return 1.0 if kind is None else _task_correction(t, kind)
+        return 1.0 if kind is None else task_correction(t, kind)
 
     def _cumulant(self, state: State, t: Transition) -> Array:
         return cumulant_of(t)
@@ -460,8 +303,8 @@ class TDLearner(Learner[State]):
         return self._storing.catch_up(state, index, clock, self._hindsight)
 
     @property
-    def _storing(self) -> Storing:
-        return cast(Storing, self.credit)
+    def _storing(self) -> Returns:
+        return cast(Returns, self.credit)
 
     @property
     def _hindsight(self) -> Hindsight:
@@ -490,16 +333,3 @@ class TDController(Controller[State], TDLearner):
     def evaluate(self, state: State, selector: Array, evaluator: Array, t: Transition, draw: Array) -> Array:
         """With a double backup: the next state's value, from the two estimates' action values there."""
         return self.backup.evaluate(self, state, selector, evaluator, t, draw)  # type: ignore[attr-defined]
-
-
-def _task_correction(t: Transition, kind: str) -> Array:
-    if kind == "tree_backup":
-        return required(t, "target_probability")
-    return jnp.minimum(required(t, "ratio"), 1.0) if kind == "retrace" else required(t, "ratio")
-
-
-def _passed_on(state: State, step: Step) -> State:
-    """`state`, with what the next step's decay needs of this one."""
-    return (
-        state if step.onward is None else state._replace(estimate=state.estimate.evolve(carried=step.onward))
-    )

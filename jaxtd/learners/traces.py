@@ -15,7 +15,7 @@ from jaxtd.estimates.rules import refuse_direction
 from jaxtd.kernels import td_target
 from jaxtd.kernels.backups import weighted
 from jaxtd.learners.step import State, Step, TDState
-from jaxtd.learners.temporal_difference import Credit, TDLearner
+from jaxtd.learners.td_parts import Credit, Owner
 from jaxtd.parts import choice, is_traced, number, overrides
 from jaxtd.values import Representation
 from jaxtd.values.dense import Basis
@@ -53,7 +53,7 @@ class Trace(Credit):
         is_one = self.correction == "none" or (self.correction != "tree_backup" and not off_policy)
         return None if is_one else self.correction
 
-    def check(self, learner: TDLearner, space: Space) -> None:
+    def check(self, learner: Owner, space: Space) -> None:
         values = learner.values.resolve(space)
         if self.trace == "replacing" and not _features_switch_off(values, space, learner.outputs(space)):
             raise InputError(
@@ -71,7 +71,7 @@ class DutchTrace(Credit):
     uses_returns = True
     needs_linear = True
 
-    def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Array]:
+    def init(self, learner: Owner, space: Space, rng: Rng) -> TDState[Array]:
         return TDState(learner.new_estimate(space, rng, trace=True), jnp.zeros(()))
 
     def apply(self, state: TDState[Array], step: Step) -> TDState[Array]:
@@ -85,10 +85,10 @@ class DutchTrace(Credit):
         estimate = estimate.add_to_weights(error + change, Gradient(-alpha * change, *visit))
         return state._replace(estimate=estimate, memory=step.bootstrap)
 
-    def end_episode(self, learner: TDLearner, state: TDState[Array]) -> TDState[Array]:
+    def end_episode(self, learner: Owner, state: TDState[Array]) -> TDState[Array]:
         return super().end_episode(learner, state)._replace(memory=jnp.zeros(()))
 
-    def check(self, learner: TDLearner, space: Space) -> None:
+    def check(self, learner: Owner, space: Space) -> None:
         refuse_optimizer(learner)
         if learner.backup.is_off_policy(learner):
             raise InputError(
@@ -104,7 +104,7 @@ class EmphaticTrace(Credit):
 
     has_trace = True
 
-    def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[Array]:
+    def init(self, learner: Owner, space: Space, rng: Rng) -> TDState[Array]:
         return TDState(learner.new_estimate(space, rng, trace=True), jnp.zeros(()))
 
     def apply(self, state: TDState[Array], step: Step) -> TDState[Array]:
@@ -115,10 +115,10 @@ class EmphaticTrace(Credit):
         estimate = estimate.update_traced(step.clock, step.delta)
         return state._replace(estimate=estimate, memory=step.discount * (step.ratio * follow_on))
 
-    def end_episode(self, learner: TDLearner, state: TDState[Array]) -> TDState[Array]:
+    def end_episode(self, learner: Owner, state: TDState[Array]) -> TDState[Array]:
         return super().end_episode(learner, state)._replace(memory=jnp.zeros(()))
 
-    def check(self, learner: TDLearner, space: Space) -> None:
+    def check(self, learner: Owner, space: Space) -> None:
         _require_state_values(learner)
 
 
@@ -133,7 +133,7 @@ class GradientTrace(Credit):
     has_trace = True
     needs_linear = True
 
-    def init(self, learner: TDLearner, space: Space, rng: Rng) -> TDState[None]:
+    def init(self, learner: Owner, space: Space, rng: Rng) -> TDState[None]:
         return TDState(learner.new_estimate(space, rng, second=True), None)
 
     def apply(self, state: State, step: Step) -> State:
@@ -154,19 +154,19 @@ class GradientTrace(Credit):
         )
         return state._replace(estimate=estimate)
 
-    def check(self, learner: TDLearner, space: Space) -> None:
+    def check(self, learner: Owner, space: Space) -> None:
         _require_state_values(learner)
         if learner.optimizer is not None and not overrides(learner.optimizer, "follow", UpdateRule):
             refuse_direction(learner.optimizer)
 
 
-def refuse_optimizer(learner: TDLearner) -> None:
+def refuse_optimizer(learner: Owner) -> None:
     """Raise `InputError` for a true online method with an optimizer."""
     if learner.optimizer is not None:
         raise InputError("true online methods are derived for plain steps; leave out the optimizer")
 
 
-def _require_state_values(learner: TDLearner) -> None:
+def _require_state_values(learner: Owner) -> None:
     if learner.per_action:
         raise InputError("this method is derived for state values; use td_lambda_action_values")
 

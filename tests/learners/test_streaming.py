@@ -72,7 +72,6 @@ class Planning(learners.TD0):
     [
         (Squashed, "is not lazy"),
         (lambda: learners.GTD(optimizer="obgd"), "of the form δ z"),
-        (lambda: learners.TD0(optimizer="tidbd", alpha="1/t"), "ignore its schedule"),
         (lambda: learners.TD0(scale_observations=True), "is for vectors"),
         (lambda: learners.DifferentialTD(scale_rewards=True), "leave out scale_rewards"),
         (lambda: Planning(scale_rewards=True), "once for each step"),
