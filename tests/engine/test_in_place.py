@@ -61,7 +61,7 @@ def test_a_step_reads_a_layer_three_times_and_never_copies_it(learner):
     (group,) = work.groups
     signature = group.signature(group.plan.tiling.shape, group.plan.capacity)
     text = program.program_for(signature, jax.devices()[0]).executable.call.as_text()
-    (step,) = [part for part in text.split("\n\n") if "transpose(jvp" in part and " dot(" in part]
+    (step,) = [part for part in text.split("\n\n") if "transpose(jvp" in part and " while(" in part]
     uses = [
         step.count(f"{name},") + step.count(f"{name})")
         for name in re.findall(LAYER.format("get-tuple"), step)

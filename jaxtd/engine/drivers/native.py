@@ -72,9 +72,16 @@ def options_for(built_in: bool) -> dict[str, Any]:
 
 
 def compile_whole(
-    function: Callable[..., Any], shapes: Sequence[Any], device: Any, options: dict[str, Any]
+    function: Callable[..., Any],
+    shapes: Sequence[Any],
+    device: Any,
+    options: dict[str, Any],
+    long_steps: bool,
 ) -> Compiled:
-    """`function` as one native function, or else with each of its inner loops as one."""
+    """`function` as one native function, or else with each of its inner loops as one.
+
+    With `long_steps`, which pass over large arrays, it does not matter what XLA leaves to its runtime.
+    """
 
     def trace(whole: bool) -> Traced:
         def block(*arguments: Any) -> Any:
@@ -97,7 +104,7 @@ def compile_whole(
             raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
 
     executable = attempt()
-    if dispatches_inner_loop(executable):
+    if not long_steps and dispatches_inner_loop(executable):
         again = copy_context()
         again.run(avoiding_threads.set, True)
         executable = again.run(attempt)

@@ -1,7 +1,11 @@
-"""Products of matrices and vectors, each shape in the form that XLA turns into the fastest native loop."""
+"""Products of matrices and vectors, each shape in the form that XLA turns into the fastest native loop.
+
+XLA's own `dot` is no use here: by its version and the shapes, it is a library call, scalar code, or a loop
+over neighbouring rows that defeats prefetching.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,9 +15,8 @@ from jaxtd.core.compiling import computed_once
 
 Axes = Sequence[int]
 VECTOR_LENGTH = 16
-SHORT_ROW, LONG_ROW = 8, 64
-# XLA reads eight neighbouring rows at once. That defeats prefetching, beyond the nearest cache.
-STREAMED_BYTES, STREAMS = 32 << 10, 4
+SHORT_ROW = 8
+NEAREST_CACHE_BYTES = 32 << 10
 
 
 class _Factor(NamedTuple):
@@ -58,57 +61,62 @@ def product(
 
     if k > 1 and min(m, n) == 1:
         vector, matrix = (first, second) if m == 1 else (second, first)
-        # Unless it is in memory, each entry of the vector is worked out again for every use.
-        kept = vector._replace(array=computed_once(vector.array))
-        first, second = (kept, second) if m == 1 else (first, kept)
-        if loop := _loop_for(matrix):
-            return loop(matrix.array, kept.by_rows.reshape(*batch, k)).reshape(*batch, *rows, *columns)
-    if math.prod(batch) != 1 or k <= 1:
-        left = first.by_rows.reshape(*batch, *rows, *[1] * len(columns), *summed)
-        right = second.by_rows.reshape(*batch, *[1] * len(rows), *columns, *summed)
-        total = jnp.sum(left * right, range(-len(summed), 0), dtype)
-        return computed_once(total) if k > 1 else total
-    if min(m, n) <= 1:
-        return lax.dot_general(first.array, second.array, dimension_numbers)
-    if m * _instructions(n) <= n * _instructions(m):
+        result = _times_vector(matrix, vector.by_rows.reshape(*batch, k))
+    elif k <= 1 or min(m, n) == 0 or math.prod(batch) != 1:
+        left = first.by_rows.reshape(*batch, *rows, *[1] * len(columns), k)
+        right = second.by_rows.reshape(*batch, *[1] * len(rows), *columns, k)
+        result = jnp.sum(left * right, -1, dtype)
+        return computed_once(result) if k > 1 else result
+    elif m * _instructions(n) <= n * _instructions(m):
         result = _row_by_row(first.by_rows.reshape(m, k), second.by_columns.reshape(k, n))
     else:
         result = _row_by_row(second.by_rows.reshape(n, k), first.by_columns.reshape(k, m)).T
     return result.reshape(*batch, *rows, *columns)
 
 
-def _loop_for(matrix: _Factor) -> Callable[[Array, Array], Array] | None:
-    """A faster way than XLA's own to multiply this matrix, or batch of them, with a vector."""
-    array, batch = matrix.array, list(matrix.batch)
-    if batch != list(range(array.ndim - 2)) or (len(matrix.summed), len(matrix.free)) != (1, 1):
-        return None
-    length, sums_rows = array.shape[-1], matrix.summed[0] == array.ndim - 1
-    if length >= LONG_ROW and array.nbytes >= STREAMED_BYTES and not batch:
-        return _long_rows_summed if sums_rows else _long_rows_weighted
-    if sums_rows:
-        return _short_rows_summed if length <= SHORT_ROW else None
-    return _short_rows_weighted if length < VECTOR_LENGTH else None
+def _times_vector(matrix: _Factor, vector: Array) -> Array:
+    """A matrix with a vector, or a batch of each. The matrix is read in the order that it lies in."""
+    *batch, k = vector.shape
+    vector = computed_once(vector)  # Each entry would be worked out again for every use.
+    last = matrix.array.ndim - 1
+    if last in matrix.batch:  # These are lanes, which make the vectors.
+        spread = jnp.expand_dims(vector, range(len(batch), len(batch) + len(matrix.free)))
+        return _rows_summed(matrix.by_rows.reshape(*batch, *matrix.sizes(matrix.free), k), spread)
+    if last in matrix.summed:
+        rows = matrix.by_rows.reshape(*batch, -1, k)
+        return (
+            _short_rows_summed(rows, vector) if k <= SHORT_ROW else _rows_summed(rows, vector[..., None, :])
+        )
+    return _rows_weighted(matrix.by_columns.reshape(*batch, k, -1), vector)
 
 
-def _long_rows_summed(matrix: Array, vector: Array) -> Array:
+def _rows_summed(matrix: Array, vector: Array) -> Array:
     """matrix @ vector, a row at a time."""
-    return computed_once(jnp.sum(matrix * vector[None], axis=1, dtype=matrix.dtype))
+    return computed_once(jnp.sum(matrix * vector, axis=-1, dtype=matrix.dtype))
 
 
-def _long_rows_weighted(matrix: Array, vector: Array) -> Array:
-    """vector @ matrix, read as a few streams that lie far apart."""
-    turns = len(matrix) // STREAMS
+def _rows_weighted(matrix: Array, vector: Array) -> Array:
+    """vector @ matrix."""
+    if matrix.shape[-1] < VECTOR_LENGTH:
+        return _short_rows_weighted(matrix, vector)
+    if matrix.ndim > 2:
+        return _rows_summed(matrix.swapaxes(-1, -2), vector[..., None, :])
+    # Each turn adds a few rows that lie far apart, so that each is the next of a stream through memory.
+    streams = 8 if matrix.nbytes < NEAREST_CACHE_BYTES else 4
+    turns = len(matrix) // streams
 
-    def entry(array: Array, index: Array) -> Array:
-        return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+    def plus_rows(total: Array, places: Iterable[Any]) -> Array:
+        return sum((_entry(vector, place) * _entry(matrix, place) for place in places), total)
 
-    def add_rows(turn: Array, total: Array) -> Array:
-        for stream in range(STREAMS):
-            total += entry(vector, turn + stream * turns) * entry(matrix, turn + stream * turns)
-        return total
+    def turn(first: Array, total: Array) -> Array:
+        return plus_rows(total, (first + stream * turns for stream in range(streams)))
 
-    rest = vector[turns * STREAMS :] @ matrix[turns * STREAMS :]
-    return lax.fori_loop(jnp.uint32(0), jnp.uint32(turns), add_rows, rest) if turns else rest
+    total = plus_rows(jnp.zeros_like(matrix[0]), range(turns * streams, len(matrix)))
+    return computed_once(lax.fori_loop(jnp.uint32(0), jnp.uint32(turns), turn, total))
+
+
+def _entry(array: Array, index: Any) -> Array:
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
 def _short_rows_summed(matrix: Array, vector: Array) -> Array:
@@ -131,4 +139,4 @@ def _instructions(length: int) -> int:
 
 
 def _row_by_row(left: Array, right: Array) -> Array:
-    return lax.map(lambda row: row @ right, left)
+    return lax.map(lambda row: _rows_weighted(right, row), left)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxtd.core.compiling import Target
-from jaxtd.core.indexing import Store, pick, when, write_each
+from jaxtd.core.indexing import LARGE_BYTES, Store, pick, when, write_each
 from jaxtd.core.rng import Rng
 from jaxtd.engine.batch import Batch, BlockShape, Output, zeros
 from jaxtd.engine.budget import Timetable
@@ -94,8 +94,11 @@ class Queued(Driver):
     ) -> Compiled:
         reason = None
         if device.platform == "cpu":
+            long_steps = not run.sparse and run.weight_bytes >= LARGE_BYTES
             try:
-                return native.compile_whole(function, arguments, device, native.options_for(built_in))
+                return native.compile_whole(
+                    function, arguments, device, native.options_for(built_in), long_steps
+                )
             except native.NotNativeError as error:
                 if shape.width > 1:
                     raise CannotAdvanceTogetherError(error) from error
