@@ -63,8 +63,9 @@ def load_executable(key: str | None, device: Any) -> Executable | None:
     """The executable that the store has under `key`, if any."""
     if (stored := store.load(key)) is None:
         return None
-    serialized, needed = stored
-    return Executable(deserialize_and_load(*serialized, device.client, [device]), key, needed, serialized[0])
+    (image, arguments, results), needed = stored
+    loaded = deserialize_and_load(image, arguments, results, device.client, [device])
+    return Executable(loaded, key, needed, image)
 
 
 @contextmanager

@@ -219,8 +219,8 @@ class Members:
 
     def _drawn_tables(self, seed: int, learner: Any) -> list[np.ndarray]:
         leaves, structure = jax.tree.flatten(self._as_simulated(self.task(0, seed), learner))
-        first = jax.tree.structure((self.simulation.env, self.simulation.references))
-        if structure != first or list(map(np.shape, leaves)) != [x.distinct.shape[1:] for x in self._tables]:
+        first: Any = jax.tree.structure((self.simulation.env, self.simulation.references))
+        if first != structure or list(map(np.shape, leaves)) != [x.distinct.shape[1:] for x in self._tables]:
             raise InputError(
                 f"the tasks of seeds 0 and {seed} differ in shape; draw tasks with the same actions, γ and "
                 "time limit, and with one number of states unless a built-in learner keeps a table of them"

@@ -70,7 +70,7 @@ def can_pad(mdp: FiniteMDP, states: int, learner: Any, metrics: Sequence[Metric]
         return False
     if not isinstance(learner.values.resolve(mdp.space), Table):
         return False
-    own, padded = (_state_form(learner, mdp, count, target) for count in (mdp.space.num_states, states))
+    own, padded = (_state_form(learner, mdp, count, target) for count in (len(mdp.start), states))
     return own[0] == padded[0]
 
 
@@ -108,7 +108,7 @@ def unpadded_weights(weights: np.ndarray, axis: int, states: np.ndarray) -> np.n
 
 def state_axes(learner: Any, mdp: FiniteMDP, target: Target) -> list[int]:
     """For each leaf of the learner's weights on the padded `mdp`, the axis along which states lie."""
-    fewer, more = (_state_form(learner, mdp, mdp.space.num_states + extra, target)[1] for extra in (0, 1))
+    fewer, more = (_state_form(learner, mdp, len(mdp.start) + extra, target)[1] for extra in (0, 1))
     return [int(np.argmax(np.not_equal(*shapes))) for shapes in zip(fewer, more, strict=True)]
 
 
@@ -123,7 +123,7 @@ def _traced_state_form(structure: Any, leaves: Any, actions: int, states: int, t
     """The names of the arrays in a learner's state, and the shapes of its weights."""
 
     def start(learner: Any) -> tuple[Any, Any]:
-        state = learner.init(_plain_space(actions, states), Rng(np.zeros(2, np.uint32)))
+        state = learner.init(_plain_space(actions, states), Rng.from_seed(0))
         return state, learner.weights(state)
 
     with compiling_for(target):

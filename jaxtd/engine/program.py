@@ -81,14 +81,16 @@ def block_function(signature: Signature, target: Target) -> tuple[Callable[..., 
 
     count = jax.ShapeDtypeStruct((), jnp.int32)
     inputs = given, jax.ShapeDtypeStruct((shape.rows,), jnp.uint32), count
-    shapes, structure = jax.tree.flatten(jax.eval_shape(blank, *inputs))
+    blanks = jax.eval_shape(blank, *inputs)
+    shapes, structure = jax.tree.flatten(blanks)
 
     def block(leaves: list[Array], seeds: Array, wanted: Array, state: list[Array], steps: Array) -> Any:
+        running, output = jax.tree.unflatten(structure, state)
         with compiling_for(target):
-            *later, status = driver.advance(batch(leaves, seeds, wanted), *structure.unflatten(state), steps)
+            *later, status = driver.advance(batch(leaves, seeds, wanted), running, output, steps)
         return jax.tree.leaves(later), list(status)
 
-    return block, (*inputs, shapes, count), structure.children()[1]
+    return block, (*inputs, shapes, count), jax.tree.structure(blanks[1])
 
 
 @functools.lru_cache(maxsize=256)

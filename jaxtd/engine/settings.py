@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxtd.checks import InputError
+from jaxtd.engine import store
 from jaxtd.engine.budget import Budget, Timetable
+from jaxtd.engine.provenance import recipe_key
 from jaxtd.engine.reading import check_reading
 from jaxtd.engine.simulation import Simulation
 from jaxtd.envs import Env, FiniteMDP
 from jaxtd.envs.family import example_of
-from jaxtd.identity import role_digests, tracing_as
+from jaxtd.identity import own_code, role_digests, tracing_as
 from jaxtd.learners import Learner, learner_name
 from jaxtd.metrics import Metric, RolloutError
 from jaxtd.parts import is_traced
@@ -48,10 +52,24 @@ def references_of(env: Env, learner: Learner, budget: Budget, metrics: Sequence[
     """The metrics' exact references, for the task as the run's limit on episodes makes it."""
     limited = env.evolve(time_limit=budget.episode_limit(env)) if isinstance(env, FiniteMDP) else env
     time_limit = budget.max_episode_steps or env.default_time_limit
-    # Rollouts are compiled, and must be compiled again if the user's task has been edited.
-    rolls_out = any(isinstance(metric, RolloutError) for metric in metrics)
-    with tracing_as(role_digests(env, learner, ()).get("env") if rolls_out else None):
-        return tuple(metric.reference_within(limited, learner, time_limit) for metric in metrics)
+    return tuple(
+        _rolled_out(metric, limited, learner, time_limit)
+        if isinstance(metric, RolloutError)
+        else metric.reference_within(limited, learner, time_limit)
+        for metric in metrics
+    )
+
+
+def _rolled_out(metric: RolloutError, env: Env, learner: Learner, time_limit: int | None) -> Any:
+    """Rollouts take seconds, so those of a built-in task are stored. A user's may have been edited."""
+    ingredients = metric, env, learner.gamma, learner.per_action, time_limit
+    key = None if own_code((metric, env)) or is_traced(ingredients) else recipe_key("rollouts", ingredients)
+    if (visits := store.load(key)) is None:
+        with tracing_as(role_digests(env, learner, ()).get("env")):
+            visits = metric.reference_within(env, learner, time_limit)
+        if key and not np.isnan(visits.returns).any():  # A failure must be reported each time.
+            store.save(key, visits)
+    return visits
 
 
 def simulation_of(

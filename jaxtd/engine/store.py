@@ -64,9 +64,11 @@ def _folder() -> Path | None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
     except OSError as error:
-        return _warn(folder, error.strerror)
+        _warn(folder, error.strerror)
+        return None
     if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
-        return _warn(folder, "other users can write there")
+        _warn(folder, "other users can write there")
+        return None
     return folder
 
 

@@ -115,7 +115,7 @@ def stream_q_lambda(v: Table, episodes: list[Episode], alpha: float, gamma: floa
         trace, total = np.zeros_like(v), 0.0
         for step in episode:
             sums.append(total := gamma * total + step.reward)
-            spread = np.std(sums) or abs(total)
+            spread = float(np.std(sums)) or abs(total)
             trace *= gamma * lam * (v[step.here] == v[step.here[0]].max())
             trace[step.here] += 1
             error = step.reward / spread + gamma * v[step.there[0]].max() - v[step.here]

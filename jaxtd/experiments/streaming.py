@@ -69,7 +69,7 @@ def stream_cart_pole(report: Report) -> None:
 
     report.exact(f"{WHOLE}: runs that diverged", whole["diverged"].sum(), 0, error=0)
     late = whole["curve"].sel(step=slice(STEPS // 2, None)).mean("step")
-    report.above(f"{WHOLE}: return in the second half", late, report.size(250, quick=150))
+    report.above(f"{WHOLE}: return in the second half", late, report.size(400, quick=250))
     for label in report.size([UNSCALED, NO_NORM, WATKINS], quick=[NO_NORM, WATKINS]):
         report.below(f"{label}: mean return, against {WHOLE}", best[label]["score"], whole["score"])
     report.conclusion = _conclusion(whole, best)

@@ -58,7 +58,8 @@ class MLP(Representation):
     """A multilayer perceptron on the observation's position, with `depth` hidden layers of `width` units.
 
     `layer_norm` standardises each hidden layer before its `activation`, with no gain or shift to learn.
-    `sparsity` is the share of each hidden unit's weights that start at 0; it keeps at least one.
+    `sparsity` is the share of each hidden unit's weights that start at 0; it keeps at least one. As in
+    Elsayed, Vasan and Mahmood (2024), the rest are then uniform within ±1 / √inputs, and biases start at 0.
     """
 
     width: int = integer(32, low=1)
@@ -92,14 +93,15 @@ class MLP(Representation):
         return _affine(weights["last"], activity)
 
     def _hidden_layer(self, inputs: int, rng: Rng) -> dict[str, Array]:
-        # The last row is the bias. Drawing it too spreads the units over a low-dimensional input.
         # Always in float32, so that a seed starts from the same weights with and without x64.
-        drawn = jax.random.normal(rng.key, (inputs + 1, self.width), jnp.float32) / inputs**0.5
-        weight, bias = drawn[:-1].astype(float), drawn[-1].astype(float)
-        if self.sparsity:
-            zeros = math.ceil(round(self.sparsity * inputs, 6))
-            weight = jnp.where(random_mask(rng.fold_in(1), weight.shape, max(inputs - zeros, 1)), weight, 0)
-        return {"weight": weight, "bias": bias}
+        if not self.sparsity:
+            # The last row is the bias. Drawing it too spreads the units over a low-dimensional input.
+            drawn = jax.random.normal(rng.key, (inputs + 1, self.width), jnp.float32) / inputs**0.5
+            return {"weight": drawn[:-1].astype(float), "bias": drawn[-1].astype(float)}
+        drawn = jax.random.uniform(rng.key, (inputs, self.width), jnp.float32, -1, 1) / inputs**0.5
+        zeros = math.ceil(round(self.sparsity * inputs, 6))
+        is_kept = random_mask(rng.fold_in(1), drawn.shape, max(inputs - zeros, 1))
+        return {"weight": jnp.where(is_kept, drawn, 0).astype(float), "bias": jnp.zeros(self.width)}
 
 
 def _affine(layer: dict[str, Array], inputs: Array) -> Array:

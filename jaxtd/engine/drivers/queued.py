@@ -63,7 +63,8 @@ class Queued(Driver):
 
     def blank(self, batch: Batch) -> Queue:
         zero, width = jnp.int32(0), batch.shape.width
-        slot = Slot(jnp.bool_(False), zero, *jax.eval_shape(batch.inputs, zero), batch.layout.blank)
+        own, words = jax.eval_shape(batch.inputs, zero)
+        slot = Slot(jnp.bool_(False), zero, own, words, batch.layout.blank)
         return Queue(zeros(slot, width) if width > 1 else zeros(slot), zero, zero)
 
     def advance(self, batch: Batch, state: Queue, output: Output, steps: Array) -> tuple[Any, Output, Status]:
