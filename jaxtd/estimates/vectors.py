@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxtd.core.compiling import computed_once
+
 Weights: TypeAlias = Any  # an array, or any pytree of arrays
 
 
@@ -27,4 +29,6 @@ def zeros_like(vector: Weights) -> Weights:
 
 def absolute_sum(vector: Weights) -> Array:
     """‖vector‖₁."""
-    return jax.tree.reduce(jnp.add, jax.tree.map(lambda leaf: jnp.abs(leaf).sum(), vector))
+    # Unless a matrix is flat in memory, the compiler ends its vector sum at each row.
+    flat = [computed_once(leaf.ravel()) if leaf.ndim > 1 else leaf for leaf in jax.tree.leaves(vector)]
+    return jax.tree.reduce(jnp.add, [jnp.abs(leaf).sum() for leaf in flat])

@@ -5,7 +5,6 @@ comes all that reads, such as forward and backward passes, and then the updates 
 What the step works out twice, such as the forward pass behind both a value and its gradient, is merged.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -43,13 +42,10 @@ def in_place(step: Callable[[T], T], state: T) -> T:
     known.update(zip(found, apart(lambda *values: values, current_target())(*found.values()), strict=True))
 
     replaced = {new: old for new, old in zip(results, jaxpr.invars, strict=True) if isinstance(new, Var)}
-    by_shape: dict[tuple[int, ...], dict[Var, Var]] = defaultdict(dict)
-    for new in updates:
-        if new in replaced:
-            by_shape[new.aval.shape][new] = replaced[new]
     written: dict[Var, Array] = {}
-    for targets in by_shape.values():
-        written |= write_by_rows(targets, updates, known)
+    for linked in _linked(updates):
+        if targets := {new: replaced[new] for new in updates if new in linked and new in replaced}:
+            written |= write_by_rows(targets, updates, known)
     return structure.unflatten([value_of(result, known | written) for result in results])
 
 
@@ -98,3 +94,13 @@ def _split(equations: list[JaxprEqn], results: list[Atom]) -> tuple[list[JaxprEq
             reading.append(equation)
             read.update(operands)
     return reading[::-1], {equation.outvars[0]: equation for equation in reversed(updates)}
+
+
+def _linked(updates: dict[Var, JaxprEqn]) -> list[set[Var]]:
+    """The sets of arrays of one shape that updates make from each other, such as a layer and its trace."""
+    sets: list[set[Var]] = []
+    for result, equation in updates.items():
+        own = {result, *(name for name in variables(equation.invars) if name.aval.shape == result.aval.shape)}
+        met, sets = [each for each in sets if each & own], [each for each in sets if not each & own]
+        sets.append(own.union(*met))
+    return sets
