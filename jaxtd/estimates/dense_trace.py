@@ -55,7 +55,7 @@ class DenseTrace(Estimate):
         return self._dot(self.eligibility, observation, output)
 
     def update_traced(self, clock: Clock, error: ArrayLike, *terms: Gradient) -> Self:
-        if terms:
+        if terms or self.optimizer is None:
             return self._follow(clock, self._plus(scaled(error, self.eligibility), *terms))
         gradient = None if self.latest is None else self._flat(self.gradient(*self.latest))
         return self._step(clock, error, self.eligibility, gradient)

@@ -251,6 +251,8 @@ class Estimate(Part):
         return self.evolve(optimizer_state=overwritten(self.optimizer_state, new))._add_everywhere(increments)
 
     def _add_everywhere(self, increments: Weights) -> Self:
+        if self.remainder is None:
+            return self.evolve(stored=self.stored.overwrite(added(self.stored.value, increments)))
         return self._overwritten(*self._added(whole, increments))
 
     def _add_at(self, entries: list[Index], increments: list[Array]) -> Self:

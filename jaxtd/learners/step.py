@@ -29,6 +29,7 @@ class Step(NamedTuple):
 
     Attributes:
         transition: What happened.
+        clock: The steps and episodes before it.
         visit: The observation and output whose value it is about: S, or S and A.
         cumulant: What is summed: the reward, unless the task asks another question.
         discount: γ on this step, which is 0 at a terminal state.
@@ -40,6 +41,7 @@ class Step(NamedTuple):
     """
 
     transition: Transition
+    clock: Clock
     visit: Visit
     cumulant: Array
     discount: Array
@@ -48,11 +50,6 @@ class Step(NamedTuple):
     bootstrap: Array = _UNASKED
     decay: Array = _UNASKED
     onward: Array | None = None
-
-    @property
-    def clock(self) -> Clock:
-        """The steps and episodes before this step."""
-        return self.transition.clock
 
     @property
     def ratio(self) -> Array:

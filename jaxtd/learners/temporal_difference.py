@@ -84,7 +84,7 @@ class TDLearner(Learner[State]):
     def step_of(self, state: State, t: Transition) -> Step:
         """All that its credit needs to know of this transition."""
         credit = self.credit
-        step = Step(t, self.here(t), self._cumulant(state, t), self.discount(t))
+        step = Step(t, t.clock, self.here(t), self._cumulant(state, t), self.discount(t))
         if credit.uses_returns:
             step = step._replace(bootstrap=self.bootstrap(state, t))
         else:
@@ -132,13 +132,13 @@ class TDLearner(Learner[State]):
         decay = state.estimate.carried * self.credit.lam  # type: ignore[attr-defined]
         if not self.controls:
             return decay * self.continuation(t) if self.per_action else decay
-        kind = self._correction_kind
+        kind = self.credit.correction_kind(self.backup.is_off_policy(self))
         return decay if kind is None else decay * self.backup.correction_for(self, state, t, kind)
 
     @hook
     def continuation(self, t: Transition) -> ArrayLike:
         """With a trace, in prediction: the off-policy correction c for this step's action."""
-        kind = self._correction_kind
+        kind = self.credit.correction_kind(self.backup.is_off_policy(self))
         return 1.0 if kind is None else task_correction(t, kind)
 
     def _cumulant(self, state: State, t: Transition) -> Array:
@@ -150,10 +150,6 @@ class TDLearner(Learner[State]):
         cumulant = None if t.cumulant is None else t.cumulant / scale.spread
         scaled = t._replace(reward=t.reward / scale.spread, cumulant=cumulant)
         return state._replace(estimate=state.estimate.with_reward_scale(scale)), scaled
-
-    @property
-    def _correction_kind(self) -> str | None:
-        return self.credit.correction_kind(self.backup.is_off_policy(self))
 
     # Its state.
 
