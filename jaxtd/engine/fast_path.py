@@ -10,7 +10,7 @@ import jax
 import jaxlib
 import numpy as np
 
-from jaxtd import envs, learners
+from jaxtd import envs, learners, values
 from jaxtd.checks import check_choice
 from jaxtd.engine.budget import Budget
 from jaxtd.engine.drivers import Driver, Masked, Queued
@@ -56,6 +56,7 @@ def paths_agree() -> bool:
         (cliff, functools.partial(learners.NStepSarsa, n=3), 128, in_steps),  # and that owe updates
         (cliff, functools.partial(learners.SarsaLambda, lam=0.5), 8, Budget(steps=24)),  # one run at a time
         (walk, learners.MonteCarlo, 8, Budget(episodes=5)),  # nested loops over lanes
+        (cliff, _with_network, 8, Budget(steps=24)),  # weights that are rewritten a few rows at a time
     ]
     for env, kind, seeds, budget in trials:
         settings = [Setting(env, kind(alpha=alpha)) for alpha in alphas]
@@ -63,6 +64,10 @@ def paths_agree() -> bool:
         if np.isclose(fast, plain, rtol=1e-4, atol=1e-6, equal_nan=True).all(-1).mean() < LEAST_AGREEMENT:
             return False
     return True
+
+
+def _with_network(alpha: float) -> learners.Learner[Any]:
+    return learners.WatkinsQLambda(alpha=alpha / 1024, values=values.MLP(width=64, depth=2))
 
 
 def _outcomes(settings: Sequence[Setting], seeds: np.ndarray, budget: Budget, driver: Driver) -> np.ndarray:

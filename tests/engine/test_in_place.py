@@ -14,6 +14,7 @@ from jaxtd.core.compiling import compiling_for
 from jaxtd.engine import program
 from jaxtd.engine.drivers import row_updates
 from jaxtd.engine.drivers.in_place import in_place
+from jaxtd.engine.drivers.obstacles import obstacle
 
 
 def tangled(state):
@@ -38,6 +39,14 @@ def test_tangled_updates_are_the_same_by_rows(size, monkeypatch):
 
 LAYER = r"(%[\w.-]+) = f32\[96,96\]\S* {}"
 WIDE = values.MLP(width=96, depth=2, layer_norm=True)
+
+
+def test_a_sort_in_a_network_is_found_at_its_line():
+    def step(weights):
+        return weights + jnp.sort(weights[0])[None]
+
+    traced = jax.jit(lambda weights: in_place(step, weights)).trace(jnp.ones((8, 8)))
+    assert f"test_in_place.py:{step.__code__.co_firstlineno + 1} " in obstacle(traced)
 
 
 class OwnMLP(values.MLP):

@@ -14,7 +14,7 @@ from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxtd.core.compiling import apart, current_target
-from jaxtd.engine.drivers.row_updates import Atom, value_of, variables, works_by_rows, write_by_rows
+from jaxtd.engine.drivers.row_updates import Atom, type_of, value_of, variables, works_by_rows, write_by_rows
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ def in_place(step: Callable[[T], T], state: T) -> T:
     results = [_renamed(result, names) for result in jaxpr.outvars]
     reading, updates = _split(list(distinct.values()), results)
     if not updates:
-        return structure.unflatten(jax.core.eval_jaxpr(jaxpr, traced.consts, *leaves))
+        return jax.tree.unflatten(structure, jax.core.eval_jaxpr(jaxpr, traced.consts, *leaves))
 
     operands = variables(operand for equation in updates.values() for operand in equation.invars)
     wanted = [name for name in variables([*jaxpr.invars, *results, *operands]) if name not in updates]
@@ -46,13 +46,17 @@ def in_place(step: Callable[[T], T], state: T) -> T:
     for linked in _linked(updates):
         if targets := {new: replaced[new] for new in updates if new in linked and new in replaced}:
             written |= write_by_rows(targets, updates, known)
-    return structure.unflatten([value_of(result, known | written) for result in results])
+    return jax.tree.unflatten(structure, [value_of(result, known | written) for result in results])
 
 
-def _inline(jaxpr: Jaxpr, names: dict[Var, Atom], distinct: dict[Hashable, JaxprEqn]) -> None:
+def _inline(
+    jaxpr: Jaxpr, names: dict[Var, Atom], distinct: dict[Hashable, JaxprEqn], call: JaxprEqn | None = None
+) -> None:
     """Add its equations to `distinct`, and their results to `names`. Calls not kept `apart` are opened."""
     marked = variables(e.invars[0] for e in jaxpr.eqns if e.primitive.name == "xla_metadata_value")
     for equation in jaxpr.eqns:
+        if call is not None:  # Only the call knows the user's line, which a slow path's message needs.
+            equation = equation.replace(source_info=call.source_info)
         operands = [_renamed(operand, names) for operand in equation.invars]
         called = equation.params.get(_CALLS.get(equation.primitive.name, ""))
         results: list[Any]
@@ -61,7 +65,7 @@ def _inline(jaxpr: Jaxpr, names: dict[Var, Atom], distinct: dict[Hashable, Jaxpr
             results = distinct.setdefault(_meaning(renamed), renamed).outvars
         else:
             own = dict(zip(called.jaxpr.invars, operands, strict=True))
-            _inline(called.jaxpr, own, distinct)
+            _inline(called.jaxpr, own, distinct, equation)
             results = [_renamed(result, own) for result in called.jaxpr.outvars]
         names.update(zip(equation.outvars, results, strict=True))
 
@@ -89,7 +93,7 @@ def _split(equations: list[JaxprEqn], results: list[Atom]) -> tuple[list[JaxprEq
         live.update(operands := variables(equation.invars))
         if works_by_rows(equation) and (result := equation.outvars[0]) not in read:
             updates.append(equation)
-            read.update(operand for operand in operands if operand.aval.size < result.aval.size)
+            read.update(operand for operand in operands if type_of(operand).size < type_of(result).size)
         else:
             reading.append(equation)
             read.update(operands)
@@ -100,7 +104,10 @@ def _linked(updates: dict[Var, JaxprEqn]) -> list[set[Var]]:
     """The sets of arrays of one shape that updates make from each other, such as a layer and its trace."""
     sets: list[set[Var]] = []
     for result, equation in updates.items():
-        own = {result, *(name for name in variables(equation.invars) if name.aval.shape == result.aval.shape)}
+        own = {
+            result,
+            *(name for name in variables(equation.invars) if type_of(name).shape == type_of(result).shape),
+        }
         met, sets = [each for each in sets if each & own], [each for each in sets if not each & own]
         sets.append(own.union(*met))
     return sets

@@ -10,6 +10,7 @@ from jax.extend.core import JaxprEqn, Primitive
 from jax.stages import Traced
 
 from jaxtd.core.probing import paths_to_equations
+from jaxtd.engine.drivers.row_updates import type_of
 
 _JAX, _JAXTD = Path(jax.__file__).parent, Path(__file__).parents[2]
 _STANDARD, _INSTALLED = Path(sysconfig.get_path("stdlib")), Path(sysconfig.get_path("purelib"))
@@ -39,13 +40,18 @@ def obstacle(traced: Traced, scope: str = "") -> str | None:
 
 
 def _is_many_writes(equation: JaxprEqn) -> bool:
-    return equation.primitive.name.startswith("scatter") and math.prod(equation.invars[1].aval.shape[:-1]) > 1
+    return (
+        equation.primitive.name.startswith("scatter")
+        and math.prod(type_of(equation.invars[1]).shape[:-1]) > 1
+    )
 
 
 def _users_line(equation: JaxprEqn) -> str:
     """Where the code that jaxtd called made this equation: in the user's own file, or else in a library."""
     traceback = equation.source_info.traceback
-    places = [(Path(frame.file_name), frame.line_num) for frame in traceback.frames] if traceback else []
+    places: list[tuple[Path, int]] = (
+        [(Path(frame.file_name), frame.line_num) for frame in traceback.frames] if traceback else []
+    )
     called = itertools.takewhile(lambda place: not place[0].is_relative_to(_JAXTD), places)
     outside = [(file, line) for file, line in called if not (file.is_relative_to(_JAX) or _is_standard(file))]
     outside.sort(key=lambda place: place[0].is_relative_to(_INSTALLED))

@@ -7,6 +7,7 @@ another, while those rows are in the nearest cache.
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -28,11 +29,11 @@ def works_by_rows(equation: JaxprEqn) -> bool:
     """Whether its result is large, and some rows of it need only those rows of its operands."""
     if equation.primitive is lax.dot_general_p:  # An outer product does, which a layer's gradient is.
         (summed, _), (batch, _) = equation.params["dimension_numbers"]
-        if batch or math.prod(equation.invars[0].aval.shape[axis] for axis in summed) > 1:
+        if batch or math.prod(type_of(equation.invars[0]).shape[axis] for axis in summed) > 1:
             return False
     elif equation.primitive.name not in _COSTLY.split() + _CHEAP.split():
         return False
-    result = equation.outvars[0].aval
+    result = type_of(equation.outvars[0])
     return result.size >= FEWEST_ENTRIES and not jnp.issubdtype(result.dtype, jax.dtypes.extended)
 
 
@@ -40,7 +41,7 @@ def write_by_rows(
     targets: dict[Var, Var], updates: dict[Var, JaxprEqn], known: dict[Var, Array]
 ) -> dict[Var, Array]:
     """Some results of `updates`, each written over the `known` array that `targets` pairs it with."""
-    length, *rest = next(iter(targets)).aval.shape
+    length, *rest = type_of(next(iter(targets))).shape
     most = max(1, ENTRIES_A_TURN // math.prod(rest))
     count = max(count for count in range(1, most + 1) if length % count == 0)
     if len(targets) == 1 or count * math.prod(rest) < FEWEST_ENTRIES:
@@ -63,9 +64,14 @@ def variables(atoms: Iterable[Atom]) -> dict[Var, None]:
     return dict.fromkeys(atom for atom in atoms if isinstance(atom, Var))
 
 
+def type_of(atom: Atom) -> jax.core.ShapedArray:
+    """An array's shape and type."""
+    return cast(jax.core.ShapedArray, atom.aval)
+
+
 def value_of(atom: Atom, known: dict[Var, Array]) -> Array:
     """A constant's value, or a `known` variable's."""
-    return jnp.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+    return jnp.asarray(atom.val, type_of(atom).dtype) if isinstance(atom, Literal) else known[atom]
 
 
 class _Rows:
@@ -89,7 +95,11 @@ class _Rows:
         while to_come:
             new = to_come.pop(0)
             for name in self._steps_to([new]):
-                if name is not new and name.aval.shape == new.aval.shape and self._is_worth_storing(name):
+                if (
+                    name is not new
+                    and type_of(name).shape == type_of(new).shape
+                    and self._is_worth_storing(name)
+                ):
                     self._store(name, self._rows(name, 0, {}))
             self.stored[new] = rows = self._rows(new, 0, {})
             if any(targets[new] in variables(self.updates[name].invars) for name in self._steps_to(to_come)):
@@ -155,15 +165,15 @@ class _Rows:
 
 def _axes_behind(equation: JaxprEqn, axis: int | None) -> list[int | None]:
     """For each operand, the axis that becomes this `axis` of the result, if any does."""
-    shapes, params = [operand.aval.shape for operand in equation.invars], equation.params
-    length = None if axis is None else equation.outvars[0].aval.shape[axis]
+    shapes, params = [type_of(operand).shape for operand in equation.invars], equation.params
+    length = None if axis is None else type_of(equation.outvars[0]).shape[axis]
     match equation.primitive.name:  # For each axis of each operand, its place in the result:
         case "transpose":
             places = [[params["permutation"].index(own) for own in range(len(shapes[0]))]]
         case "broadcast_in_dim":
             places = [list(params["broadcast_dimensions"])]
         case "dot_general":
-            free = iter(range(equation.outvars[0].aval.ndim))
+            free = iter(range(type_of(equation.outvars[0]).ndim))
             pairs = zip(shapes, params["dimension_numbers"][0], strict=True)
             places = [
                 [-1 if i in summed else next(free) for i in range(len(shape))] for shape, summed in pairs
