@@ -77,7 +77,7 @@ def layers(width: int, **options: Any) -> values.MLP:
 
 
 def cases() -> list[Case]:
-    widths = {32: 40_000, 64: 20_000, 128: 8000, 256: 2000, 512: 500}
+    widths = {32: 20_000, 64: 15_000, 128: 6000, 256: 2000, 512: 400}
     return [
         *(Case(f"SARSA(λ), 2 × {n}", layers(n), steps, has_numba=True) for n, steps in widths.items()),
         Case("SARSA(λ), 2 × 128, compensated sums", layers(128), 8000, alpha=3e-4, has_numba=True),
@@ -88,7 +88,7 @@ def cases() -> list[Case]:
             "watkins_q_lambda",
             optimizer="adam",
         ),
-        Case("Q(λ), convolutional", convolutional(), 2000, "watkins_q_lambda", env=Catch()),
+        Case("Q(λ), convolutional", convolutional(), 5000, "watkins_q_lambda", env=Catch()),
     ]
 
 

@@ -22,17 +22,23 @@ def _push(state, action):
     state[2], state[3] = angle + 0.02 * spin, spin + 0.02 * spin_rate
 
 
-@njit(fastmath=True)
-def _forward(state, weights, biases, activity):
+@njit(fastmath=True, inline="always")
+def _layer(numbers, inputs, outputs, least):
+    """`numbers` holds the weights and then the trace, each with a row for each unit and the biases last."""
+    for unit in range(len(outputs)):
+        total = F32(0)
+        for entry in range(len(inputs)):
+            total += numbers[0, unit, entry] * inputs[entry]
+        outputs[unit] = max(total + numbers[0, -1, unit], least)
+
+
+@njit(fastmath=True, inline="always")
+def _forward(state, first, second, last, inputs, lower, upper, values):
     for entry in range(4):
-        activity[0][entry] = state[entry] / BOUNDS[entry]
-    for layer in range(3):
-        matrix, inputs, outputs = weights[layer], activity[layer], activity[layer + 1]
-        for unit in range(len(outputs)):
-            total = biases[layer][unit]
-            for entry in range(len(inputs)):
-                total += matrix[unit, entry] * inputs[entry]
-            outputs[unit] = total if layer == 2 or total > 0 else 0
+        inputs[entry] = state[entry] / BOUNDS[entry]
+    _layer(first, inputs, lower, F32(0))
+    _layer(second, lower, upper, F32(0))
+    _layer(last, upper, values, F32(-1e30))
 
 
 @njit(fastmath=True)
@@ -42,56 +48,62 @@ def _choose(values):
     return np.argmax(values)
 
 
-@njit(fastmath=True)
-def _learn(matrix, bias, trace, bias_trace, inputs, slopes, slopes_below, decay, step):
+@njit(fastmath=True, inline="always")
+def _learn(numbers, inputs, slopes, slopes_below, decay, step):
     """A layer's backward pass, trace and step, in one pass over its weights."""
+    weights, trace = numbers[0], numbers[1]
     slopes_below[:] = 0
     for unit in range(len(slopes)):
-        slope, row, faded = slopes[unit], matrix[unit], trace[unit]
-        bias_trace[unit] = decay * bias_trace[unit] + slope
-        bias[unit] += step * bias_trace[unit]
+        slope = slopes[unit]
+        trace[-1, unit] = decay * trace[-1, unit] + slope
+        weights[-1, unit] += step * trace[-1, unit]
         for entry in range(len(inputs)):
-            slopes_below[entry] += slope * row[entry]
-            new = decay * faded[entry] + slope * inputs[entry]
-            faded[entry] = new if abs(new) > FAINTEST else F32(0)
-            row[entry] += step * new
+            slopes_below[entry] += slope * weights[unit, entry]
+            new = decay * trace[unit, entry] + slope * inputs[entry]
+            trace[unit, entry] = new if abs(new) > FAINTEST else F32(0)
+            weights[unit, entry] += step * new
     for entry in range(len(inputs)):
-        if inputs[entry] <= 0:
-            slopes_below[entry] = 0
+        slopes_below[entry] *= inputs[entry] > 0
+
+
+@njit
+def _numbers(inputs, units, scale):
+    numbers = np.zeros((2, units + 1, max(inputs, units)), F32)
+    numbers[0] = scale * np.random.randn(units + 1, max(inputs, units))
+    return numbers
+
+
+@njit
+def _vectors(width):
+    return np.zeros(4, F32), np.zeros(width, F32), np.zeros(width, F32), np.zeros(2, F32)
 
 
 @njit(fastmath=True)
 def _run(alpha, width, steps):
-    sizes, scales = [4, width, width, 2], [0.5, width**-0.5, 0.0]
-    weights = [(scales[i] * np.random.randn(sizes[i + 1], sizes[i])).astype(F32) for i in range(3)]
-    biases = [(scales[i] * np.random.randn(sizes[i + 1])).astype(F32) for i in range(3)]
-    traces, bias_traces = [np.zeros_like(w) for w in weights], [np.zeros_like(b) for b in biases]
-    here, there = [np.zeros(size, F32) for size in sizes], [np.zeros(size, F32) for size in sizes]
-    slopes = [np.zeros(size, F32) for size in sizes]
+    first, second, last = (
+        _numbers(4, width, 0.5),
+        _numbers(width, width, width**-0.5),
+        _numbers(width, 2, 0.0),
+    )
+    inputs, lower, upper, values = _vectors(width)
+    next_inputs, next_lower, next_upper, next_values = _vectors(width)
+    input_slopes, lower_slopes, upper_slopes, value_slopes = _vectors(width)
     state, action, length, episodes = np.zeros(4), 0, 0, 0
     for _ in range(steps):
         if length == 0:
-            state = np.random.uniform(-0.05, 0.05, 4)
-        _forward(state, weights, biases, here)
-        action = action if length else _choose(here[3])
+            for entry in range(4):
+                state[entry] = np.random.uniform(-0.05, 0.05)
+        _forward(state, first, second, last, inputs, lower, upper, values)
+        action = action if length else _choose(values)
         _push(state, action)
-        _forward(state, weights, biases, there)
-        following, failed = _choose(there[3]), abs(state[0]) > 2.4 or abs(state[2]) > 0.2094
-        step = F32(alpha * (1 + (0 if failed else GAMMA * there[3][following]) - here[3][action]))
+        _forward(state, first, second, last, next_inputs, next_lower, next_upper, next_values)
+        following, failed = _choose(next_values), abs(state[0]) > 2.4 or abs(state[2]) > 0.2094
+        step = F32(alpha * (1 + (0 if failed else GAMMA * next_values[following]) - values[action]))
         decay = GAMMA * LAM if length else F32(0)
-        slopes[3][action], slopes[3][1 - action] = 1, 0
-        for i in range(2, -1, -1):
-            _learn(
-                weights[i],
-                biases[i],
-                traces[i],
-                bias_traces[i],
-                here[i],
-                slopes[i + 1],
-                slopes[i],
-                decay,
-                step,
-            )
+        value_slopes[action], value_slopes[1 - action] = 1, 0
+        _learn(last, upper, value_slopes, upper_slopes, decay, step)
+        _learn(second, lower, upper_slopes, lower_slopes, decay, step)
+        _learn(first, inputs, lower_slopes, input_slopes, decay, step)
         action, length = following, 0 if failed or length == 499 else length + 1
         episodes += length == 0
     return episodes
