@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxtd import exact
@@ -17,7 +18,7 @@ from jaxtd.envs.family import example_of
 from jaxtd.learners import GTD, GTD2, LSTD, TDRC
 from jaxtd.metrics import Metric
 from jaxtd.schedules import counts_visits
-from jaxtd.values import Afterstates
+from jaxtd.values import MLP, Afterstates
 
 REVISION = 2
 _REGRETS = "greedy_regret", "epsilon_greedy_regret"
@@ -80,6 +81,22 @@ def _has_distant_rewards(case: Case) -> bool:
     )
 
 
+def _keeps_its_learning_rate(case: Case) -> bool:
+    """Revision 1 made an optimizer's state with a learning rate of 0."""
+    rule = getattr(case.learner, "optimizer", None)
+    return rule is not None and not rule.follows_schedules()
+
+
+def _has_constant_entry(case: Case) -> bool:
+    space = case.env.space
+    return space.low is not None and bool(np.any(space.low == space.high))
+
+
+def _starts_mlp_in_double_precision(case: Case) -> bool:
+    values = getattr(case.learner, "values", None)
+    return jax.enable_x64.value and values is not None and isinstance(values.resolve(case.env.space), MLP)
+
+
 @functools.lru_cache(maxsize=16)
 def _limit_matters(task: Any, off_policy: bool, limit: int) -> bool:
     policy = task.behaviour_policy if off_policy else task.target_policy
@@ -101,6 +118,9 @@ CORRECTIONS = [
     Correction(1, "policies' values and regrets at gamma near 1", _evaluates_policies_near_gamma_1),
     Correction(1, "optimal values with distant discounted rewards", _has_distant_rewards),
     Correction(2, "episodes' returns and lengths under a budget in steps", _averages_episodes),
+    Correction(2, "optimizers that keep their learning rate", _keeps_its_learning_rate),
+    Correction(2, "observations with a constant entry", _has_constant_entry),
+    Correction(2, "the starting weights of an mlp under x64", _starts_mlp_in_double_precision),
 ]
 
 
