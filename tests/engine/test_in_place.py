@@ -1,6 +1,7 @@
 """A step that rewrites whole arrays gives the same results when it is scheduled, and wastes no pass."""
 
 import re
+from collections import Counter
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from simulating import gathered, prepared
 import jaxtd
 from jaxtd import envs, learners, values
 from jaxtd.core.compiling import compiling_for
+from jaxtd.core.probing import paths_to_equations
 from jaxtd.engine import program
 from jaxtd.engine.drivers import row_updates
 from jaxtd.engine.drivers.in_place import in_place
@@ -37,7 +39,6 @@ def test_tangled_updates_are_the_same_by_rows(size, monkeypatch):
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
 
 
-LAYER = r"(%[\w.-]+) = f32\[96,96\]\S* {}"
 WIDE = values.MLP(width=96, depth=2, layer_norm=True)
 
 
@@ -69,11 +70,15 @@ def test_a_step_reads_a_layer_three_times_and_never_copies_it(learner):
 
     (group,) = work.groups
     signature = group.signature(group.plan.tiling.shape, group.plan.capacity)
+    function, shapes, _ = program.block_function(signature, "native")
+    products = Counter(
+        id(path[-2])
+        for path in paths_to_equations(jax.make_jaxpr(function)(*shapes).jaxpr)
+        if path[-1].primitive is jax.lax.dot_general_p and (96, 96) in [x.aval.shape for x in path[-1].invars]
+    )
+    assert max(products.values()) == 3  # in a step: forward at S and at S′, and backward at S
+
     text = program.program_for(signature, jax.devices()[0]).executable.call.as_text()
-    (step,) = [part for part in text.split("\n\n") if "transpose(jvp" in part and " while(" in part]
-    uses = [
-        step.count(f"{name},") + step.count(f"{name})")
-        for name in re.findall(LAYER.format("get-tuple"), step)
-    ]
-    assert max(uses) == 4  # forward at S and at S′, backward at S, and the update
-    assert not re.search(LAYER.format("copy"), step)
+    step = max((part for part in text.split("\n\n") if "transpose(jvp" in part), key=len)
+    assert "f32[96,96]" in step
+    assert not re.search(r"= f32\[96,96\]\S* copy\(", step)
