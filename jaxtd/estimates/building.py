@@ -20,6 +20,7 @@ from jaxtd.schedules import Clock, Schedule, counts_visits
 from jaxtd.values import Representation
 
 FEWEST_SCALED = 128  # With fewer weights, passing over them all at every step is as fast as a scaled trace.
+MOST_SWEPT = 400  # weights for each active one, up to which a fold passes over all rather than keep a list
 
 
 def new_estimate(
@@ -38,6 +39,7 @@ def new_estimate(
     count_visits: bool = False,
     summed: bool = False,
     compensated: bool = True,
+    in_lanes: bool = True,
 ) -> Estimate:
     """An estimate of state values, or of action values if `per_action`. The options are a learner's.
 
@@ -47,6 +49,7 @@ def new_estimate(
         count_visits: Count visits even if `alpha` does not run on them.
         summed: Hold increments back until `end_episode`.
         compensated: Carry rounding errors forward, so that small steps add up.
+        in_lanes: Many settings may share its steps, as in prediction. That affects only its speed.
     """
     representation, outputs, rng = (
         values.resolve(space),
@@ -82,7 +85,7 @@ def new_estimate(
         return estimate
     if optimizer is not None and optimizer.reads_gradient:
         estimate = estimate.evolve(latest=blank)
-    return _with_trace(estimate, second, active)
+    return _with_trace(estimate, second, active, in_lanes)
 
 
 def _standardised(space: Space) -> Space:
@@ -98,11 +101,12 @@ def _counting(estimate: Estimate, space: Space) -> Estimate:
     return estimate
 
 
-def _with_trace(estimate: Estimate, second: bool, active: int) -> Estimate:
+def _with_trace(estimate: Estimate, second: bool, active: int, in_lanes: bool) -> Estimate:
     # A GPU would ask the host about every turn of the loop that folds a scaled trace.
     can_scale = estimate.steps_sparsely and current_target() != "accelerator"
     if not can_scale or len(estimate.stored.value) < FEWEST_SCALED or (second and estimate.optimizer):
         return DenseTrace.of(estimate, second)
-    if second:
-        return ScaledSecond.of(estimate, active)
-    return (ScaledTrace if estimate.optimizer_state is None else ScaledRule).of(estimate, active)
+    listed = len(estimate.stored.value) > MOST_SWEPT * active
+    if estimate.optimizer_state is not None:  # Across lanes, XLA would transpose a sweep of the rule.
+        return ScaledRule.of(estimate, listed or in_lanes)
+    return (ScaledSecond if second else ScaledTrace).of(estimate, listed)

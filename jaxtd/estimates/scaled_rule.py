@@ -22,8 +22,8 @@ class ScaledRule(ScaledTrace):
     step_sizes: Store  # how far each weight moves for δ z = 1 until its next visit
 
     @classmethod
-    def of(cls, estimate: Estimate, active: int) -> Self:
-        traced = super().of(estimate, active)
+    def of(cls, estimate: Estimate, listed: bool) -> Self:
+        traced = super().of(estimate, listed)
         step_sizes, _ = traced._unvisited(traced._numbers(whole), jnp.ones_like(estimate.stored.value))
         return traced.evolve(step_sizes=Store(step_sizes))
 

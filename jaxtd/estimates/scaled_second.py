@@ -31,8 +31,8 @@ class ScaledSecond(ScaledTrace):
     _ledgers: ClassVar[dict[str, str]] = ScaledTrace._ledgers | {"second_total": "second_paid"}
 
     @classmethod
-    def of(cls, estimate: Estimate, active: int) -> Self:
-        traced, zero = super().of(estimate, active), jnp.zeros(())
+    def of(cls, estimate: Estimate, listed: bool) -> Self:
+        traced, zero = super().of(estimate, listed), jnp.zeros(())
         zeros = traced.paid
         return traced.evolve(
             second=zeros,

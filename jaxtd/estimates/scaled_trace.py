@@ -22,7 +22,6 @@ from jaxtd.estimates.rules import refuse_direction
 from jaxtd.estimates.vectors import Weights
 from jaxtd.schedules import Clock
 
-MOST_SWEPT = 400  # weights for each active one, up to which a fold passes over all rather than keep a list
 FOLD_BELOW = 2.0**-8  # With a smaller c, what the weights are owed would lose digits.
 NO_CLOCK = Clock(0, 0)  # type: ignore[arg-type]  # for an α that does not run on one
 
@@ -65,14 +64,14 @@ class ScaledTrace(Estimate):
     _ledgers: ClassVar[dict[str, str]] = {"total": "paid", "own_total": "own_paid"}
 
     @classmethod
-    def of(cls, estimate: Estimate, active: int) -> Self:
-        """`estimate`, with an empty trace. An observation has `active` of its weights."""
+    def of(cls, estimate: Estimate, listed: bool) -> Self:
+        """`estimate`, with an empty trace. If `listed`, a fold visits only a list of its live entries."""
         weights, zero, one = len(estimate.stored.value), jnp.zeros(()), jnp.ones(())
         zeros = Store(jnp.zeros(weights))
         fields = {"scale": one, "unscaled": zeros, "total": zero, "paid": zeros}
         if estimate._alpha_by_visits or estimate.optimizer_state is not None:
             fields |= {"own_total": zero, "own_paid": zeros}
-        if weights > MOST_SWEPT * active:
+        if listed:
             live = Live(Store(jnp.zeros(weights + 1, jnp.int32)), jnp.int32(0), one)
             fields |= {"live": live, "is_listed": Store(jnp.zeros(weights, jnp.uint8))}
         return cls.unchecked(**vars(estimate), **fields, size=None if estimate.optimizer is None else zero)

@@ -173,6 +173,7 @@ class TDLearner(Learner[State]):
             "count_visits": self.counts_visits,
             "summed": self.summed,
             "compensated": self._compensated,
+            "in_lanes": not self.controls,
         }
         estimate = new_estimate(self.values, space, rng, trace=trace, second=second, **options | changes)
         return estimate.evolve(

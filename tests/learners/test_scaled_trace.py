@@ -54,6 +54,7 @@ def learned(learner, transitions, form):
         learners.TrueOnlineTDLambda(alpha=1e-6),
         learners.WatkinsQLambda(alpha=0.1),
         learners.SarsaLambda(alpha=0.5, optimizer="obgd"),
+        learners.SarsaLambda(alpha=0.01, optimizer="tidbd"),
         learners.TDLambda(alpha=0.01, optimizer="tidbd", values=values.Tiles(tilings=2, tiles=70)),
         learners.EmphaticTD(alpha=0.002),
         learners.GTD2(alpha=0.01, values=values.Tiles(tilings=2, tiles=70)),
