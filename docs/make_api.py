@@ -32,7 +32,7 @@ GUIDES = {
 INTERNAL = """
     are_same Controller.current_policy Controller.require_probabilities Credit.summed
     Credit.waits_for_episode_end Expected.current_target Expected.next_policy
-    Learner.init_with_room Learner.settled Learner.waits_for_episode_end Metric.concludes
+    Learner.init_with_room Learner.settled Learner.waits_for_episode_end Metric.concludes Metric.ignores_padding
     Part.unchecked Policy.at Rng.of_bits Store.change Store.get_span Backup.correction_for Backup.is_next_value
     Controller.has_probabilities Credit.correction_kind Estimate.steps_sparsely Estimate.with_reward_scale
     Learner.hooked_parts Learner.pacing_fields UpdateRule.follows_schedules UpdateRule.reads_gradient

@@ -2,8 +2,9 @@
 
 import dataclasses
 import zlib
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 
 from jaxtd.checks import InputError
 from jaxtd.core.compiling import compiling_for
+from jaxtd.core.probing import outline
 from jaxtd.core.rng import Rng
 from jaxtd.envs.family import example_of
 from jaxtd.envs.questions import ask, question_of
@@ -24,6 +26,7 @@ from jaxtd.metrics.snapshot import Episode, Snapshot
 from jaxtd.schedules import Clock
 
 _CONTEXT = jax.make_user_context()
+_known: ContextVar[dict[Any, dict[str, str]] | None] = ContextVar("known", default=None)
 _CLOCK: Any = jax.tree.map(np.uint32, Clock(0, 0))  # type: ignore[arg-type]
 _PRESENTATION = {"better", "discounted", "companions", "estimates_values"}  # flags that change no number
 
@@ -34,6 +37,16 @@ def tracing_as(code: Any) -> AbstractContextManager[Any]:
     Its caches look up a jitted helper or a loop's body by the function object, and miss a changed global.
     """
     return _CONTEXT(code)
+
+
+@contextmanager
+def while_code_stands() -> Iterator[None]:
+    """Trace the same parts for their digests only once, during a call in which nobody can edit them."""
+    token = _known.set({})
+    try:
+        yield
+    finally:
+        _known.reset(token)
 
 
 def code_digest(env: Any, learner: Any, metrics: Sequence[Any]) -> str | None:
@@ -51,6 +64,15 @@ def role_digests(env: Any, learner: Any, metrics: Sequence[Any]) -> dict[str, st
         return {}
     env = example_of(env)
     learner = learner.evolve(gamma=env.default_gamma) if learner.gamma is None else learner
+    known, leaves = _known.get(), jax.tree.leaves(parts := (env, learner, tuple(metrics)))
+    if known is None:
+        return _role_digests(*parts)
+    if (key := (outline(parts), *map(jnp.result_type, leaves))) not in known:
+        known[key] = _role_digests(*parts)
+    return known[key]
+
+
+def _role_digests(env: Any, learner: Any, metrics: Sequence[Any]) -> dict[str, str]:
     digests = {}
     if own_code(env):
         digests["env"] = _traced(_use_env, "env", env=env)

@@ -122,5 +122,5 @@ def warn_of_cuts(study: Definition, cut_episodes: np.ndarray, steps: np.ndarray)
         warnings.warn(
             f"{cut:,} of {episodes:,} episodes were cut at the default limit of "
             f"{DEFAULT_EPISODE_LIMIT:,} steps; set max_episode_steps to the limit that you mean",
-            stacklevel=5,
+            stacklevel=6,
         )

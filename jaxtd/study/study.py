@@ -17,6 +17,7 @@ from jaxtd.checks import InputError, checking_keywords
 from jaxtd.core.figure_formats import check_formats
 from jaxtd.core.promotion import promoting
 from jaxtd.engine.budget import DEFAULT_DIVERGENCE_FACTOR
+from jaxtd.identity import while_code_stands
 from jaxtd.metrics import Metric
 from jaxtd.storage.dataset import build_dataset, settings_dataset
 from jaxtd.storage.folder import Folder, saved_identity
@@ -79,6 +80,7 @@ class Study:
 
     @promoting
     @checking_keywords
+    @while_code_stands()
     def run(
         self,
         out: Destination = None,
@@ -110,7 +112,7 @@ class Study:
             counts = [tally.runs[name] for name in ("cut_episodes", "steps")]
         running.warn_of_cuts(self.definition, *counts)
         for sentence in result.throughput.slow_paths:
-            warnings.warn(sentence, stacklevel=4)
+            warnings.warn(sentence, stacklevel=5)
         return result
 
     @promoting

@@ -26,7 +26,11 @@ def tidbd(rule, alpha, delta, z, x, kept):
     return a * delta * z
 
 
-@pytest.mark.parametrize(("rule", "reference"), [(ObGD(kappa=3), obgd), (TIDBD(theta=0.3), tidbd)], ids=lambda value: getattr(value, "__name__", repr(value)))
+@pytest.mark.parametrize(
+    ("rule", "reference"),
+    [(ObGD(kappa=3), obgd), (TIDBD(theta=0.3), tidbd)],
+    ids=lambda value: getattr(value, "__name__", repr(value)),
+)
 @pytest.mark.parametrize(
     ("lam", "states", "dense"), [(None, STATES, False), (0.6, STATES, True), (0.6, 500, False)]
 )
