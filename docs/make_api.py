@@ -30,23 +30,25 @@ GUIDES = {
 }
 # Public only because jaxtd's own modules share them. Users neither call nor override these.
 INTERNAL = """
-    are_same Controller.current_policy Controller.require_probabilities Credit.summed
-    Credit.waits_for_episode_end Expected.current_target Expected.next_policy
-    Learner.init_with_room Learner.settled Learner.waits_for_episode_end Metric.concludes Metric.ignores_padding
-    Part.unchecked Policy.at Rng.of_bits Store.change Store.get_span Backup.correction_for Backup.is_next_value
-    Controller.has_probabilities Credit.correction_kind Estimate.steps_sparsely Estimate.with_reward_scale
-    Learner.hooked_parts Learner.pacing_fields UpdateRule.follows_schedules UpdateRule.reads_gradient
-    UpdateRule.steps_sparsely UpdateRule.takes_plain_steps Default overrides
+    are_same Default overrides Backup.correction_for Backup.is_next_value Controller.current_policy
+    Controller.has_probabilities Controller.require_probabilities Credit.correction_kind Credit.summed
+    Credit.waits_for_episode_end Estimate.steps_sparsely Estimate.with_reward_scale Expected.current_target
+    Expected.next_policy FiniteMDP.at_gamma FiniteMDP.draw_outcome FiniteMDP.reward_at_gamma
+    Learner.hooked_parts Learner.init_with_room Learner.pacing_fields Learner.settled
+    Learner.waits_for_episode_end Metric.concludes Metric.ignores_padding Metric.sums_steps Part.unchecked
+    Policy.at Rng.of_bits RolloutError.report_missing Space.width Store.change Store.get_span
+    TDLearner.hand_down Transitions.of UpdateRule.follows_schedules UpdateRule.reads_gradient
+    UpdateRule.steps_sparsely UpdateRule.takes_plain_steps
 """
 # Users get these from a function, so their constructors' parameters are left out.
-NOT_CONSTRUCTED = {"Agent", "Buffer", "Estimate", "FiniteMDP", "Gridworld", "Optimizer", "Result"}
+NOT_CONSTRUCTED = {"Agent", "Buffer", "Estimate", "FiniteMDP", "Gridworld", "Optimizer", "Result", "Tuned"}
 # Their guides have a row for each of these classes, so this page gives only the signatures.
 TABULATED = [*LEARNERS.values(), *REPRESENTATIONS.values()]
 LONGEST_DEFAULT = 40
 HEADER = """\
 # API reference
 
-`python docs/make_api.py` writes this page from the docstrings.
+`python docs/make_api.py` writes this page from the docstrings' summaries, and `help(name)` shows the rest.
 A class lists only what it adds to the classes that it extends, and `...` stands for their parameters.
 Environments, learners and their parts are all `Part`s, and take their parameters by keyword.
 """
@@ -86,14 +88,14 @@ def members(cls: type) -> dict[str, Any]:
 
 
 def description(value: Any) -> str:
-    """An object's own docstring without its doctest: one line, and then any arguments or attributes."""
+    """The summary in an object's own docstring, and then any arguments or attributes."""
     text = inspect.cleandoc(value.__doc__ or "").partition(">>>")[0]
     if inspect.isclass(value) and re.fullmatch(rf"{value.__name__}\(.*\)", text):  # A dataclass made it up.
         return ""
     text = re.sub(r"(`[^`]*`)|\*", lambda match: match[1] or r"\*", text)
     prose, _, listed = text.replace("\nAttributes:", "\nArgs:").partition("\nArgs:")
     items = [re.sub(r"^\w+", r"`\g<0>`", item) for item in re.split(r"\n {4}(?=\w)", listed)[1:]]
-    return "\n  - ".join(" ".join(part.split()) for part in [prose, *items])
+    return "\n  - ".join(" ".join(part.split()) for part in [prose.partition("\n\n")[0], *items])
 
 
 def signature(value: Any, bases: Sequence[type] = ()) -> str:

@@ -12,7 +12,9 @@ from jaxtd.checks import check_choice
 
 _INDENT = " " * 6
 _TITLES = {
-    "environments": "Environments (each also takes policy, behaviour, policy_epsilon, cumulant, discount and interest)",
+    "environments": (
+        "Environments (each also takes policy, behaviour, policy_epsilon, cumulant, discount and interest)"
+    ),
     "learners": "Learners",
     "representations": "Representations, for a learner's values",
     "schedules": "Schedules, for alpha and epsilon",
