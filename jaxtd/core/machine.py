@@ -1,7 +1,11 @@
-"""The cores and memory that this process may use."""
+"""The processor, cores and memory that this process may use."""
 
+import functools
+import itertools
 import math
 import os
+import platform
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,6 +31,22 @@ def cores() -> int:
 def available_memory() -> int:
     """Free bytes: the least that the machine, a container's or job's cap, and `ulimit -v` leave."""
     return max(0, min([psutil.virtual_memory().available, *_left_in_cgroups(), *_left_of_address_space()]))
+
+
+@functools.cache
+def processor() -> tuple[str, ...]:
+    """The processor's model and instructions, or the host's name where the system does not list them."""
+    try:
+        with Path("/proc/cpuinfo").open() as file:
+            first_core = "".join(itertools.takewhile(str.strip, file))
+    except OSError:
+        return platform.machine(), platform.node()
+    return platform.machine(), *re.findall(r"^(?:model name|flags|Features|CPU part)\s*:.*", first_core, re.M)
+
+
+def has_wide_vectors() -> bool:
+    """Whether the processor works on 512 bits at once."""
+    return any("avx512f" in line.split() for line in processor())
 
 
 def _cpu_quotas() -> Iterator[int]:

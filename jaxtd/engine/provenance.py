@@ -7,11 +7,9 @@ a recipe also leads to it without tracing, and is known by the parts' structure 
 import functools
 import hashlib
 import io
-import itertools
 import marshal
 import os
 import pickle
-import platform
 import re
 import sys
 import types
@@ -24,6 +22,7 @@ import jax
 import jaxlib
 import numpy as np
 
+from jaxtd.core.machine import processor
 from jaxtd.engine import store
 from jaxtd.identity import tracing_as
 
@@ -80,23 +79,13 @@ def jax_settings() -> str:
 
 def _toolchain() -> tuple[Any, ...]:
     versions = sys.version, jax.__version__, jaxlib.__version__, np.__version__, _optax_version()
-    return versions, _processor(), os.environ.get("XLA_FLAGS"), jax_settings()
+    # Code is compiled for one processor's instructions, and a cluster's nodes share a home folder.
+    return versions, processor(), os.environ.get("XLA_FLAGS"), jax_settings()
 
 
 @functools.cache
 def _optax_version() -> str:
     return version("optax")  # Importing it takes ten times as long.
-
-
-@functools.cache
-def _processor() -> tuple[str, ...]:
-    """Code is compiled for this processor's instructions, and a cluster's nodes share one home folder."""
-    try:
-        with Path("/proc/cpuinfo").open() as file:
-            first_core = "".join(itertools.takewhile(str.strip, file))
-    except OSError:
-        return platform.machine(), platform.node()
-    return platform.machine(), *re.findall(r"^(?:model name|flags|Features|CPU part)\s*:.*", first_core, re.M)
 
 
 @functools.cache

@@ -72,7 +72,7 @@ def test_another_process_compiles_nothing_until_its_code_or_ours_is_edited(tmp_p
     [
         (jax, "__version__", "9.9"),
         (jaxlib, "__version__", "9.9"),
-        (provenance, "_processor", lambda: ("another",)),
+        (provenance, "processor", lambda: ("another",)),
         (policies.EpsilonGreedy, "sample", lambda *_: 0),
         (jaxtd.envs.finite, "LONG_ROW", 3),
     ],

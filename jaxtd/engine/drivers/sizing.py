@@ -5,6 +5,7 @@ A program has room for more rows and records than most blocks use, so that other
 
 import math
 
+from jaxtd.core.machine import has_wide_vectors
 from jaxtd.engine.batch import BlockShape
 from jaxtd.engine.drivers.base import Demand, Tiling, evenly, rounded_up
 from jaxtd.engine.footprint import Footprint
@@ -16,6 +17,8 @@ SPARSE_LANES, DENSE_LANES = (1, 4, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48
 BRIEF_LANES = 16  # A study that is over at once anyway gets these for any settings, and so one program.
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
+# With narrow vectors, stepping together saves only a quarter of the time, for twice the compiling.
+NARROW_VECTOR_FACTOR = 10
 MOST_COPIED_BYTES = 16 << 10  # in a slot that is copied out at each episode's end
 # In simple steps: a pass over the weights that is most of a step, and one that is vector work by itself.
 HEAVY_PASS, LONG_PASS = 2, 16
@@ -36,7 +39,8 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
     workers = demand.workers / (1 if demand.steps * _step_cost(run) >= LONG_RUN else demand.rivals)
     share = math.ceil(settings * seeds / max(workers, 1))
     together = _gains_together(run) and min(2 * share, fitting) >= WIDTH
-    together &= settings * seeds * demand.steps * _step_cost(run) >= LEAST_STEPS_TOGETHER
+    least_steps = LEAST_STEPS_TOGETHER * (1 if has_wide_vectors() else NARROW_VECTOR_FACTOR)
+    together &= settings * seeds * demand.steps * _step_cost(run) >= least_steps
     # Where a pass over the weights is most of a step, a shared trajectory saves less than padding costs.
     heavy = _pass_cost(run) > HEAVY_PASS
     fewest_lanes = 2 if not together else 32 if heavy else FEWEST_LANES
