@@ -80,7 +80,7 @@ def cases() -> list[Case]:
     widths = {32: 20_000, 64: 15_000, 128: 6000, 256: 2000, 512: 400}
     return [
         *(Case(f"SARSA(λ), 2 × {n}", layers(n), steps, has_numba=True) for n, steps in widths.items()),
-        Case("SARSA(λ), 2 × 128, compensated sums", layers(128), 8000, alpha=3e-4, has_numba=True),
+        Case("SARSA(λ), 2 × 128, compensated sums", layers(128), 8000, alpha=1e-5, has_numba=True),
         Case(
             "Q(λ), 2 × 128, LayerNorm, Adam",
             layers(128, layer_norm=True),

@@ -36,9 +36,9 @@ INTERNAL = """
     Expected.next_policy FiniteMDP.at_gamma FiniteMDP.draw_outcome FiniteMDP.reward_at_gamma
     Learner.hooked_parts Learner.init_with_room Learner.pacing_fields Learner.settled
     Learner.waits_for_episode_end Metric.concludes Metric.ignores_padding Metric.sums_steps Part.unchecked
-    Policy.at Rng.of_bits RolloutError.report_missing Space.width Store.change Store.get_span
-    TDLearner.hand_down Transitions.of UpdateRule.follows_schedules UpdateRule.reads_gradient
-    UpdateRule.steps_sparsely UpdateRule.takes_plain_steps
+    Policy.at Representation.step_gain MLP.step_gain Rng.of_bits RolloutError.report_missing Space.width
+    Store.change Store.get_span TDLearner.hand_down Transitions.of UpdateRule.follows_schedules
+    UpdateRule.reads_gradient UpdateRule.steps_sparsely UpdateRule.takes_plain_steps
 """
 # Users get these from a function, so their constructors' parameters are left out.
 NOT_CONSTRUCTED = {"Agent", "Buffer", "Estimate", "FiniteMDP", "Gridworld", "Optimizer", "Result", "Tuned"}

@@ -56,7 +56,8 @@ class TDLearner(Learner[State]):
     def __post_init__(self) -> None:
         super().__post_init__()
         # Small or scheduled steps need compensated sums. The flag is static, so others pay nothing for them.
-        plain = all(isinstance(step, float) and not 0 < step < SMALL_STEP for step in self._step_sizes())
+        small = SMALL_STEP / self.values.step_gain
+        plain = all(isinstance(step, float) and not 0 < step < small for step in self._step_sizes())
         object.__setattr__(self, "_compensated", not plain)
         # A trace on several tilings diverges at the default α, unless they share it.
         left_out = isinstance(self.alpha, Default) and self.split_alpha is None and self.optimizer is None

@@ -29,6 +29,11 @@ class Representation(Part):
     linear: ClassVar[bool] = False
     sparse: ClassVar[bool] = False  # The gradient is 1 at a few `entries` and 0 elsewhere.
 
+    @property
+    def step_gain(self) -> float:
+        """About the least that a step moves a value, in multiples of a table's step."""
+        return 1.0
+
     def resolve(self, space: Space) -> "Representation":
         """The representation to use on `space`."""
         return self

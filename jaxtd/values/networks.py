@@ -68,6 +68,10 @@ class MLP(Representation):
     layer_norm: bool = False
     sparsity: float = field(0.0, static=True, check=partial(check_number, low=0, high=1))
 
+    @property
+    def step_gain(self) -> float:
+        return max(1.0, self.width / 4)  # Each unit adds the square of its activity.
+
     def validate(self) -> None:
         if self.layer_norm and self.width == 1:
             raise InputError("layer_norm makes a single unit 0 whatever its input; raise width")

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from jaxtd import Agent, Space, learners
-from jaxtd.values import Features, Tiles
+from jaxtd.values import MLP, Features, Tiles
 
 ONE_STATE = Space(num_states=1, num_actions=1)
 STEPS = 200_000
@@ -44,6 +44,19 @@ def test_so_does_a_traced_one():
 
 def test_an_ordinary_step_carries_no_remainder():
     assert Agent.start(learners.TD0(alpha=0.001, gamma=1), ONE_STATE).state.estimate.remainder is None
+
+
+@pytest.mark.parametrize(("width", "activation"), [(8, "tanh"), (64, "tanh"), (64, "relu")])
+def test_a_network_without_a_remainder_comes_as_close_as_a_table(width, activation):
+    network = MLP(width=width, activation=activation)
+    table, plain, smaller = (
+        learners.TD0(alpha=2.0**-10, gamma=1),
+        learners.TD0(alpha=2.0**-8 / width, gamma=1, values=network),
+        learners.TD0(alpha=2.0**-9 / width, gamma=1, values=network),
+    )
+    assert Agent.start(plain, ONE_STATE).state.estimate.remainder is None
+    assert Agent.start(smaller, ONE_STATE).state.estimate.remainder is not None
+    assert abs(paid(plain).predict(0) - 101) <= abs(paid(table).predict(0) - 101)
 
 
 def test_the_average_reward_converges_with_small_steps():
