@@ -75,7 +75,7 @@ def closing_table(
 
     found = rankings(dataset, metric) if metric or scalar_metrics(dataset) else []
     blocks = [block(ranking) for ranking in _merged(found) if ranking.better != "none"]
-    notes = list(_ranks_nothing(dataset, found))
+    notes = [*_weighted_by_steps(dataset, found), *_ranks_nothing(dataset, found)]
     further = _further(dataset, found) if metric is None and names_its_metrics(dataset) else []
     if max_rows is None or (len(further) + 1) * sum(len(each.lines) + 1 for each in blocks) <= SCREEN_LINES:
         blocks += map(block, further)
@@ -103,6 +103,16 @@ def totals(dataset: xr.Dataset) -> str:
     """A line that counts the diverged runs and the cut episodes."""
     diverged, cut = diverged_runs(dataset), dataset["cut_episodes"].values
     return f"Diverged runs: {diverged.sum():,} of {diverged.size:,}. Cut episodes: {cut.sum():,}."
+
+
+def _weighted_by_steps(dataset: xr.Dataset, found: list[Ranking]) -> Iterator[str]:
+    """A warning for saved scores that have the name of today's, and another meaning."""
+    of_episodes = {"episode_return", "discounted_return", "episode_length"} & {each.metric for each in found}
+    if of_episodes and "step" in dataset.dims and dataset.attrs.get("revision") == 1:
+        yield (
+            "Warning: jaxtd 0.2 weighted these episodes by their steps, which can name the wrong winner. "
+            "Run the study again in a new folder."
+        )
 
 
 def _merged(found: list[Ranking]) -> list[Ranking]:

@@ -66,3 +66,10 @@ def test_the_command_has_a_row_for_each_learner_in_each_environment(tmp_path, ca
     assert main(["table", str(tmp_path), "--interval", "student"]) == 0
     assert "Student's t" in capsys.readouterr().out
     assert main(["table", str(tmp_path), "--statistic", "last 15%"]) == 2
+
+
+@pytest.mark.parametrize(("budget", "warns"), [({"steps": 60}, True), ({"episodes": 2}, False)])
+def test_returns_that_an_earlier_release_weighted_by_steps_say_so(budget, warns):
+    dataset = jaxtd.sweep("cliff_walking", "q_learning", seeds=4, **budget).dataset
+    assert "by their steps" not in analysis.closing_table(dataset)
+    assert ("by their steps" in analysis.closing_table(dataset.assign_attrs(revision=1))) == warns
