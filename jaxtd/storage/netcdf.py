@@ -30,6 +30,13 @@ class _DeferringFile(io.FileIO):
             self.failure = error
         return memoryview(data).nbytes
 
+    def readinto(self, buffer: Any) -> int:
+        # HDF5 reads back what could not be written, and would follow whatever is left in its buffer.
+        room = memoryview(buffer).cast("B")
+        count = super().readinto(room) or 0
+        room[count:] = bytes(len(room) - count)
+        return len(room)
+
     def truncate(self, size: int | None = None) -> int:
         try:
             return super().truncate(size)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from jaxtd.checks import InputError
 from jaxtd.cli import main
-from jaxtd.storage import lock, meeting
+from jaxtd.storage import lock, meeting, netcdf
 from jaxtd.study import Study, grid
 
 
@@ -114,3 +114,12 @@ def test_hosts_with_folders_of_their_own_are_told_so(tmp_path, monkeypatch):
     monkeypatch.setattr(meeting, "MEETING_SECONDS", 0)
     with pytest.raises(InputError, match="one folder that they share"):
         meeting.Follower(tmp_path / "new", 1).ask("hello")
+
+
+def test_what_a_full_disk_did_not_take_reads_back_as_zeros(tmp_path):
+    buffer = bytearray(b"garbage")
+    with netcdf._DeferringFile(tmp_path / "file", "w+") as file:
+        file.write(b"ab")
+        file.seek(0)
+        file.readinto(buffer)
+    assert buffer == b"ab\0\0\0\0\0"
