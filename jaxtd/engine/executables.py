@@ -1,4 +1,4 @@
-"""Compiling a lowered function, unless an earlier process has."""
+"""Compiling a traced function, unless an earlier process has."""
 
 import re
 import threading
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
+from jax.stages import Traced
 
 from jaxtd.engine import store
 from jaxtd.engine.provenance import executable_key
@@ -39,10 +40,11 @@ def turn_to_trace() -> Iterator[None]:
             _has_turn.reset(token)
 
 
-def compile_lowered(lowered: Any, options: dict[str, Any], device: Any) -> Executable:
-    """`lowered`, whose arguments and results are arrays in plain lists, compiled for `device`."""
+def compile_traced(traced: Traced, options: dict[str, Any], device: Any) -> Executable:
+    """`traced`, whose arguments and results are arrays in plain lists, compiled for `device`."""
+    lowered = traced.lower()
     text = lowered.as_text()
-    key = None if _CALLBACK.search(text) else executable_key(text, options, device)
+    key = None if _CALLBACK.search(text) else executable_key(text, traced.jaxpr, options, device)
     if stored := load_executable(key, device):
         return stored
     with _giving_way():
@@ -53,7 +55,7 @@ def compile_lowered(lowered: Any, options: dict[str, Any], device: Any) -> Execu
         return Executable(compiled, None, needed)
     try:
         serialized = serialize(compiled)
-    except NotImplementedError:  # JAX has been told to pass constants as arguments, so the text lacks them.
+    except NotImplementedError:  # Some versions cannot save constants that are passed as arguments.
         return Executable(compiled, None, needed)
     store.save(key, (serialized, needed))
     return Executable(compiled, key, needed, serialized[0])

@@ -1,7 +1,7 @@
 """Keys that name everything a stored program depends on, since a stale program is a wrong result.
 
-An executable is known by the text that was compiled, which holds for any code. Where all parts are built in,
-a recipe also leads to it without tracing, and is known by the parts' structure and by jaxtd's own code.
+An executable is known by the text and constants that were compiled, which holds for any code. Where all parts
+are built in, a recipe also leads to it without tracing, and is known by their structure and jaxtd's own code.
 """
 
 import functools
@@ -21,10 +21,12 @@ from typing import Any, TypeVar
 import jax
 import jaxlib
 import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from jaxtd.core.machine import processor
 from jaxtd.engine import store
 from jaxtd.identity import tracing_as
+from jaxtd.identity.fields import array_digest
 
 T = TypeVar("T")
 # Processes differ in which of these they have loaded, and no program holds their code.
@@ -33,9 +35,15 @@ _NEVER_TRACED = re.compile(
 )
 
 
-def executable_key(text: str, options: dict[str, Any], device: Any) -> str:
-    """The key of what the compiler makes of `text`."""
-    return _digest(text, sorted(options.items()), describe(device), _toolchain())
+def executable_key(text: str, program: ClosedJaxpr, options: dict[str, Any], device: Any) -> str:
+    """The key of what the compiler makes of a `program`, whose `text` may leave out large constants."""
+    return _digest(
+        text,
+        list(map(array_digest, _arrays_in(program))),
+        sorted(options.items()),
+        describe(device),
+        _toolchain(),
+    )
 
 
 def recipe_key(*ingredients: Any) -> str:
@@ -75,6 +83,19 @@ def describe(device: Any) -> tuple[Any, ...]:
 def jax_settings() -> str:
     """All of JAX's settings as this thread sees them, but for those of its cache."""
     return repr([(name, value) for name, value in sorted(jax.config.values.items()) if "cache" not in name])
+
+
+def _arrays_in(program: Any) -> Iterator[Any]:
+    """A traced program's constant arrays, and those of its calls and loops."""
+    jaxpr = getattr(program, "jaxpr", program)
+    atoms = [*(atom for equation in jaxpr.eqns for atom in equation.invars), *jaxpr.outvars]
+    yield from getattr(program, "consts", ())
+    yield from (atom.val for atom in atoms if isinstance(atom, Literal) and np.ndim(atom.val))
+    for equation in jaxpr.eqns:
+        for value in equation.params.values():
+            for inner in value if isinstance(value, tuple | list) else [value]:
+                if isinstance(inner, Jaxpr | ClosedJaxpr):
+                    yield from _arrays_in(inner)
 
 
 def _toolchain() -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ from jaxtd.engine import program
 from jaxtd.engine.drivers import Masked, Queued, masked, native, sizing
 from jaxtd.engine.drivers.base import Demand
 from jaxtd.engine.drivers.obstacles import obstacle
-from jaxtd.engine.executables import compile_lowered
+from jaxtd.engine.executables import compile_traced
 from jaxtd.engine.footprint import Footprint
 
 
@@ -170,8 +170,8 @@ def test_a_loop_that_is_left_to_the_runtime_is_noticed():
     def halve(x):
         return native.inner_loop(lambda x: x[0] > 1, lambda x: jnp.sort(x / 2), x)
 
-    lowered = jax.jit(halve).lower(jnp.ones(100_000))
-    assert native.dispatches_inner_loop(compile_lowered(lowered, {}, jax.devices("cpu")[0]))
+    traced = jax.jit(halve).trace(jnp.ones(100_000))
+    assert native.dispatches_inner_loop(compile_traced(traced, {}, jax.devices("cpu")[0]))
 
 
 def test_a_long_walk_with_traces_is_native():

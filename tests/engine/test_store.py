@@ -141,17 +141,39 @@ def test_it_can_be_turned_off(folder):
     assert not list(folder.iterdir())
 
 
+@pytest.mark.parametrize("kind", [np.asarray, jnp.asarray])
+@pytest.mark.parametrize(
+    "within",
+    [
+        lambda function: function,
+        jax.jit,
+        jax.checkpoint,
+        lambda function: lambda x: jax.lax.cond(x[0] > 0, function, jnp.zeros_like, x),
+        lambda function: lambda x: jax.lax.fori_loop(0, 1, lambda _, x: jax.jit(function)(x), x),
+    ],
+)
+def test_programs_that_differ_in_one_entry_of_a_large_constant_are_kept_apart(folder, within, kind):
+    def total(entry):
+        table, ones = kind(np.float32(entry) * (np.arange(5000) == 2500)), jnp.ones(5000)
+        traced = jax.jit(lambda x: [within(lambda x: x * table)(x)]).trace(ones)
+        return executables.compile_traced(traced, {}, jax.devices()[0]).call(ones)[0].sum()
+
+    assert [total(1), total(2), total(1)] == [1, 2, 1]
+
+
 def test_a_program_with_a_callback_is_never_stored():
-    lowered = jax.jit(lambda x: [jax.pure_callback(np.sin, jax.typeof(x), x)]).lower(jnp.ones(3))
-    assert executables.compile_lowered(lowered, {}, jax.devices()[0]).key is None
+    traced = jax.jit(lambda x: [jax.pure_callback(np.sin, jax.typeof(x), x)]).trace(jnp.ones(3))
+    assert executables.compile_traced(traced, {}, jax.devices()[0]).key is None
 
 
 def test_only_a_retired_option_is_lost(folder, monkeypatch):
-    lowered, tried = jax.jit(lambda x: [x + 1]).lower(jnp.ones(3)), []
-    compile_ = type(lowered).compile
-    monkeypatch.setattr(type(lowered), "compile", lambda *given: tried.append(given[1]) or compile_(*given))
+    traced, tried = jax.jit(lambda x: [x + 1]).trace(jnp.ones(3)), []
+    compile_ = jax.stages.Lowered.compile
+    monkeypatch.setattr(
+        jax.stages.Lowered, "compile", lambda *given: tried.append(given[1]) or compile_(*given)
+    )
     kept = {"xla_backend_optimization_level": 2}
     with pytest.warns(UserWarning, match="has no option xla_retired"):
-        executable = executables.compile_lowered(lowered, kept | {"xla_retired": True}, jax.devices()[0])
+        executable = executables.compile_traced(traced, kept | {"xla_retired": True}, jax.devices()[0])
     assert tried[-1] == kept
     np.testing.assert_array_equal(executable.call(jnp.ones(3))[0], 2)

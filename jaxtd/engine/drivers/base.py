@@ -11,7 +11,7 @@ from jax import Array
 from jaxtd.core.compiling import Target
 from jaxtd.engine.batch import Batch, BlockShape, Output
 from jaxtd.engine.budget import Timetable
-from jaxtd.engine.executables import Executable, compile_lowered
+from jaxtd.engine.executables import Executable, compile_traced
 from jaxtd.engine.footprint import Footprint
 
 
@@ -85,7 +85,7 @@ class Driver(ABC):
         built_in: bool,
     ) -> Compiled:
         """`function`, which calls `advance`, compiled for `arguments` of these shapes."""
-        return Compiled(compile_lowered(jax.jit(function).lower(*arguments), {}, device))
+        return Compiled(compile_traced(jax.jit(function).trace(*arguments), {}, device))
 
 
 class CannotAdvanceTogetherError(Exception):

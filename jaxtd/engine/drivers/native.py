@@ -20,7 +20,7 @@ from jaxtd.core.compiling import avoiding_threads
 from jaxtd.engine.drivers.base import Compiled
 from jaxtd.engine.drivers.obstacles import obstacle
 from jaxtd.engine.drivers.rewriting import with_native_forms
-from jaxtd.engine.executables import Executable, compile_lowered
+from jaxtd.engine.executables import Executable, compile_traced
 
 T = TypeVar("T")
 
@@ -99,7 +99,7 @@ def compile_whole(
                 raise NotNativeError(f"a part uses {operation}")
             traced = trace(whole=False)  # It is done as a run starts or ends, where the runtime costs little.
         try:
-            return compile_lowered(traced.lower(), options, device)
+            return compile_traced(traced, options, device)
         except jax.errors.JaxRuntimeError as error:
             raise NotNativeError(f"XLA refused it ({str(error).splitlines()[0][:120]})") from error
 
