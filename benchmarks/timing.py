@@ -32,8 +32,12 @@ def in_turns(calls: Mapping[str, Callable[[], Any]], rounds: int = ROUNDS) -> di
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` with nothing compiled, and a peak memory of its own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn"), _turn_off_the_store) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def _turn_off_the_store() -> None:
+    jax.config.update("jax_enable_compilation_cache", False)
 
 
 def peak_megabytes() -> int:
