@@ -207,11 +207,14 @@ def test_a_gpu_gets_a_program_whose_steps_never_touch_a_whole_table(kind):
     assert "inlineable" not in module
 
 
-@pytest.mark.parametrize(("wide", "seeds", "width"), [(True, 30, 64), (False, 30, 1), (False, 3000, 64)])
-def test_narrow_vectors_need_a_larger_study_to_step_together(monkeypatch, wide, seeds, width):
+@pytest.mark.parametrize(
+    ("wide", "sparse", "seeds", "width"),
+    [(True, True, 30, 64), (False, True, 30, 1), (False, True, 3000, 64), (False, False, 30, 64)],
+)
+def test_narrow_vectors_need_a_larger_sparse_study_to_step_together(monkeypatch, wide, sparse, seeds, width):
     monkeypatch.setattr(sizing, "has_wide_vectors", lambda: wide)
     run = Footprint(
-        600, 700, 32, 4, shares_trajectory=False, sparse=True, often_alone=False, pacing_fields=()
+        600, 700, 32, 4, shares_trajectory=False, sparse=sparse, often_alone=False, pacing_fields=()
     )
     assert Queued().tiling(run, Demand(9, seeds, 10_000, 200, 2, 18, 1 << 30)).shape.width == width
 

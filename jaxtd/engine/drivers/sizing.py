@@ -17,7 +17,7 @@ SPARSE_LANES, DENSE_LANES = (1, 4, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48
 BRIEF_LANES = 16  # A study that is over at once anyway gets these for any settings, and so one program.
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
-# With narrow vectors, stepping together saves only a quarter of the time, for twice the compiling.
+# With narrow vectors, sparse runs save only a quarter of their time together, and compile for twice as long.
 NARROW_VECTOR_FACTOR = 10
 MOST_COPIED_BYTES = 16 << 10  # in a slot that is copied out at each episode's end
 # In simple steps: a pass over the weights that is most of a step, and one that is vector work by itself.
@@ -39,7 +39,9 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
     workers = demand.workers / (1 if demand.steps * _step_cost(run) >= LONG_RUN else demand.rivals)
     share = math.ceil(settings * seeds / max(workers, 1))
     together = _gains_together(run) and min(2 * share, fitting) >= WIDTH
-    least_steps = LEAST_STEPS_TOGETHER * (1 if has_wide_vectors() else NARROW_VECTOR_FACTOR)
+    least_steps = LEAST_STEPS_TOGETHER * (
+        NARROW_VECTOR_FACTOR if run.sparse and not has_wide_vectors() else 1
+    )
     together &= settings * seeds * demand.steps * _step_cost(run) >= least_steps
     # Where a pass over the weights is most of a step, a shared trajectory saves less than padding costs.
     heavy = _pass_cost(run) > HEAVY_PASS
