@@ -143,7 +143,9 @@ class View:
             chosen[place] = rows[few]
             notes.append(how)
             if by:
-                bests = best_settings(self.dataset.isel(setting=rows), metric, statistic=statistic, by=by)
+                is_whole = np.array_equal(rows, range(len(self.table)))  # Selecting would copy every run.
+                runs = self.dataset if is_whole else self.dataset.isel(setting=rows)
+                bests = best_settings(runs, metric, statistic=statistic, by=by)
                 at_edge[[rows[best.setting] for best in bests if best.edges]] = True
         lines = self.table.iloc[np.concatenate(chosen)]
         styles, entries = self.pens.style(lines, panels.by, self.tuned(), marker="none")
