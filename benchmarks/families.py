@@ -75,6 +75,7 @@ def _nanoseconds(env: Any, learners: Any, **budget: Any) -> float:
     seeds = 4
     while True:
         study = jaxtd.Study(env, learners, seeds=seeds, **budget)
+        study.run()  # The first call also traces.
         speed = study.run().throughput
         if speed.seconds > LEAST_SECONDS:
             return in_turns({"study": study.run}, rounds=3)["study"] / speed.steps * 1e9
