@@ -46,7 +46,7 @@ def paths_agree() -> bool:
     """Whether both drivers give the same results here, for each form of loop that the fast one has."""
     warnings.warn(
         f"jaxtd has not been tested with jaxlib {jaxlib.__version__}, so it now checks its fast path once, "
-        f"which takes some seconds; {SWITCH}=on skips that",
+        f"which can take a minute; {SWITCH}=on skips that",
         stacklevel=1,
     )
     walk, cliff, alphas = envs.random_walk(states=7, left_reward=-1.0), envs.cliff_walking(), (0.125, 0.5)
