@@ -1,5 +1,6 @@
 """From settings and seeds to the work of running them here."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -40,8 +41,10 @@ def prepare(
     """
     provenance.look_again()
     devices, slow_because = list(devices or jax.local_devices()), None
+    began = time.perf_counter()
     if driver is None:
         driver, slow_because = driver_for(devices[0])
+    checking = time.perf_counter() - began
     target, known = driver.target(devices[0]), {} if sorted_before is None else sorted_before
     key = target, jax.enable_x64.value
     members = known.get(key) or sort_by_program(settings, seeds, budget, metrics, target)
@@ -50,4 +53,5 @@ def prepare(
     keep = {"keep_curves": keep_curves, "keep_weights": keep_weights}
     work = Work(members, seeds, budget, metrics, driver, devices, todo=todo, paused=paused, **keep)
     work.slow_because = slow_because
+    work.planning_seconds += checking
     return work

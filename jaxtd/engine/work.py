@@ -59,6 +59,7 @@ class Work:
         keep_weights: bool = False,
     ) -> None:
         """Plan a run of every member on every seed, or of those marked in `todo` [setting, seed]."""
+        began = time.perf_counter()
         seeds, target = np.asarray(seeds, np.uint32), driver.target(devices[0])
         self._job = job = Job(seeds, budget, tuple(metrics), keep_curves, keep_weights, driver, target)
         if todo is None:
@@ -76,6 +77,7 @@ class Work:
         self._resumed = self.runs_done
         self._running_seconds: dict[int, float] = defaultdict(float)  # by thread
         self.slow_because: str | None = None  # where the driver is not the fastest
+        self.planning_seconds = time.perf_counter() - began  # mostly tracing, to size the programs
 
     @property
     def compilations(self) -> int:
@@ -84,7 +86,11 @@ class Work:
 
     @property
     def compile_seconds(self) -> float:
-        """The time so far that a worker has spent, on average, in compiling or loading programs."""
+        """The time so far in planning programs, and a worker's mean time in compiling or loading them."""
+        return self.planning_seconds + self._waited_seconds
+
+    @property
+    def _waited_seconds(self) -> float:
         return statistics.fmean(list(self._dispatcher.waited.values()) or [0.0])
 
     @property
@@ -103,7 +109,7 @@ class Work:
 
     def standing(self) -> Standing:
         """Its progress. The time left goes by the pace of compiling and that of running, each by itself."""
-        done, compiled, compiling = self.runs_done, self._dispatcher.compiled, self.compile_seconds
+        done, compiled, compiling = self.runs_done, self._dispatcher.compiled, self._waited_seconds
         seconds = None
         if compiled and done > self._resumed:
             running = sum(self._running_seconds.copy().values()) / max(len(self._dispatcher.waited), 1)

@@ -54,3 +54,8 @@ class RewardScale(NamedTuple):
         """The standard deviation of u. Until u has varied it is u's size, or 1 if that is 0."""
         square = jnp.where(self.moments.variance > 0, self.moments.variance, self.moments.mean**2)
         return jnp.sqrt(jnp.where(square > 0, square, 1.0))
+
+
+def in_task_units(values: Array, scale: RewardScale | None) -> Array:
+    """Values that were learned from rewards on this `scale`, if they had one."""
+    return values if scale is None else values * scale.spread

@@ -24,7 +24,7 @@ from jaxtd.learners.transition import Transition
 from jaxtd.parts import Part, is_traced
 from jaxtd.schedules import Clock
 
-_OVERFLOW, _GAP = len(FIELDS), len(FIELDS) + 1  # problems beside a field that is out of range
+_OVERFLOW, _GAP, _END = range(len(FIELDS), len(FIELDS) + 3)  # problems beside a field that is out of range
 _ACTING = 2**32 - 1  # keeps the draws for acting apart from those for learning
 FEW_WEIGHTS = 8192  # A pass over so many costs less than the operations that would avoid it.
 
@@ -111,8 +111,6 @@ class Agent(Part):
         for name in fields.keys() - FIELDS:
             check_choice("field", name, FIELDS)
         steps = feeding.columns(self.space, given)
-        if self.learner.differential and not is_traced(steps["terminated"]) and steps["terminated"].any():
-            raise InputError("an average reward needs a task that goes on; feed each end as an ordinary step")
         state, clock, stream, wanted = _feed(self, steps, _is_eager(self))
         if wanted and (is_traced(steps["terminated"]) or not np.all(steps["terminated"])):
             feeding.refuse_missing(min(wanted))
@@ -174,6 +172,8 @@ class Agent(Part):
                 f"{type(self.learner).__name__} remembers its episode, but a step does not start where the "
                 "last one led; feed one environment's steps in order, and set `truncated` before any jump"
             )
+        if problem == _END:
+            return "an average reward needs a task that goes on; feed each end as an ordinary step"
         return None if problem < 0 else feeding.requirement(self.space, FIELDS[problem])
 
 
@@ -264,6 +264,8 @@ def _feed(agent: Agent, given: dict[str, Array], eager: bool) -> tuple[Any, Cloc
         if {"observation", "next_observation"} <= given.keys() and _remembers_episode(learner, state):
             jumps = (length > 0) & (fields["observation"] != reached).any()
             problem = jnp.where(jumps & (problem < 0), _GAP, problem)
+        if learner.differential:
+            problem = jnp.where(t.terminated, _END, problem)
         if learner.defers:
             problem = jnp.where(jnp.minimum(length + 1, learner.span) > agent.capacity, _OVERFLOW, problem)
         state = absorb(learner, state, t, agent.rng.fold_in(clock.step))

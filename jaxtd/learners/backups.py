@@ -4,6 +4,7 @@ from jax import Array
 
 from jaxtd.checks import InputError
 from jaxtd.core.indexing import pick
+from jaxtd.estimates.moments import in_task_units
 from jaxtd.kernels import epsilon_greedy, expected_value, greedy_actions, max_value
 from jaxtd.learners.base import Controller
 from jaxtd.learners.hooks import is_users
@@ -83,7 +84,8 @@ class Expected(Backup):
         if self.target is None:
             return learner.probabilities(state, observation, legal, clock)
         policy = self.current_target(learner, state, observation, clock)
-        return policy.probabilities(state.estimate.values(observation), legal)
+        values = in_task_units(state.estimate.values(observation), state.estimate.reward_scale)
+        return policy.probabilities(values, legal)
 
     def current_target(
         self, learner: Controller[State], state: State, observation: Array, clock: Clock

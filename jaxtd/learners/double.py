@@ -10,6 +10,7 @@ from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.estimates import Estimate
 from jaxtd.estimates.double import DoubleEstimate
+from jaxtd.estimates.moments import in_task_units
 from jaxtd.kernels import expected_value, greedy_actions, sample_uniformly
 from jaxtd.learners.backups import Expected, Max, next_clock
 from jaxtd.learners.base import Controller
@@ -100,4 +101,5 @@ class DoubleExpected(Double, Expected):
         draw: Array,
     ) -> Array:
         policy = self.current_target(learner, state, t.next_observation, next_clock(t))
+        selector = in_task_units(selector, state.estimate.reward_scale)
         return expected_value(evaluator, policy.probabilities(selector, t.next_legal))

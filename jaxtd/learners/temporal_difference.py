@@ -14,7 +14,7 @@ from jaxtd.core.indexing import Index
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.estimates import OPTIMIZERS, Estimate, UpdateRule, Visit, new_estimate
-from jaxtd.estimates.moments import RewardScale
+from jaxtd.estimates.moments import RewardScale, in_task_units
 from jaxtd.estimates.vectors import Weights
 from jaxtd.kernels import td_target
 from jaxtd.learners.backups import Sampled
@@ -188,8 +188,7 @@ class TDLearner(Learner[State]):
         return self.credit.end_episode(self, state)
 
     def predict(self, state: State, observation: Array) -> Array:
-        values = state.estimate.values(observation)
-        return values * state.estimate.reward_scale.spread if self.scale_rewards else values  # type: ignore[union-attr]
+        return in_task_units(state.estimate.values(observation), state.estimate.reward_scale)
 
     def weights(self, state: State) -> Weights:
         return state.estimate.weights

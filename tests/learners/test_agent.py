@@ -85,6 +85,15 @@ def test_a_step_out_of_range_under_jit_changes_nothing_and_shows(field, value):
         fed.feed(**STEP, action=0)
 
 
+def test_an_average_reward_is_not_learned_from_an_end_even_under_jit():
+    agent, ending = Agent.start(learners.DifferentialTD(), SPACE), STEP | {"terminated": True}
+    with pytest.raises(InputError, match="a task that goes on"):
+        agent.feed(**ending)
+    fed = jax.jit(lambda agent, step: agent.feed(**step))(agent, ending)
+    assert "a task that goes on" in fed.problem
+    assert np.isnan(fed.weights).all()
+
+
 def test_credit_does_not_cross_from_one_environment_to_another():
     steps = {"observation": [0, 2], "reward": [0, 1], "next_observation": [1, 3], "terminated": [0, 0]}
     space, learner = Space(num_states=4, num_actions=1), learners.TDLambda(alpha=1, gamma=1, lam=1)

@@ -94,6 +94,17 @@ def test_scaled_rewards_give_the_same_weights_in_any_unit_and_predictions_in_the
     assert_allclose(larger.predict(0), 1024 * usual.predict(0))
 
 
+@pytest.mark.parametrize("backup", [learners.Expected, learners.DoubleExpected])
+def test_a_target_policy_sees_scaled_values_in_the_tasks_units(backup):
+    def weights(unit):
+        target = learners.Softmax(temperature=0.1 * unit)
+        learner = learners.TD(policy="epsilon_greedy", backup=backup(target=target), scale_rewards=True)
+        t = experience()
+        return Agent.start(learner, task()).feed(t._replace(reward=unit * t.reward)).weights
+
+    jax.tree.map(assert_allclose, weights(1024), weights(1))
+
+
 def forward(weights, inputs):
     """The action values of a network with layer norm and leaky units, and each one's gradient."""
     layers, kept = weights["hidden"], []
