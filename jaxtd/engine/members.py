@@ -74,7 +74,8 @@ class Members:
         env, learner = example_of(settings[0].env), self.learners[0]
         self.identity = code_digest(env, learner, metrics)
         self.steps_to_hold = np.array([steps_to_hold(env, learner, budget) for learner in self.learners])
-        self._is_small = len(indices) * len(seeds) * budget.guess_steps(env) <= SMALL_STUDY_STEPS
+        self._steps = len(indices) * len(seeds) * budget.guess_steps(env)
+        self._is_small = self._steps <= SMALL_STUDY_STEPS
         self._only_tables = padding.is_only_tables(env, metrics)
         self._size = self._common_size(env, seeds) if self._only_tables else None
 
@@ -183,7 +184,8 @@ class Members:
     def _common_size(self, env: Any, seeds: np.ndarray) -> padding.TaskSize | None:
         """The size to which the task is padded, if it is."""
         size = own = padding.TaskSize.of(env)
-        if self._family and not isinstance(self._family, SeededTasks):
+        may_differ = not isinstance(self._family, SeededTasks | None)
+        if self._family and may_differ:
             tasks = (self._family.draw(int(seed)) for seed in seeds)
             sizes = {padding.TaskSize.of(task) for task in tasks if isinstance(task, FiniteMDP)}
             size = padding.TaskSize.holding({own, *sizes})
@@ -193,9 +195,10 @@ class Members:
                 return None if env.question else size
         elif self._is_small and env.reward.size <= MOST_PADDED_OUTCOMES:
             size = own._replace(states=own.states + 1).rounded()
-        if size != own and padding.can_pad(env, size.states, self.learners[0], self._metrics, self._target):
-            return size
-        return None
+        learner, target, steps = self.learners[0], self._target, self._steps
+        if size == own or not padding.can_pad(env, size.states, learner, self._metrics, target):
+            return None
+        return size if may_differ or padding.is_cheap(env, size.states, learner, steps, target) else None
 
     def _as_simulated(self, env: Any, learner: Any) -> tuple[Env, Any]:
         """The task and the metrics' references, as the program takes them."""

@@ -21,7 +21,9 @@ from jaxtd.identity import own_code
 from jaxtd.metrics import Metric
 from jaxtd.values import Table
 
-COMMON_STATES = 24, 96, 384  # Above these, a size is rounded up by at most a quarter.
+# Above these, a size is rounded up by at most a quarter. A sum over more than 20 states is slower in lanes.
+COMMON_STATES = 20, 96, 384
+MOST_IDLE_UPDATES = 1_000_000_000  # of added states' numbers: about a tenth of a second
 _BY_OUTCOME = "probability", "successor", "reward", "terminal", "reward_noise"
 _BY_ACTION = "target_policy", "behaviour_policy", "legal_actions"
 
@@ -71,7 +73,14 @@ def can_pad(mdp: FiniteMDP, states: int, learner: Any, metrics: Sequence[Metric]
     if not isinstance(learner.values.resolve(mdp.space), Table):
         return False
     own, padded = (_state_form(learner, mdp, count, target) for count in (len(mdp.start), states))
-    return own[0] == padded[0]
+    return own.names == padded.names
+
+
+def is_cheap(mdp: FiniteMDP, states: int, learner: Any, steps: int, target: Target) -> bool:
+    """Whether this many `states` would cost a study of so many `steps` less than a program of its own."""
+    own, padded = (_state_form(learner, mdp, count, target).passed for count in (len(mdp.start), states))
+    is_linear = padded * len(mdp.start) <= own * states  # A matrix, such as LSTD's, grows faster.
+    return is_linear and steps * (padded - own) <= MOST_IDLE_UPDATES
 
 
 def padded(mdp: FiniteMDP, size: TaskSize) -> FiniteMDP:
@@ -108,28 +117,36 @@ def unpadded_weights(weights: np.ndarray, axis: int, states: np.ndarray) -> np.n
 
 def state_axes(learner: Any, mdp: FiniteMDP, target: Target) -> list[int]:
     """For each leaf of the learner's weights on the padded `mdp`, the axis along which states lie."""
-    fewer, more = (_state_form(learner, mdp, len(mdp.start) + extra, target)[1] for extra in (0, 1))
+    fewer, more = (_state_form(learner, mdp, len(mdp.start) + extra, target).weights for extra in (0, 1))
     return [int(np.argmax(np.not_equal(*shapes))) for shapes in zip(fewer, more, strict=True)]
 
 
-def _state_form(learner: Any, mdp: FiniteMDP, states: int, target: Target) -> tuple[Any, Any]:
+class _StateForm(NamedTuple):
+    names: list[str]  # of the arrays in a learner's state
+    passed: int  # the numbers that a step passes over
+    weights: list[tuple[int, ...]]  # their shapes
+
+
+def _state_form(learner: Any, mdp: FiniteMDP, states: int, target: Target) -> _StateForm:
     leaves, structure = jax.tree.flatten(learner)
     shapes = tuple(jax.ShapeDtypeStruct(np.shape(leaf), jax.dtypes.result_type(leaf)) for leaf in leaves)
     return _traced_state_form(structure, shapes, mdp.space.num_actions, states, target)
 
 
 @remembered
-def _traced_state_form(structure: Any, leaves: Any, actions: int, states: int, target: Target) -> Any:
-    """The names of the arrays in a learner's state, and the shapes of its weights."""
+def _traced_state_form(structure: Any, leaves: Any, actions: int, states: int, target: Target) -> _StateForm:
+    space = _plain_space(actions, states)
 
     def start(learner: Any) -> tuple[Any, Any]:
-        state = learner.init(_plain_space(actions, states), Rng.from_seed(0))
+        state = learner.init(space, Rng.from_seed(0))
         return state, learner.weights(state)
 
     with compiling_for(target):
-        state, weights = jax.eval_shape(start, structure.unflatten(leaves))
+        state, weights = jax.eval_shape(start, learner := structure.unflatten(leaves))
     names = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(state)]
-    return names, [leaf.shape for leaf in jax.tree.leaves(weights)]
+    is_sparse = learner.pacing_fields(state) or learner.updates_sparsely(space)
+    passed = 0 if is_sparse else sum(leaf.size for leaf in jax.tree.leaves(state))
+    return _StateForm(names, passed, [leaf.shape for leaf in jax.tree.leaves(weights)])
 
 
 def _plain_space(actions: int, states: int) -> Space:

@@ -14,7 +14,7 @@ MAX_LANES = 128
 FEWEST_LANES = 4  # With fewer settings, stepping many seeds together gains more than sharing a trajectory.
 # LLVM unrolls a short loop over lanes into scalar code, so a longer one can be faster.
 SPARSE_LANES, DENSE_LANES = (1, 4, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48, 64, 96, 128)
-BRIEF_LANES = 16  # A study that is over at once anyway gets these for any settings, and so one program.
+BRIEF_LANES = 32  # A study that is over at once anyway gets these for any settings, and so one program.
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
 # With narrow vectors, sparse runs save only a quarter of their time together, and compile for twice as long.
@@ -56,7 +56,7 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
     if run.shares_trajectory and not (run.layered and _pass_cost(run) > LONG_PASS):
         trajectories = math.ceil(settings / BRIEF_LANES) * seeds
         is_brief = trajectories * demand.steps * _step_cost(run) < LEAST_STEPS_TOGETHER
-        if is_brief and demand.fills_lanes and run.state_bytes <= MOST_COPIED_BYTES and not heavy:
+        if is_brief and demand.fills_lanes and _has_little_state(run) and not heavy:
             return in_lanes(evenly(settings, BRIEF_LANES), BRIEF_LANES)
         if settings >= fewest_lanes:
             in_cache = MAX_LANES if run.sparse else max(32, CACHE_BYTES // (2 * run.weight_bytes + 1))
@@ -76,6 +76,11 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
 def _gains_together(run: Footprint) -> bool:
     limit = MOST_COPIED_BYTES if run.often_alone else MOST_SLOT_BYTES
     return run.state_bytes <= limit and _pass_cost(run) <= LONG_PASS and not run.pacing_fields
+
+
+def _has_little_state(run: Footprint) -> bool:
+    """Whether idle lanes cost little. They do not where a dense step passes over a matrix, as LSTD's does."""
+    return run.state_bytes <= (MOST_COPIED_BYTES if run.sparse else 8 * run.weight_bytes + 512)
 
 
 def _pass_cost(run: Footprint) -> float:
