@@ -28,6 +28,7 @@ class Footprint(NamedTuple):
     often_alone: bool  # Its episodes end with owed updates, or its records are costly.
     pacing_fields: tuple[str, ...]  # The learner's that decide how often a step runs a loop, if one does.
     layered: bool = False  # Its values take several products of matrices, which lanes cannot share.
+    costly_records: bool = False
     setting_bytes: int = 0  # the arrays that its setting does not share with the others
 
     def bytes_with(self, records: int) -> int:
@@ -59,6 +60,7 @@ def _measured(simulation: Simulation, keep_weights: bool) -> Footprint:
         sparse=sparse,
         often_alone=simulation.defers or not simulation.measures_quickly,
         pacing_fields=learner.pacing_fields(carry.state),
+        costly_records=not simulation.measures_quickly,
         layered=not sparse and _products(simulation, carry) > 1,
     )
 

@@ -138,7 +138,7 @@ def _traced_state_form(structure: Any, leaves: Any, actions: int, states: int, t
     space = _plain_space(actions, states)
 
     def start(learner: Any) -> tuple[Any, Any]:
-        state = learner.init(space, Rng.from_seed(0))
+        state = learner.init_with_room(space, Rng.from_seed(0), space.blank_observation(), capacity=1)
         return state, learner.weights(state)
 
     with compiling_for(target):

@@ -72,6 +72,23 @@ def test_a_learner_that_could_notice_padding_gets_none(learner):
     assert group.members.simulation.env.space.num_states == WALK.space.num_states
 
 
+@pytest.mark.parametrize(
+    ("name", "seeds", "states", "lanes"),
+    [
+        ("td_lambda", 4, 96, 1),
+        ("td_lambda", 5000, 31, 1),  # Its steps would pass over the added states too often.
+        ("td0", 4, 96, 32),
+        ("lstd", 4, 31, 1),  # Its matrix would grow tenfold.
+        ("lambda_return", 4, 31, 1),  # It would find its returns another way.
+    ],
+)
+def test_a_small_study_gets_idle_states_and_lanes_only_where_they_are_cheap(name, seeds, states, lanes):
+    learner = learners.LEARNERS[name]()
+    (group,) = prepared(envs.random_walk(31), [learner], range(seeds), steps=3000).groups
+    assert group.members.simulation.env.space.num_states == states
+    assert group.plan.tiling.shape.lanes == lanes
+
+
 class Mazes(TaskFamily):
     def draw(self, seed):
         return envs.gridworld(

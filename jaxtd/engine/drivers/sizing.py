@@ -13,15 +13,16 @@ from jaxtd.engine.footprint import Footprint
 MAX_LANES = 128
 FEWEST_LANES = 4  # With fewer settings, stepping many seeds together gains more than sharing a trajectory.
 # LLVM unrolls a short loop over lanes into scalar code, so a longer one can be faster.
-SPARSE_LANES, DENSE_LANES = (1, 4, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48, 64, 96, 128)
+SPARSE_LANES, DENSE_LANES = (1, 4, 8, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48, 64, 96, 128)
 BRIEF_LANES = 32  # A study that is over at once anyway gets these for any settings, and so one program.
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
 # With narrow vectors, sparse runs save only a quarter of their time together, and compile for twice as long.
 NARROW_VECTOR_FACTOR = 10
 MOST_COPIED_BYTES = 16 << 10  # in a slot that is copied out at each episode's end
-# In simple steps: a pass over the weights that is most of a step, and one that is vector work by itself.
-HEAVY_PASS, LONG_PASS = 2, 16
+# In simple steps: a pass over the weights that is one vector long, one that is most of a step, and one that
+# is vector work by itself.
+SHORT_PASS, HEAVY_PASS, LONG_PASS = 0.5, 2, 16
 MOST_SLOT_BYTES = 1 << 20
 LEAST_BLOCKS = 4  # for each core, so that they finish together
 LEAST_ROUNDS = 4  # of the slots that a block has room for, so that few of its runs are stragglers
@@ -45,7 +46,7 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
     together &= settings * seeds * demand.steps * _step_cost(run) >= least_steps
     # Where a pass over the weights is most of a step, a shared trajectory saves less than padding costs.
     heavy = _pass_cost(run) > HEAVY_PASS
-    fewest_lanes = 2 if not together else 32 if heavy else FEWEST_LANES
+    fewest_lanes = 32 if heavy else 2 if _pass_cost(run) > SHORT_PASS else FEWEST_LANES
     brief = int(BLOCK_STEPS / (demand.steps * _step_cost(run)))
     runs = min(brief, fitting, int(settings * seeds / (LEAST_BLOCKS * workers)))
 
@@ -56,9 +57,9 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
     if run.shares_trajectory and not (run.layered and _pass_cost(run) > LONG_PASS):
         trajectories = math.ceil(settings / BRIEF_LANES) * seeds
         is_brief = trajectories * demand.steps * _step_cost(run) < LEAST_STEPS_TOGETHER
-        if is_brief and demand.fills_lanes and _has_little_state(run) and not heavy:
+        if is_brief and demand.fills_lanes and _idles_cheaply(run) and not heavy:
             return in_lanes(evenly(settings, BRIEF_LANES), BRIEF_LANES)
-        if settings >= fewest_lanes:
+        if settings >= (fewest_lanes if together else 2):
             in_cache = MAX_LANES if run.sparse else max(32, CACHE_BYTES // (2 * run.weight_bytes + 1))
             in_memory = fitting // 4  # Padding can make four times as many.
             across = evenly(settings, min(MAX_LANES, in_cache, in_memory, share))
@@ -78,9 +79,10 @@ def _gains_together(run: Footprint) -> bool:
     return run.state_bytes <= limit and _pass_cost(run) <= LONG_PASS and not run.pacing_fields
 
 
-def _has_little_state(run: Footprint) -> bool:
+def _idles_cheaply(run: Footprint) -> bool:
     """Whether idle lanes cost little. They do not where a dense step passes over a matrix, as LSTD's does."""
-    return run.state_bytes <= (MOST_COPIED_BYTES if run.sparse else 8 * run.weight_bytes + 512)
+    limit = MOST_COPIED_BYTES if run.sparse else 8 * run.weight_bytes + 512
+    return run.state_bytes <= limit and not run.costly_records
 
 
 def _pass_cost(run: Footprint) -> float:
