@@ -24,6 +24,7 @@ class BlockShape(NamedTuple):
     lanes: int  # settings that share each trajectory
     width: int  # trajectories that advance together
     records: int  # of all rows together
+    never_alone: bool = False  # Even the last runs step together, which leaves less to compile.
 
     @property
     def in_lanes(self) -> bool:

@@ -50,10 +50,10 @@ def paths_agree() -> bool:
         stacklevel=1,
     )
     walk, cliff, alphas = envs.random_walk(states=7, left_reward=-1.0), envs.cliff_walking(), (0.125, 0.5)
-    in_steps = Budget(steps=8000, record_every=1000, max_episode_steps=50)
+    short, long = (Budget(steps=steps, record_every=4000, max_episode_steps=50) for steps in (8000, 80_000))
     trials: list[tuple[Any, Any, int, Budget]] = [
-        (cliff, learners.QLearning, 128, in_steps),  # runs that step together
-        (cliff, functools.partial(learners.NStepSarsa, n=3), 128, in_steps),  # and that owe updates
+        (cliff, learners.QLearning, 128, short),  # runs that step together
+        (cliff, functools.partial(learners.NStepSarsa, n=3), 128, long),  # and that owe updates alone
         (cliff, functools.partial(learners.SarsaLambda, lam=0.5), 8, Budget(steps=24)),  # one run at a time
         (walk, learners.MonteCarlo, 8, Budget(episodes=5)),  # nested loops over lanes
         (cliff, _with_network, 8, Budget(steps=24)),  # weights that are rewritten a few rows at a time

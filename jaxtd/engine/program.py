@@ -119,6 +119,8 @@ def _compile(signature: Signature, device: Any) -> Program:
         compiled = driver.compile(block, arguments, device, signature.shape, run, not signature.identity)
         return Program(compiled.executable, tuple(shapes[3]), output, compiled.slow_because)
     except CannotAdvanceTogetherError as error:
-        program = _compile(signature._replace(shape=signature.shape._replace(width=1)), device)
+        program = _compile(
+            signature._replace(shape=signature.shape._replace(width=1, never_alone=False)), device
+        )
         reason = program.slow_because or f"its runs advance one at a time, since {error}"
         return program._replace(slow_because=reason)

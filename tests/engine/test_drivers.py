@@ -55,6 +55,7 @@ def together(monkeypatch):
     monkeypatch.setattr(sizing, "WIDTH", 8)
     monkeypatch.setattr(sizing, "LEAST_BLOCKS", 1)
     monkeypatch.setattr(sizing, "LEAST_STEPS_TOGETHER", 0)
+    monkeypatch.setattr(sizing, "MOST_STEPS_ONE_WAY", 0)
 
 
 def two(kind, **options):
@@ -87,6 +88,23 @@ def test_runs_that_step_together_are_the_runs_made_alone(env, grid, budget, requ
         rounding = 3e-7 if name == "rmse" else 0  # A sum over states may be taken in another order.
         np.testing.assert_allclose(found, alone[name], rtol=rounding, err_msg=name)
     assert work.slow_paths == []
+
+
+@pytest.mark.parametrize(
+    ("env", "grid", "budget"),
+    [
+        (WINDY, two(learners.ExpectedSarsa, epsilon="1/n"), EPISODES),
+        (envs.maximization_bias(), two(learners.Sarsa), STEPS),
+    ],
+)
+def test_a_small_study_that_never_steps_alone_makes_the_same_runs(env, grid, budget, request, monkeypatch):
+    alone = simulate(env, grid, range(45), **budget)
+    request.getfixturevalue("together")
+    monkeypatch.setattr(sizing, "MOST_STEPS_ONE_WAY", np.inf)
+    work = prepared(env, grid, range(45), **budget)
+    assert work.groups[0].plan.tiling.shape.never_alone
+    for name, found in gathered(work).items():
+        np.testing.assert_array_equal(found, alone[name], err_msg=name)
 
 
 def test_networks_of_action_values_step_together(together):

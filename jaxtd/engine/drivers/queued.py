@@ -2,7 +2,7 @@
 
 While enough slots are busy they step together, so that no step waits for the loads of the one before and the
 arithmetic is vector work. Whatever is rare, and the last few stragglers, a slot does alone. With a single
-slot, that is all there is.
+slot, that is all there is; a small study may instead never step alone.
 """
 
 import functools
@@ -136,6 +136,8 @@ class _Working:
         return queue.slots.busy.sum(dtype=jnp.int32) + self.batch.wanted - queue.begun
 
     def _is_crowded(self, queue: Queue) -> Any:
+        if self.batch.shape.never_alone:
+            return self._unfinished(queue) > 0
         return self._unfinished(queue) > self.width // GAIN_TOGETHER if self.width > 1 else jnp.bool_(False)
 
     def _must_stop(self, slots: Slot) -> Array:
@@ -188,7 +190,9 @@ class _Working:
         trajectory, streams = self._trajectory(slot.own), Streams.of_words(slot.words)
         allowed = jnp.where(self._is_crowded(queue), 0, steps_left)
         run, chunk = Alone(slot.carry, queue.records, allowed), CHUNK if self.width == 1 else SHORT_CHUNK
-        carry, records, unused = run_alone(trajectory, streams, self._first_record(slot), run, chunk)
+        if not self.batch.shape.never_alone:
+            run = run_alone(trajectory, streams, self._first_record(slot), run, chunk)
+        carry, records, unused = run
 
         def finish(ended: tuple[Array, Store]) -> tuple[Array, Store]:
             seen, _ = lax.optimization_barrier((carry, ended[0]))

@@ -13,10 +13,12 @@ from jaxtd.engine.footprint import Footprint
 MAX_LANES = 128
 FEWEST_LANES = 4  # With fewer settings, stepping many seeds together gains more than sharing a trajectory.
 # LLVM unrolls a short loop over lanes into scalar code, so a longer one can be faster.
-SPARSE_LANES, DENSE_LANES = (1, 4, 8, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48, 64, 96, 128)
+SPARSE_LANES, DENSE_LANES = (1, 4, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48, 64, 96, 128)
 BRIEF_LANES = 32  # A study that is over at once anyway gets these for any settings, and so one program.
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
+# Up to so many, a program steps either together or alone. Both would take longer to compile than they save.
+MOST_STEPS_ONE_WAY = 20_000_000
 # With narrow vectors, sparse runs save only a quarter of their time together, and compile for twice as long.
 NARROW_VECTOR_FACTOR = 10
 MOST_COPIED_BYTES = 16 << 10  # in a slot that is copied out at each episode's end
@@ -43,7 +45,9 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
     least_steps = LEAST_STEPS_TOGETHER * (
         NARROW_VECTOR_FACTOR if run.sparse and not has_wide_vectors() else 1
     )
-    together &= settings * seeds * demand.steps * _step_cost(run) >= least_steps
+    work = settings * seeds * demand.steps * _step_cost(run)
+    is_small = work <= MOST_STEPS_ONE_WAY
+    together &= work >= least_steps and not (is_small and run.often_alone)
     # Where a pass over the weights is most of a step, a shared trajectory saves less than padding costs.
     heavy = _pass_cost(run) > HEAVY_PASS
     fewest_lanes = 32 if heavy else 2 if _pass_cost(run) > SHORT_PASS else FEWEST_LANES
@@ -63,10 +67,13 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
             in_cache = MAX_LANES if run.sparse else max(32, CACHE_BYTES // (2 * run.weight_bytes + 1))
             in_memory = fitting // 4  # Padding can make four times as many.
             across = evenly(settings, min(MAX_LANES, in_cache, in_memory, share))
-            counts = SPARSE_LANES if run.sparse else DENSE_LANES
+            counts = {*SPARSE_LANES} if run.sparse else {*DENSE_LANES}
+            if run.costly_records:  # Idle lanes then cost more than a program for fewer.
+                counts.add(8)
             return in_lanes(across, min(count for count in counts if count >= across))
     width = WIDTH if together else 1
     shape = _with_room(run, demand, 1, width, min(LEAST_ROUNDS * width, fitting) if together else 1)
+    shape = shape._replace(never_alone=together and is_small)
     runs = min(max(runs, width), _most_rows(shape, demand))
     if runs < settings * seeds:
         runs -= runs % width
