@@ -34,7 +34,7 @@ INTERNAL = """
     Controller.has_probabilities Controller.require_probabilities Credit.correction_kind Credit.summed
     Credit.waits_for_episode_end Estimate.steps_sparsely Estimate.with_reward_scale Expected.current_target
     Expected.next_policy FiniteMDP.at_gamma FiniteMDP.draw_outcome FiniteMDP.reward_at_gamma
-    Learner.hooked_parts Learner.init_with_room Learner.pacing_fields Learner.settled
+    Learner.hooked_parts Learner.init_with_room Learner.is_sparse Learner.pacing_fields Learner.settled
     Learner.waits_for_episode_end Metric.concludes Metric.ignores_padding Metric.sums_steps Part.unchecked
     Policy.at Representation.step_gain MLP.step_gain Rng.of_bits RolloutError.report_missing Space.width
     Store.change Store.get_span TDLearner.hand_down Transitions.of UpdateRule.follows_schedules

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxtd import envs, learners, values
 from jaxtd.checks import check_choice
-from jaxtd.engine.budget import Budget
+from jaxtd.engine.budget import SMALL_STUDY_STEPS, Budget
 from jaxtd.engine.drivers import Driver, Masked, Queued
 from jaxtd.engine.members import sort_by_program
 from jaxtd.engine.provenance import remembered
@@ -50,7 +50,8 @@ def paths_agree() -> bool:
         stacklevel=1,
     )
     walk, cliff, alphas = envs.random_walk(states=7, left_reward=-1.0), envs.cliff_walking(), (0.125, 0.5)
-    short, long = (Budget(steps=steps, record_every=4000, max_episode_steps=50) for steps in (8000, 80_000))
+    lengths = 8000, SMALL_STUDY_STEPS // 250  # The second makes 256 runs too much for a small study.
+    short, long = (Budget(steps=steps, record_every=4000, max_episode_steps=50) for steps in lengths)
     trials: list[tuple[Any, Any, int, Budget]] = [
         (cliff, learners.QLearning, 128, short),  # runs that step together
         (cliff, functools.partial(learners.NStepSarsa, n=3), 128, long),  # and that owe updates alone

@@ -12,7 +12,7 @@ from jaxtd.core.compiling import Target
 from jaxtd.core.probing import outline
 from jaxtd.engine import padding
 from jaxtd.engine.batch import Axis, BlockShape
-from jaxtd.engine.budget import Budget
+from jaxtd.engine.budget import SMALL_STUDY_STEPS, Budget
 from jaxtd.engine.settings import Setting, references_of, simulation_of, steps_to_hold, with_gamma
 from jaxtd.envs import Env, FiniteMDP, TaskFamily
 from jaxtd.envs.family import SeededTasks, example_of
@@ -20,8 +20,6 @@ from jaxtd.envs.questions import question_of
 from jaxtd.identity import code_digest, fingerprint, own_code
 from jaxtd.metrics import Metric
 
-# In a small study, a program that serves other studies too saves more time than it costs.
-SMALL_STUDY_STEPS = 20_000_000
 MOST_PADDED_OUTCOMES = 1_000_000  # Padding larger tables takes about as long as compiling.
 
 
@@ -185,8 +183,8 @@ class Members:
         """The size to which the task is padded, if it is."""
         size = own = padding.TaskSize.of(env)
         may_differ = not isinstance(self._family, SeededTasks | None)
-        if self._family and may_differ:
-            tasks = (self._family.draw(int(seed)) for seed in seeds)
+        if may_differ:
+            tasks = (self.task(0, int(seed)) for seed in seeds)
             sizes = {padding.TaskSize.of(task) for task in tasks if isinstance(task, FiniteMDP)}
             size = padding.TaskSize.holding({own, *sizes})
             if len({own.states, *(each.states for each in sizes)}) > 1:

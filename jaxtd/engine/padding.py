@@ -144,8 +144,7 @@ def _traced_state_form(structure: Any, leaves: Any, actions: int, states: int, t
     with compiling_for(target):
         state, weights = jax.eval_shape(start, learner := structure.unflatten(leaves))
     names = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(state)]
-    is_sparse = learner.pacing_fields(state) or learner.updates_sparsely(space)
-    passed = 0 if is_sparse else sum(leaf.size for leaf in jax.tree.leaves(state))
+    passed = 0 if learner.is_sparse(state, space) else sum(leaf.size for leaf in jax.tree.leaves(state))
     return _StateForm(names, passed, [leaf.shape for leaf in jax.tree.leaves(weights)])
 
 

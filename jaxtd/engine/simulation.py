@@ -89,7 +89,7 @@ class Simulation(Part):
 
     def is_sparse(self, state: Any) -> bool:
         """Whether a step of the learner, in this `state`, touches only a few weights."""
-        return bool(self.learner.pacing_fields(state) or self.learner.updates_sparsely(self.env.space))
+        return self.learner.is_sparse(state, self.env.space)
 
     def is_drafted(self, metric: Metric) -> bool:
         """Whether `metric`'s records wait for episodes to end, so that `episode_scores.resolve` is needed."""

@@ -81,6 +81,10 @@ class Learner(Part, Generic[State]):
         nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, Estimate))
         return ("gamma", "lam") if any(isinstance(node, Estimate) and node.folds for node in nodes) else ()
 
+    def is_sparse(self, state: State, space: Space) -> bool:
+        """Whether most steps from this `state` touch only a few weights, be it through a scaled trace."""
+        return bool(self.pacing_fields(state) or self.updates_sparsely(space))
+
     def is_linear(self, space: Space) -> bool:
         """Whether `features` is defined, as the metric `projected_bellman_error` needs."""
         return False

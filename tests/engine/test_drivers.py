@@ -55,7 +55,7 @@ def together(monkeypatch):
     monkeypatch.setattr(sizing, "WIDTH", 8)
     monkeypatch.setattr(sizing, "LEAST_BLOCKS", 1)
     monkeypatch.setattr(sizing, "LEAST_STEPS_TOGETHER", 0)
-    monkeypatch.setattr(sizing, "MOST_STEPS_ONE_WAY", 0)
+    monkeypatch.setattr(sizing, "SMALL_STUDY_STEPS", 0)
 
 
 def two(kind, **options):
@@ -100,7 +100,7 @@ def test_runs_that_step_together_are_the_runs_made_alone(env, grid, budget, requ
 def test_a_small_study_that_never_steps_alone_makes_the_same_runs(env, grid, budget, request, monkeypatch):
     alone = simulate(env, grid, range(45), **budget)
     request.getfixturevalue("together")
-    monkeypatch.setattr(sizing, "MOST_STEPS_ONE_WAY", np.inf)
+    monkeypatch.setattr(sizing, "SMALL_STUDY_STEPS", np.inf)
     work = prepared(env, grid, range(45), **budget)
     assert work.groups[0].plan.tiling.shape.never_alone
     for name, found in gathered(work).items():

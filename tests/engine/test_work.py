@@ -95,7 +95,7 @@ def test_counters_do_not_overflow():
 def test_work_that_is_paused_again_and_again_ends_as_if_it_never_was(driver, width, monkeypatch):
     monkeypatch.setattr(sizing, "WIDTH", width)
     monkeypatch.setattr(sizing, "LEAST_STEPS_TOGETHER", 0)
-    monkeypatch.setattr(sizing, "MOST_STEPS_ONE_WAY", 0)
+    monkeypatch.setattr(sizing, "SMALL_STUDY_STEPS", 0)
     arguments = WINDY, [learners.NStepSarsa(alpha=0.3, n=3)], range(16), None, driver
     whole = simulate(*arguments, steps=700, max_episode_steps=60)
     monkeypatch.setattr(runner, "FIRST_SLICE_STEPS", 70)

@@ -7,6 +7,7 @@ import math
 
 from jaxtd.core.machine import has_wide_vectors
 from jaxtd.engine.batch import BlockShape
+from jaxtd.engine.budget import SMALL_STUDY_STEPS
 from jaxtd.engine.drivers.base import Demand, Tiling, evenly, rounded_up
 from jaxtd.engine.footprint import Footprint
 
@@ -17,8 +18,6 @@ SPARSE_LANES, DENSE_LANES = (1, 4, 16, 32, 48, 64, 96, 128), (1, 2, 4, 8, 32, 48
 BRIEF_LANES = 32  # A study that is over at once anyway gets these for any settings, and so one program.
 WIDTH = 64
 LEAST_STEPS_TOGETHER = 2_000_000  # Fewer take under a tenth of a second anyway, and compile sooner alone.
-# Up to so many, a program steps either together or alone. Both would take longer to compile than they save.
-MOST_STEPS_ONE_WAY = 20_000_000
 # With narrow vectors, sparse runs save only a quarter of their time together, and compile for twice as long.
 NARROW_VECTOR_FACTOR = 10
 MOST_COPIED_BYTES = 16 << 10  # in a slot that is copied out at each episode's end
@@ -46,7 +45,7 @@ def tiling(run: Footprint, demand: Demand) -> Tiling:
         NARROW_VECTOR_FACTOR if run.sparse and not has_wide_vectors() else 1
     )
     work = settings * seeds * demand.steps * _step_cost(run)
-    is_small = work <= MOST_STEPS_ONE_WAY
+    is_small = work <= SMALL_STUDY_STEPS  # It then steps either together or alone, and compiles only that.
     together &= work >= least_steps and not (is_small and run.often_alone)
     # Where a pass over the weights is most of a step, a shared trajectory saves less than padding costs.
     heavy = _pass_cost(run) > HEAVY_PASS
