@@ -21,6 +21,12 @@ _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], 1),
     **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"], 0),
 }
+_EMPTY = (
+    None,
+    "NA",
+    "nan",
+    "NaN",
+)  # in a column of numbers or flags; as a label, `NA` is a name like any other
 _GROUPING = {".": ",'’ \xa0\u202f", ",": ".'’ \xa0\u202f"}  # thousands separators, by decimal mark
 _NUMBERS = {
     mark: re.compile(
@@ -135,7 +141,8 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def _each(column: pd.Series, read: Callable[[Any], float]) -> np.ndarray:
     codes, cells = _distinct(column)
-    return np.array([math.nan if cell is None else read(cell) for cell in cells])[codes]
+    single = (cell[0] if isinstance(cell, tuple) and len(cell) == 1 else cell for cell in cells)
+    return np.array([math.nan if cell in _EMPTY else read(cell) for cell in single])[codes]
 
 
 def _hashable(cell: Any) -> Any:

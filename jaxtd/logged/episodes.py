@@ -8,12 +8,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from jaxtd.checks import InputError
 from jaxtd.logged.cells import A_FLAG, Columns, place, require, shown
 
 _MOST_ENVS, _FEWEST_TURNS = 4096, 4  # of environments that take turns without a column to name them
-_LINKS_TRIED, _UNLIKELY = 2000, 0.02
+_LINKS_TRIED, _MOST_LAGS, _STANDARD_ERRORS = 10_000, 512, 6
 
 
 def in_time_order(rows: pd.DataFrame, columns: Columns) -> pd.DataFrame:
@@ -49,6 +50,20 @@ def _environments(rows: pd.DataFrame, has_next_state: bool) -> int:
     return counts[0] if counts.size else 1
 
 
+def refuse_hidden_turns(rows: pd.DataFrame) -> None:
+    """Ask for the environments if a state tells more of a later row than of the next, as in no one stream."""
+    states, most = rows["state"].to_numpy(int), min(len(rows) // _FEWEST_TURNS, _MOST_LAGS)
+    links = np.flatnonzero(~rows["last"].to_numpy()[: len(rows) - most])
+    links = links[:: len(links) // _LINKS_TRIED + 1]
+    pairs = (states[links] * len(rows) + states[links + lag] for lag in range(1, most + 1))
+    entropies = np.array([entr(np.unique(each, return_counts=True)[1] / len(links)).sum() for each in pairs])
+    if most and np.sqrt(len(links)) * (entropies[0] - entropies.min()) > _STANDARD_ERRORS:
+        raise InputError(
+            "its rows seem to come from several environments in turn; name the column that says which with "
+            "--column env=NAME, or add --column env= if there is only one"
+        )
+
+
 def end_where_never_left(rows: pd.DataFrame, columns: Columns) -> Iterator[str]:
     """Terminate the rows that reach a state which no row leaves, and say so."""
     rows["terminated"] = ~rows["next_state"].isin(rows["state"]) & ~rows["truncated"]
@@ -60,39 +75,14 @@ def end_where_never_left(rows: pd.DataFrame, columns: Columns) -> Iterator[str]:
         yield f"no column marks the ends, so episodes end {where}, as in row {columns['state'].index[row]}"
 
 
-def cut_at(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
-    """Truncate the episodes of `limit` rows, unless the log shows that they ended.
-
-    A last row that may have done either is left out: to count it as a cut would make ends seem rarer.
-    """
-    if (lengths := _lengths(rows)).max() > limit:
-        raise InputError(f"max_episode_steps is {limit:,}, but an episode has {lengths.max():,} rows")
-    reached, full = rows["next_state"], lengths == limit
-    if not rows["terminated"][full].all():  # Then the flag tells the two apart.
-        return rows.assign(truncated=rows["truncated"] | full)
-    ends = rows["terminated"] & ~full
-    is_terminal = reached.isin(reached[ends].dropna()) & ~reached.isin(rows["state"])
-    unsure = full & ~is_terminal & rows["state"].isin(rows["state"][ends & ~is_terminal])
-    cut = (full & ~is_terminal) | (np.roll(unsure, -1) & ~rows["last"])
-    rows = rows.assign(terminated=rows["terminated"] & ~cut, truncated=rows["truncated"] | cut)
-    return rows.assign(last=rows["last"] | cut)[~unsure].copy()
-
-
-def refuse_hidden_limit(rows: pd.DataFrame) -> None:
-    """Ask for the time limit if more episodes end at the greatest length than their states can explain."""
-    lengths = _lengths(rows)
-    longest = rows["terminated"] & (lengths == lengths.max())
-    chances = np.sort(rows.groupby("state")["terminated"].transform("mean")[longest])
-    if chances[1:].prod() < _UNLIKELY:  # One episode is the longest in any case.
-        raise InputError(
-            f"{longest.sum():,} episodes end after exactly {lengths.max():,} steps, and none is longer; add "
-            f"--max-episode-steps {lengths.max()} if that is a time limit, or any larger number if it is not"
-        )
-
-
 def is_final(rows: pd.DataFrame) -> pd.Series:
     """Whether a row is its environment's last."""
     return rows["env"].diff(-1) != 0
+
+
+def steps_taken(rows: pd.DataFrame) -> pd.Series:
+    """Each row's number within its episode, from 1."""
+    return rows.groupby(rows["last"].cumsum() - rows["last"]).cumcount() + 1
 
 
 def gaps(rows: pd.DataFrame) -> pd.Series:
@@ -121,10 +111,3 @@ def disorder(rows: pd.DataFrame, columns: Columns) -> str | None:
             "order and its labels spelt alike, or number the episodes, with a new one after each gap"
         )
     return None
-
-
-def _lengths(rows: pd.DataFrame) -> np.ndarray:
-    """At each episode's last row its number of rows, and elsewhere 0."""
-    lengths, last = np.zeros(len(rows), int), np.flatnonzero(rows["last"])
-    lengths[last] = np.diff(last, prepend=-1)
-    return lengths

@@ -107,7 +107,8 @@ def fit(
 
 def _load(log: Any, reading: Reading, encoding: str) -> LabelledLog:
     if isinstance(log, pd.DataFrame):
-        return parse_table(log, reading, usual_decimal=".")
+        levels = [name for name in log.index.names if name is not None and name not in log.columns]
+        return parse_table(log.reset_index(levels) if levels else log, reading, usual_decimal=".")
     if not isinstance(log, str | os.PathLike):
         raise InputError(f"log must be a path or a pandas DataFrame, not {type(log).__name__}")
     with blaming(f"{log}:"):

@@ -6,7 +6,7 @@ from scipy.special import gammaln
 
 from jaxtd.checks import InputError
 from jaxtd.logged.cells import Columns, require
-from jaxtd.logged.episodes import gaps, is_final
+from jaxtd.logged.episodes import gaps, is_final, steps_taken
 
 LAYOUTS = {
     "plain": "every row is a real transition",
@@ -42,8 +42,8 @@ def transitions(rows: pd.DataFrame, columns: Columns, layout: str) -> pd.DataFra
     if "next_state" not in columns:
         reached = rows["state"].shift(-1).where(closed | ~rows["last"])
     elif layout == "same_step":
-        rows = rows.assign(truncated=rows["truncated"] | (ends & ~rows["terminated"]))
-        reached = reached.mask(rows["terminated"] | rows["truncated"])
+        reached = reached.mask(ends | rows["terminated"] | rows["truncated"])
+        rows = rows.assign(truncated=rows["truncated"] | (ends & ("terminated" in columns)))
     return rows.assign(next_state=reached, last=rows["last"] | closed)[~is_reset].copy()
 
 
@@ -53,7 +53,7 @@ def infer_layout(rows: pd.DataFrame, columns: Columns) -> str:
     if "next_state" not in columns and (rows["reward"].isna() & ~rows["last"]).any():
         return "arrival" if rows["reward"][first].isna().all() else "plain"
     ends, leads_on = _ends(rows, columns)
-    is_idle_next = (leads_on & np.roll(idle, -1))[ends].all() and not rows["bare"].any()
+    is_idle_next = (leads_on & np.roll(idle & ~ends, -1))[ends].all() and not rows["bare"].any()
     if "next_state" in columns:
         layouts = ["same_step" if _shows_resets(rows, ends, leads_on) else "plain"]
         layouts += ["next_step"] if is_idle_next and rows["next_state"][ends].notna().any() else []
@@ -64,7 +64,12 @@ def infer_layout(rows: pd.DataFrame, columns: Columns) -> str:
     if len(layouts) == 1:
         return layouts[0]
 
-    surprise = pd.Series({name: _surprise(transitions(rows, columns, name), rows) for name in layouts})
+    logs = {name: transitions(rows, columns, name) for name in layouts}
+    if "terminated" not in columns:  # The longest episodes may have been cut, which no state explains.
+        for log in logs.values():
+            is_short = (steps := steps_taken(log)) < steps.max()
+            log["terminated"] = log["last"] & is_short & ~log["truncated"] & ~is_final(log)
+    surprise = pd.Series({name: _surprise(log, rows) for name, log in logs.items()})
     surprise.iloc[1:] += _MARGIN  # It takes evidence to leave rows out.
     if "arrival" in layouts:
         # Dreamer's names mark the last state's own row, and nothing is paid for leaving that.
@@ -92,8 +97,8 @@ def options(*layouts: str) -> str:
 def _ends(rows: pd.DataFrame, columns: Columns) -> tuple[pd.Series, pd.Series]:
     """The rows after which their environment was reset and went on, and those that may lead to the next."""
     ends = rows["terminated"] | rows["truncated"]
-    if {"truncated", "done"}.isdisjoint(columns) and (ends.any() or "next_state" not in columns):
-        ends |= rows["last"] & ~np.roll(ends, 1)  # A time-out then shows only as a new episode.
+    if "done" not in columns and not {"terminated", "truncated"} <= columns.keys():
+        ends |= rows["last"] & ~np.roll(ends, 1)  # The other kind of end shows only as a new episode.
     return ends & ~is_final(rows), rows["next_state"].isna() | (rows["next_state"] == rows["state"].shift(-1))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtd.checks import InputError
-from jaxtd.logged import cells, episodes
+from jaxtd.logged import cells, episodes, limits
 from jaxtd.logged.layout import infer_layout, options, transitions
 from jaxtd.logged.names import ROLES, Named, find_columns, no_column, position, unknown_columns
 from jaxtd.logged.transitions import Transitions
@@ -60,7 +60,9 @@ def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None
     rows = episodes.in_time_order(rows, columns)
     if "terminated" in reading.named and rows["terminated"][rows["truncated"]].all():
         rows["terminated"] &= ~rows["truncated"]  # A named column that is true at every time-out is a `done`.
-    layout = reading.layout or infer_layout(rows, columns)
+    if {"env", "episode", "next_state"}.isdisjoint([*columns, *reading.named]):
+        episodes.refuse_hidden_turns(rows)
+    rows, layout = _laid_out(rows, columns, reading)
     if not reading.layout and layout != "plain" and (layout != "same_step" or rows["truncated"].any()):
         notes.append(f"read as with {options(layout)}")
     if (rows := transitions(rows, columns, layout)).empty:
@@ -70,7 +72,7 @@ def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None
             cells.require(columns[role], rows[role].notna(), expected)
     if "ratios" in columns:
         cells.require(columns["ratios"], rows["ratios"] >= 0, "a ratio of at least 0")
-    rows = _ended(rows, columns, reading, notes)
+    rows = _ended(rows, columns, reading, layout, notes)
     rows = rows.iloc[np.argsort(rows["position"].where(np.roll(rows["last"], 1)).ffill(), kind="stable")]
 
     (state, successor), state_names = _renumbered(rows[["state", "next_state"]], states)
@@ -87,6 +89,17 @@ def parse_table(table: pd.DataFrame, reading: Reading, usual_decimal: str | None
     )
     notes += [*cells.near_twins(state_names), *cells.near_twins(action_names)]
     return LabelledLog(log, state_names, action_names, rows["ratios"].fillna(1).to_numpy(), notes)
+
+
+def _laid_out(rows: pd.DataFrame, columns: cells.Columns, reading: Reading) -> tuple[pd.DataFrame, str]:
+    """The layout, and the rows with any cuts that only the time limit shows. Each bears on the other."""
+    if not (reading.max_episode_steps and limits.hides_cuts(columns)):
+        return rows, reading.layout or infer_layout(rows, columns)
+    for assumed in [reading.layout] if reading.layout else ["next_step", "plain"]:
+        marked = limits.with_cuts(rows, reading.max_episode_steps, assumed)
+        if (layout := reading.layout or infer_layout(marked, columns)) == assumed:
+            break
+    return limits.with_cuts(rows, reading.max_episode_steps, layout), layout
 
 
 def _renumbered(codes: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, pd.Index]:
@@ -132,10 +145,14 @@ def _find_roles(table: pd.DataFrame, reading: Reading) -> tuple[dict[str, list[i
     return found, [note] if unknown and missing else []
 
 
-def _ended(rows: pd.DataFrame, columns: cells.Columns, reading: Reading, notes: list[str]) -> pd.DataFrame:
+def _ended(
+    rows: pd.DataFrame, columns: cells.Columns, reading: Reading, layout: str, notes: list[str]
+) -> pd.DataFrame:
     """Decide where episodes end and how, where the marks alone do not, with a note on each assumption."""
     if not (is_marked := "terminated" in columns or "done" in columns):
         notes += episodes.end_where_never_left(rows, columns)
+    if "terminated" not in columns:  # An episode can end on the very step at which it is cut.
+        rows["terminated"] |= limits.is_terminal(rows, rows["terminated"])
     if "next_state" in columns:
         is_known = rows["terminated"] | rows["truncated"] | rows["next_state"].notna()
         cells.require(columns["next_state"], is_known, "a label, as the row is not terminated")
@@ -144,10 +161,7 @@ def _ended(rows: pd.DataFrame, columns: cells.Columns, reading: Reading, notes: 
             raise InputError(problem)
         if "episode" in columns:
             notes.append(f"{problem.partition(';')[0]}; this method takes each row by itself")
-    if reading.max_episode_steps is not None:
-        rows = episodes.cut_at(rows, reading.max_episode_steps)
-    elif not ({"terminated", "truncated"} & columns.keys() or rows["truncated"].any()):
-        episodes.refuse_hidden_limit(rows)
+    rows = limits.apply_limit(rows, columns, reading.max_episode_steps, layout)
     rows["last"] |= episodes.gaps(rows)
     rows["truncated"] |= rows["last"] & ~episodes.is_final(rows)
     if not is_marked:  # A state that only leads to itself, and pays nothing, is an end as well.

@@ -66,6 +66,7 @@ def test_course_data_without_ends(values):
         pytest.param(
             "id,observations,rewards,terminations/0,A,0,0/0,B,1,1/0,C,,/1,B,1,1/1,C,,", id="last states"
         ),
+        pytest.param("episode,state,reward,terminated/1,A,0,FALSE/1,B,1,TRUE/1,C,NA,NA", id="from R"),
         pytest.param("episode,state,reward/1,A,0/1,B,1/1,C,", id="a last state and no marks"),
     ],
 )
@@ -161,6 +162,16 @@ def test_a_state_spans_columns(command, options):
 def test_a_data_frame_may_hold_arrays():
     log = pd.DataFrame({"obs": list(np.eye(2, dtype=int)), "rewards": [0, 1], "dones": [False, True]})
     assert fit(log, "batch_td", 0.5).to_dict() == {(1, 0): 0.5, (0, 1): 1}
+
+
+def test_a_data_frame_may_have_a_named_index_and_cells_of_one_number():
+    columns = {
+        "episode": [1, 2, 1],
+        "s": [*"ABB"],
+        "r": list(np.c_[[0, 1, 1]]),
+        "done": list(np.c_[[0, 1, 1]] > 0),
+    }
+    assert fit(pd.DataFrame(columns).set_index(["episode", "s"]), "batch_td", 0.5).to_dict() == AB
 
 
 def test_features_serve_a_log_with_an_unknown_next_state(values):

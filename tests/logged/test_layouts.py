@@ -84,6 +84,44 @@ def test_a_vector_environment_gives_the_exact_values(mode, change):
         assert found == pytest.approx(values(lake_log("DISABLED"), GAMMA), abs=0.003)
 
 
+@pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP", "DISABLED"])
+@pytest.mark.parametrize("reached", [["next_state"], []])
+@pytest.mark.parametrize(
+    "marks", ["done", "terminated", "episode", "episode terminated", "episode truncated"]
+)
+def test_a_log_with_fewer_marks_is_right_or_asks_for_its_limit(mode, reached, marks):
+    log = numbered(lake_log(mode)).eval("done = terminated | truncated")
+    log = log[["env", "state", "reward", *reached, *marks.split()]]
+    expected = pytest.approx({s: lake_values()[s] for s in (0, 1, 2, 3, 4, 6, 7)}, abs=0.05)
+    assert values(log, GAMMA, max_episode_steps=5) == expected
+    shows_last_states = mode == "NEXT_STEP" or (mode == "DISABLED" and reached)
+    shows_gaps = mode == "DISABLED" and reached
+    if " " in marks or (marks == "episode" and shows_last_states) or (marks == "terminated" and shows_gaps):
+        assert values(log, GAMMA) == expected
+    else:
+        with pytest.raises(InputError, match="--max-episode-steps 5 "):
+            values(log, GAMMA)
+
+
+def test_cuts_that_only_the_episode_shows_still_spend_a_row_on_the_reset():
+    rows = "/{0},A,1,B,0/{0},B,1,B,0/{0},B,1,B,0/{1},B,0,A,0"
+    text = "episode,state,reward,next_state,terminated" + "".join(rows.format(n, n + 1) for n in range(20))
+    assert values(text, 0.9) == pytest.approx({"A": 10, "B": 10})
+
+
+def test_an_episode_may_end_on_the_step_at_which_it_is_cut():
+    assert values("s,r,sp,done,timeout/B,1,Z,1,0/A,0,B,0,0/B,1,Z,1,1") == {"A": 0.5, "B": 1}
+
+
+@pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP"])
+def test_environments_that_take_turns_unnamed_are_noticed(mode):
+    log = lake_log(mode).drop(columns="next_state")
+    with pytest.raises(InputError, match="--column env=NAME"):
+        values(log.drop(columns="env"))
+    alone = log[log.env == 0]
+    assert values(alone.drop(columns="env")) == values(alone)
+
+
 @pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP"])
 def test_shuffled_rows_with_resets_are_refused(mode):
     shuffled = lake_log(mode).drop(columns="env").sample(frac=1, random_state=0)
