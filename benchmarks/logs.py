@@ -60,7 +60,9 @@ def measure() -> list[dict[str, Any]]:
             for path in paths.values():
                 make_log(shape, int(path.stem)).to_csv(path, index=False)
             for method in METHODS:
-                times = in_turns({name: partial(fit, path, method, 0.99) for name, path in paths.items()}, 1)
+                options = {"truncated": "drop"} if method == "batch_mc" else {}
+                fits = {name: partial(fit, path, method, 0.99, **options) for name, path in paths.items()}
+                times = in_turns(fits, 1)
                 small, large = times.values()
                 table.append({"log": shape, "method": method, **times, "ratio": large / small})
     return table

@@ -37,8 +37,9 @@ INTERNAL = """
     Learner.hooked_parts Learner.init_with_room Learner.is_sparse Learner.pacing_fields Learner.settled
     Learner.waits_for_episode_end Metric.concludes Metric.ignores_padding Metric.sums_steps Part.unchecked
     Policy.at Representation.step_gain MLP.step_gain Rng.of_bits RolloutError.report_missing Space.width
-    Store.change Store.get_span TDLearner.hand_down Transitions.of UpdateRule.follows_schedules
-    UpdateRule.reads_gradient UpdateRule.steps_sparsely UpdateRule.takes_plain_steps
+    Store.change Store.get_span TDLearner.hand_down TDLearner.in_scaled_units Transitions.of
+    UpdateRule.follows_schedules UpdateRule.reads_gradient UpdateRule.steps_sparsely
+    UpdateRule.takes_plain_steps
 """
 # Users get these from a function, so their constructors' parameters are left out.
 NOT_CONSTRUCTED = {"Agent", "Buffer", "Estimate", "FiniteMDP", "Gridworld", "Optimizer", "Result", "Tuned"}

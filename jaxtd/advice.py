@@ -16,6 +16,7 @@ _SYNONYMS = {
     "values": "features representation approximator function_approximation network model",
     "trace": "trace_type eligibility_trace",
     "temperature": "tau",
+    "eta": "center_rewards centre_rewards centering reward_centering",
     "seeds": "runs trials repeats repetitions replicates",
     "first_seed": "random_seed base_seed",
     "steps": "timesteps total_timesteps total_steps frames",

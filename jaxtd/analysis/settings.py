@@ -18,6 +18,7 @@ Where = Mapping[str, Any]
 # Wide enough that a value copied from a table, which prints six digits, finds its setting.
 PRINTED_PRECISION = 1e-5
 UNFINISHED = "This study is unfinished: only the runs saved so far are counted."
+_DECIMAL = re.compile(r"-?\d\.\d{6,}(e-?\d+)?")
 _DIGEST = re.compile("#[0-9a-f]{6,8}$")
 
 
@@ -101,6 +102,11 @@ def is_numeric(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column)
 
 
+def numbers_in(column: pd.Series) -> pd.Series:
+    """A parameter's numbers, with NaN for names. An axis such as [0.1, 0.2, "1/n"] holds both, as text."""
+    return pd.to_numeric(column, errors="coerce")
+
+
 def applies(column: pd.Series) -> np.ndarray:
     """Which settings have this parameter."""
     return (column.notna() if is_numeric(column) else column != "").to_numpy()
@@ -150,6 +156,9 @@ def short_names(values: Iterable[Any]) -> dict[Any, Any]:
     for value in names:
         if isinstance(value, str) and ("\n" in value or _DIGEST.search(value)):
             alike["map" if "\n" in value else _DIGEST.sub("", value)].append(value)
+        elif isinstance(value, str) and _DECIMAL.fullmatch(value):
+            rounded = format_value(float(value))
+            names[value] = value if rounded in names.values() else rounded
     for stem, group in alike.items():
         numbered = (name for number in count(1) if (name := f"{stem} {number}") not in names)
         is_ambiguous = len(group) > 1 or stem in names
@@ -203,15 +212,11 @@ def matching(table: pd.DataFrame, where: Where) -> np.ndarray:
 
 
 def _having(name: str, column: pd.Series, value: Any) -> np.ndarray:
-    if is_numeric(column):
-        distance = (column - check_number(name, value)).abs()
+    if is_numeric(column) or not isinstance(value, str | bool | np.bool_):
+        distance = (numbers_in(column) - check_number(name, value)).abs()
         found = (distance == distance.min()) & (distance <= PRINTED_PRECISION * abs(value))
-    elif isinstance(value, bool | np.bool_):
-        found = column == str(value).lower()
-    elif isinstance(value, str):
-        found = column == value
-    else:  # A number on an axis that also holds names, as alpha = [0.1, "1/n"] does.
-        found = pd.to_numeric(column, errors="coerce") == value
+    else:
+        found = column == (value if isinstance(value, str) else str(value).lower())
     if not found.any():
         known = [format_value(option) for option in column[applies(column)].unique()]
         listing = ", ".join(known[:20]) + (", ..." if len(known) > 20 else "")

@@ -63,8 +63,8 @@ class Ledger(NamedTuple):
             recent_reward=if_read(Sum.zero(), "recent_reward"),
         )
 
-    def after_step(self, reward: Array, gamma: Any) -> "Ledger":
-        """The ledger with one more reward."""
+    def after_step(self, reward: Array, at_gamma: Array, gamma: Any) -> "Ledger":
+        """The ledger with one more reward. `at_gamma` has a terminal state's own reward discounted."""
         ledger = self._replace(
             episode_reward=_plus(self.episode_reward, reward),
             total_reward=_plus(self.total_reward, reward),
@@ -75,7 +75,7 @@ class Ledger(NamedTuple):
         # Near 1, float32 holds 1 − γ far more closely than γ.
         discount = self.discount - (1 - gamma) * self.discount
         return ledger._replace(
-            discounted_return=self.discounted_return.plus(self.discount * reward), discount=discount
+            discounted_return=self.discounted_return.plus(self.discount * at_gamma), discount=discount
         )
 
     def after_episode(self, length: Array) -> "Ledger":

@@ -224,7 +224,8 @@ class Members:
         if first != structure or list(map(np.shape, leaves)) != [x.distinct.shape[1:] for x in self._tables]:
             raise InputError(
                 f"the tasks of seeds 0 and {seed} differ in shape; draw tasks with the same actions, γ and "
-                "time limit, and with one number of states unless a built-in learner keeps a table of them"
+                "time limit, and with one number of states unless built-in learners keep a table of them "
+                "and the metrics are returns, lengths, rmse or q_rmse"
             )
         return list(map(_canonical, leaves))
 

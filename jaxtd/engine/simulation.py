@@ -21,6 +21,7 @@ from jaxtd.engine.streams import Draws, Streams
 from jaxtd.envs.base import Env, Outcome
 from jaxtd.envs.finite import FiniteMDP
 from jaxtd.envs.questions import ask
+from jaxtd.estimates.moments import scales_in
 from jaxtd.learners import Transition
 from jaxtd.metrics.base import Metric
 from jaxtd.metrics.snapshot import Snapshot
@@ -65,6 +66,7 @@ class Ending(NamedTuple):
     clock: Clock
     longest_episode: Array
     weights: Any
+    scales: Any = None
 
 
 class Simulation(Part):
@@ -250,7 +252,8 @@ class Simulation(Part):
         horizon = longest.astype(float) * (1 + world.cut_episodes.astype(float))
         snapshot = self._snapshot(world, carry.state)
         diverged = has_diverged(snapshot, carry.scale, horizon, self.budget.divergence_factor)
-        return Ending(diverged, world.cut_episodes, world.clock, longest, self.learner.weights(carry.state))
+        learned = self.learner.weights(carry.state), scales_in(carry.state) or None
+        return Ending(diverged, world.cut_episodes, world.clock, longest, *learned)
 
     @property
     def _learns_before_acting(self) -> bool:
@@ -279,9 +282,10 @@ class Simulation(Part):
         if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(env_state)):  # Physics is costly to repeat.
             env_state, terminated = jax.tree.map(computed_once, (env_state, terminated))
         over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.budget.episode_limit)
-        paid = reward
+        paid = whole = reward
         if isinstance(env, FiniteMDP):
-            paid = env.reward_at_gamma(self.learner.gamma, world.env_state, world.action, reward, rng)
+            step = world.env_state, world.action, reward, rng
+            paid, whole = env.reward_at_gamma(self.learner.gamma, *step), env.reward_at_gamma(1.0, *step)
         transition = Transition(
             observation=env.observe(world.env_state),
             action=world.action,
@@ -303,7 +307,7 @@ class Simulation(Part):
             length=length,
             terminated=terminated,
             over=over,
-            ledger=world.ledger.after_step(reward, env.default_gamma),
+            ledger=world.ledger.after_step(whole, reward, env.default_gamma),
         ), transition
 
     def _learn(self, carry: Carry, world: World, transition: Transition, rng: Rng) -> Carry:

@@ -45,6 +45,7 @@ class Run(NamedTuple):
     diverged: Array
     cut_episodes: Array
     steps: Array
+    scales: Any = None  # of a learner that scales observations or rewards, for `Agent.start`
 
 
 @promoting
@@ -143,7 +144,7 @@ def _drive(simulation: Simulation, seed: Array) -> Run:
     steps, _, laps = ending.clock
     # Without 64-bit integers, a count past 2³² stops there rather than start again.
     steps = steps if laps is None else jnp.where(laps > 0, jnp.uint32(2**32 - 1), steps)
-    return Run(records, ending.weights, ending.diverged, ending.cut_episodes, steps)
+    return Run(records, ending.weights, ending.diverged, ending.cut_episodes, steps, ending.scales)
 
 
 _simulate = jax.jit(differentiable(_drive))

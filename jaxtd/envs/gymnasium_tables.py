@@ -110,7 +110,7 @@ def _check_is_described(id: str, layer: Any) -> None:
     import gymnasium as gym
 
     is_described = not _overrides(layer, "step")
-    if isinstance(layer, gym.Wrapper) and inspect.getattr_static(layer, "P", None) is None:
+    if isinstance(layer, gym.Wrapper) and not _has_own_table(layer):
         known = [gym.Wrapper, *(getattr(gym.wrappers, name, gym.Wrapper) for name in _KNOWN_WRAPPERS)]
         is_described &= any(
             type(layer).step is kind.step and type(layer).reset is kind.reset for kind in known
@@ -121,6 +121,13 @@ def _check_is_described(id: str, layer: Any) -> None:
             "and make the change in `P` or in the task that jaxtd returns, as in "
             "task.replace(reward=100 * task.reward, time_limit=10)"
         )
+
+
+def _has_own_table(wrapper: Any) -> bool:
+    """A table that only repeats the wrapped task's says nothing of what the wrapper does."""
+    if inspect.getattr_static(wrapper, "P", None) is None:
+        return False
+    return not (wrapper.env.has_wrapper_attr("P") and are_same(wrapper.env.get_wrapper_attr("P"), wrapper.P))
 
 
 def _ever_left(table: Any) -> set[int]:

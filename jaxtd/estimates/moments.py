@@ -1,7 +1,8 @@
 """Running means and variances, by which observations and rewards are scaled."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -56,6 +57,21 @@ class RewardScale(NamedTuple):
         return jnp.sqrt(jnp.where(square > 0, square, 1.0))
 
 
+def scales_in(state: Any) -> list[RunningMoments]:
+    """All the running moments in a learner's state. Its weights mean nothing without them."""
+    return list(filter(_are_moments, jax.tree.leaves(state, is_leaf=_are_moments)))
+
+
+def with_scales(state: Any, scales: list[RunningMoments]) -> Any:
+    """`state` with others in place of its `scales_in`."""
+    others = iter(scales)
+    return jax.tree.map(lambda own: next(others) if _are_moments(own) else own, state, is_leaf=_are_moments)
+
+
 def in_task_units(values: Array, scale: RewardScale | None) -> Array:
     """Values that were learned from rewards on this `scale`, if they had one."""
     return values if scale is None else values * scale.spread
+
+
+def _are_moments(node: Any) -> bool:
+    return isinstance(node, RunningMoments)

@@ -16,12 +16,13 @@ from jaxtd.core.compiling import compiling_for
 from jaxtd.core.promotion import promoting
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
+from jaxtd.estimates.moments import scales_in, with_scales
 from jaxtd.kernels import greedy_actions, sample_uniformly
 from jaxtd.learners import feeding
 from jaxtd.learners.base import Controller, Learner, make_owed_updates
 from jaxtd.learners.feeding import FIELDS
-from jaxtd.learners.transition import Transition
-from jaxtd.parts import Part, is_traced
+from jaxtd.learners.transition import MASKS, QUESTION, Transition
+from jaxtd.parts import Part, field, is_traced
 from jaxtd.schedules import Clock
 
 _OVERFLOW, _GAP, _END = range(len(FIELDS), len(FIELDS) + 3)  # problems beside a field that is out of range
@@ -54,13 +55,20 @@ class Agent(Part):
     stream: _Stream
     rng: Rng
     capacity: int
-    has_illegal_actions: bool
+    of_task: tuple[str, ...] = field(static=True)  # the optional fields that its task's steps have
 
     _draws: ClassVar[int] = 0  # actions drawn without a key
 
     @classmethod
     def start(
-        cls, learner: Learner[Any], task: Any, seed: Any = 0, *, weights: Any = None, capacity: int = 16_384
+        cls,
+        learner: Learner[Any],
+        task: Any,
+        seed: Any = 0,
+        *,
+        weights: Any = None,
+        scales: Any = None,
+        capacity: int = 16_384,
     ) -> Self:
         """An agent with no experience of `task`, which is an environment, a Gymnasium one, or a `Space`.
 
@@ -68,6 +76,7 @@ class Agent(Part):
             seed: A whole number or a `jax.random` key, for starting weights, double learning's coin,
                 and actions drawn without a key.
             weights: A `TDLearner`'s starting weights, in the shape that `Agent.weights` has.
+            scales: The `scales` of the run or agent that learned them, if it scaled observations or rewards.
             capacity: The most steps of an episode that Monte Carlo and the λ-return can store.
         """
         task = feeding.gymnasium_space(task) if hasattr(task, "observation_space") else task
@@ -88,6 +97,8 @@ class Agent(Part):
             if not hasattr(state, "estimate"):
                 raise InputError(f"{type(learner).__name__} keeps no Estimate, so it takes no weights")
             state = state._replace(estimate=state.estimate.with_weights(weights))
+        if weights is not None or scales is not None:
+            state = _with_scales(state, scales)
         agent = cls(
             learner=learner,
             state=state,
@@ -96,7 +107,7 @@ class Agent(Part):
             stream=_Stream(jnp.int32(0), space.blank_observation(), jnp.int32(-1)),
             rng=rng.fold_in(1),
             capacity=capacity,
-            has_illegal_actions=task is not space and _has_illegal_actions(task),
+            of_task=() if task is space else _optional_fields(task),
         )
         return jax.device_put(agent)  # Otherwise each call would copy its numbers there.
 
@@ -140,9 +151,11 @@ class Agent(Part):
         seen = feeding.observed(self.space, observation)
         if seen.ndim > self.stream.reached.ndim:
             raise InputError("act takes one observation; use jax.vmap for several")
-        if legal is None and self.has_illegal_actions:
+        if legal is None and "legal" in self.of_task:
             raise InputError("this task has illegal actions; pass legal=env.legal(state)")
         mask = None if legal is None else feeding.cast(self.space, "legal", legal)
+        if isinstance(mask, np.ndarray) and not mask.any():
+            raise InputError("legal must allow at least one action")
         greedy = check_flag("greedy", greedy)
         if key is not None:
             return _act(self, seen, mask, key, None, greedy, _is_eager(self))
@@ -157,6 +170,11 @@ class Agent(Part):
         """What has been learned."""
         weights = self.learner.weights(self.state)
         return _unless_failed(self, weights) if is_traced(self.stream) or self.problem else weights
+
+    @property
+    def scales(self) -> Any:
+        """The running means and variances by which it scales observations and rewards, if it does."""
+        return scales_in(self.state) or None
 
     @property
     def problem(self) -> str | None:
@@ -189,9 +207,21 @@ def absorb(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> Any:
 
 
 @promoting
-def _has_illegal_actions(env: Any) -> bool:
+def _optional_fields(env: Any) -> tuple[str, ...]:
     env = getattr(env, "example", env)  # A family of tasks has no states of its own.
-    return jax.eval_shape(lambda: env.legal(env.reset(Rng.from_seed(0)))) is not None
+    has_masks = jax.eval_shape(lambda: env.legal(env.reset(Rng.from_seed(0)))) is not None
+    has_question = getattr(env, "question", None) is not None
+    return *(MASKS if has_masks else ()), *(QUESTION if has_question else ())
+
+
+def _with_scales(state: Any, scales: Any) -> Any:
+    own, given = scales_in(state), [] if scales is None else jax.tree.map(jnp.asarray, scales)
+    if jax.tree.map(jnp.shape, given) != jax.tree.map(jnp.shape, own):
+        raise InputError(
+            "scales must be those of a run or agent with this learner and task, as in scales=run.scales. "
+            "Weights that were learned with scale_observations or scale_rewards mean nothing without them"
+        )
+    return typed_like(state, with_scales(state, given))
 
 
 def _rng_of(seed: Any) -> Rng:
@@ -223,7 +253,12 @@ def _start(learner: Learner[Any], space: Space, rng: Rng, capacity: int) -> Any:
 @jax.jit
 @promoting
 def _predict(agent: Agent, observation: Array) -> Array:
-    predict = partial(agent.learner.predict, agent.state)
+    def predict(observation: Array) -> Array:
+        values = agent.learner.predict(agent.state, observation)
+        if (states := agent.space.num_states) is None:
+            return values
+        return jnp.where((observation >= 0) & (observation < states), values, jnp.nan)
+
     values = (jax.vmap(predict) if observation.ndim > agent.stream.reached.ndim else predict)(observation)
     return _unless_failed(agent, values)
 
@@ -254,7 +289,7 @@ def _act(
 def _feed(agent: Agent, given: dict[str, Array], eager: bool) -> tuple[Any, Clock, _Stream, dict[str, None]]:
     """The new state, clock and stream, and the names of any `next_` fields that were wanted and not given."""
     learner, stream, steps = agent.learner, agent.stream, feeding.stacked(agent.space, given)
-    transition, wanted = feeding.transition_maker(agent.space, set(given), agent.has_illegal_actions)
+    transition, wanted = feeding.transition_maker(agent.space, set(given), set(agent.of_task))
     steps, out_of_range = feeding.within_range(agent.space, steps)
 
     def step(carry: tuple[Any, Clock, _Stream], fields: dict[str, Array]) -> tuple[Any, None]:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.checks import InputError
@@ -60,7 +61,9 @@ class Double(Backup):
         return state._replace(estimate=pair.with_side(heads, super().learn(learner, split, t, rng).estimate))
 
     def bootstrap(self, learner: Any, state: Any, t: Transition) -> Array:
-        """From a `SplitState`."""
+        """From a `SplitState`. Between steps no coin is tossed, and the estimates' mean plays both parts."""
+        if not isinstance(state, SplitState):
+            state = SplitState(state.estimate, state.estimate, jnp.zeros(()), state)
         selector, evaluator = (each.values(t.next_observation) for each in (state.estimate, state.other))
         return learner.evaluate(state.whole, selector, evaluator, t, state.draw)
 

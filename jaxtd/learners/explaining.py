@@ -9,6 +9,7 @@ from jax import Array
 from jaxtd.core.rng import Rng
 from jaxtd.core.spaces import Space
 from jaxtd.estimates.double import DoubleEstimate
+from jaxtd.estimates.moments import in_task_units
 from jaxtd.learners.base import Learner
 from jaxtd.learners.double import SplitState
 from jaxtd.learners.step import State
@@ -20,6 +21,8 @@ def errors_of(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> dic
     """The target and δ, if this step's update rests on the TD error of this very step."""
     if not isinstance(learner, TDLearner) or learner.defers:
         return {}
+    if learner.scale_rewards:
+        learner, state, t = learner.in_scaled_units(state, t)
     seen: list[State] = []
 
     def listening(method: Any) -> Any:
@@ -36,7 +39,8 @@ def errors_of(learner: Learner[Any], state: Any, t: Transition, rng: Rng) -> dic
     if not seen:
         return {}
     error = learner.td_error(seen[0], t)
-    return {"target": seen[0].estimate.value(*learner.here(t)) + error, "δ": error}
+    errors = {"target": seen[0].estimate.value(*learner.here(t)) + error, "δ": error}
+    return {name: in_task_units(value, state.estimate.reward_scale) for name, value in errors.items()}
 
 
 def tables_of(learner: Learner[Any], space: Space, state: Any) -> dict[str, Array]:

@@ -31,9 +31,12 @@ def gymnasium_space(env: Any) -> Space:
         return Space(num_actions=int(actions.n), num_states=int(observations.n))
     if _is_numbered(actions) and hasattr(observations, "low"):
         return Space(num_actions=int(actions.n), low=observations.low, high=observations.high)
+    if hasattr(env, "single_action_space"):
+        raise InputError("an agent learns from one environment; use gymnasium.make, not a vector of them")
+    advice = "; wrap the task in gymnasium.wrappers.FlattenObservation" if _is_numbered(actions) else ""
     raise InputError(
-        f"an agent needs Discrete actions and Discrete or Box states, not {actions} and {observations}; "
-        "wrap the task, as with gymnasium.wrappers.FlattenObservation"
+        f"an agent needs Discrete actions and Discrete or Box states, not {actions} and {observations}"
+        + advice
     )
 
 
@@ -118,10 +121,13 @@ def within_range(space: Space, steps: Fields) -> tuple[Fields, Array]:
 
 
 def transition_maker(
-    space: Space, given: set[str], needs_masks: bool
+    space: Space, given: set[str], of_task: set[str]
 ) -> tuple[Callable[[Fields, Clock], Transition], set[str]]:
-    """A function from one step's fields to its transition, and the blank `next_` fields that get read."""
-    missing = set(FIELDS) - {"truncated", *given, *QUESTION, *(() if needs_masks else MASKS)}
+    """A function from one step's fields to its transition, and the blank `next_` fields that get read.
+
+    Masks and a question's fields are needed only if they are among those `of_task`.
+    """
+    missing = set(FIELDS) - {"truncated", *given} - ({*QUESTION, *MASKS} - of_task)
     blanks, wanted = {name: _blanks(space)[name] for name in missing if name.startswith("next_")}, set()
 
     class Watched(Transition):

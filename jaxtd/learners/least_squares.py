@@ -66,9 +66,13 @@ class LSTD(Learner[Solution]):
         inverse = DoubleWord.of(jnp.eye(len(weights)) / self.ridge)
         return Solution(representation, context, weights, 0 * weights, inverse, 0 * weights, jnp.zeros(()))
 
+    def discount(self, t: Transition) -> Array:
+        """γ times any question's discount, or 0 if the next state is terminal."""
+        return discount_of(t, self.gamma)
+
     def learn(self, state: Solution, t: Transition, rng: Rng) -> Solution:
         x, next_x = self.features(state, t.observation), self.features(state, t.next_observation)
-        discount = discount_of(t, self.gamma)
+        discount = self.discount(t)
         difference = x - weighted(discount, next_x)
         trace = accumulating_trace(state.trace, x, state.discount * self.lam) * required(t, "ratio")
         # Sherman and Morrison: A⁻¹ ← A⁻¹ − A⁻¹z dᵀA⁻¹ / (1 + dᵀA⁻¹z)

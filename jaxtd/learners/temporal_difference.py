@@ -24,7 +24,7 @@ from jaxtd.learners.returns import Returns
 from jaxtd.learners.step import Hindsight, State, Step
 from jaxtd.learners.td_parts import Backup, Credit, OneStep, passed_on, task_correction
 from jaxtd.learners.transition import Transition, cumulant_of, discount_of
-from jaxtd.parts import Default, Part, nested, number, overrides
+from jaxtd.parts import Default, Part, is_traced, nested, number, overrides
 from jaxtd.schedules import Clock, Schedule, counts_visits, scheduled
 from jaxtd.values import Representation, values_field
 from jaxtd.values.bounds import Bounded
@@ -77,7 +77,7 @@ class TDLearner(Learner[State]):
 
     def learn(self, state: State, t: Transition, rng: Rng) -> State:
         if self.scale_rewards:
-            state, t = self._scale_reward(state, t)
+            return TDLearner.learn(*self.in_scaled_units(state, t), rng)
         if overrides(self.backup, "learn", Backup) or overrides(self.credit, "learn", Credit):
             return self.backup.learn(self, state, t, rng)
         return self.hand_down(state, self.step_of(state, t), self.credit)
@@ -124,8 +124,10 @@ class TDLearner(Learner[State]):
     @hook
     def td_error(self, state: State, t: Transition) -> Array:
         """δ = R + γ · bootstrap − v̂(S)."""
-        target = td_target(self._cumulant(state, t), self.discount(t), self.bootstrap(state, t))
-        return target - state.estimate.value(*self.here(t))
+        scale = state.estimate.reward_scale if self.scale_rewards else None
+        cumulant, discount = self._cumulant(state, t), self.discount(t)
+        target = td_target(cumulant, discount, in_task_units(self.bootstrap(state, t), scale))
+        return target - in_task_units(state.estimate.value(*self.here(t)), scale)
 
     @hook
     def decay(self, state: State, t: Transition) -> Array:
@@ -145,12 +147,14 @@ class TDLearner(Learner[State]):
     def _cumulant(self, state: State, t: Transition) -> Array:
         return cumulant_of(t)
 
-    def _scale_reward(self, state: State, t: Transition) -> tuple[State, Transition]:
+    def in_scaled_units(self, state: State, t: Transition) -> tuple[Self, State, Transition]:
+        """A learner that scales no rewards, the state with this one counted, and the step with it scaled."""
         assert state.estimate.reward_scale is not None
         scale = state.estimate.reward_scale.including(cumulant_of(t), self.gamma, t.terminated | t.truncated)
         cumulant = None if t.cumulant is None else t.cumulant / scale.spread
         scaled = t._replace(reward=t.reward / scale.spread, cumulant=cumulant)
-        return state._replace(estimate=state.estimate.with_reward_scale(scale)), scaled
+        counted = state._replace(estimate=state.estimate.with_reward_scale(scale))
+        return self.evolve(scale_rewards=False), counted, scaled
 
     # Its state.
 
@@ -260,11 +264,13 @@ class TDLearner(Learner[State]):
             raise InputError(
                 "this optimizer only starts from alpha, and would ignore its schedule; give a number"
             )
+        if self.scale_rewards and not is_traced(self.initial_value) and self.initial_value != 0:
+            raise InputError("scale_rewards rescales all values as it goes, so initial_value must be 0")
         self.backup.check(self)
         self.credit.check(self, space)
         super().check(space)
         if self.scale_rewards and overrides(self, "learn", TDLearner):
-            calls = count_calls(self, space, ((type(self), "_scale_reward"),))
+            calls = count_calls(self, space, ((type(self), "in_scaled_units"),))
             if any(count != 1 for count in calls.values()):
                 raise InputError(
                     "scale_rewards needs a `learn` that calls `super().learn` once for each step"

@@ -53,7 +53,9 @@ def choose_metrics(requested: Sequence[str | Metric] | None, pairs: Pairs) -> tu
     by_name: dict[str, Metric] = {}
     for metric in chosen + companions:
         if not are_same(by_name.setdefault(metric.name, metric), metric):
-            raise InputError(f"two different metrics are called {metric.name}; give each a `name` of its own")
+            raise InputError(
+                f"two different metrics are called {metric.name}; subclass one to give it another `name`"
+            )
     return tuple(by_name.values())
 
 

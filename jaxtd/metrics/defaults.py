@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxtd.envs.base import Env
-from jaxtd.envs.family import example_of
+from jaxtd.envs.family import TaskFamily, example_of
 from jaxtd.envs.finite import FiniteMDP, possible_outcomes
 from jaxtd.envs.questions import asked_of
 from jaxtd.learners.base import Learner
@@ -87,13 +87,13 @@ def natural_metrics(pairs: Pairs) -> list[str | Metric]:
     return [by_name.get(name, name) for name in names]
 
 
-def natural_rankings(pairs: Pairs) -> list[dict[str, Any]]:
+def natural_rankings(pairs: Pairs, seeds: Sequence[int]) -> list[dict[str, Any]]:
     """What ranks each task's settings, as results record it.
 
     An entry holds from its `first` setting to the next entry's. It gives the `metrics` in order of
     preference, and whether a `"lower"` or `"higher"` `episode_length` is better there.
     """
-    alike = groupby(_by_task(pairs), lambda task: (_task_metrics(task), length_metric(task).better))
+    alike = groupby(_by_task(pairs), lambda task: (_task_metrics(task, seeds), length_metric(task).better))
     rankings, first = [], 0
     for (names, better), tasks in alike:
         rankings.append({"first": first, "metrics": names, "episode_length": better})
@@ -109,7 +109,7 @@ def length_metric(pairs: Pairs) -> EpisodeLength:
     return Survival() if any(lasting) else EpisodeLength()
 
 
-def _task_metrics(pairs: Pairs) -> list[str]:
+def _task_metrics(pairs: Pairs, seeds: Sequence[int] = ()) -> list[str]:
     """The names of the metrics that say how well the learners do on one task, the most telling first."""
     env, learners = example_of(pairs[0][0]), [learner for _, learner in pairs]
     controls = any(learner.controls for learner in learners)
@@ -126,7 +126,9 @@ def _task_metrics(pairs: Pairs) -> list[str]:
         return ["reward_rate"]
     if controls and env.default_gamma < 1:
         return ["discounted_return", "episode_return", "episode_length"]
-    if controls and _pays_only_for_finishing(env):
+    family = pairs[0][0]
+    tasks = map(family.draw, seeds) if seeds and isinstance(family, TaskFamily) else [env]
+    if controls and all(map(_pays_only_for_finishing, tasks)):
         return ["episode_length", "episode_return"]
     return ["episode_return", "episode_length"]
 

@@ -1,6 +1,6 @@
 """Metrics that need no model, since they try a policy in the task itself."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxtd.checks import InputError
 from jaxtd.core.carrying import typed_like
 from jaxtd.core.indexing import pick
 from jaxtd.envs.base import Env
+from jaxtd.envs.finite import FiniteMDP
 from jaxtd.kernels.policies import greedy_actions, sample_uniformly
 from jaxtd.learners.meaning import require_values
 from jaxtd.metrics.base import Metric
@@ -106,15 +107,16 @@ class GreedyReturn(Metric):
         if not learner.per_action:
             raise InputError(f"the metric {self.name} needs a learner of action values; use rollout_error")
 
-    def reference(self, env: Env, learner: Any) -> np.int32:
+    def reference(self, env: Env, learner: Any) -> tuple[np.int32, Any]:
         return self.reference_within(env, learner, env.default_time_limit)
 
-    def reference_within(self, env: Env, learner: Any, time_limit: int | None) -> np.int32:
+    def reference_within(self, env: Env, learner: Any, time_limit: int | None) -> tuple[np.int32, Any]:
         # A greedy policy may go round in circles, but a path can visit every state.
-        return np.int32(time_limit or max(LONGEST_GREEDY_EPISODE, env.space.num_states or 0))
+        limit = np.int32(time_limit or max(LONGEST_GREEDY_EPISODE, env.space.num_states or 0))
+        return limit, env.terminal_rewards if isinstance(env, FiniteMDP) else None
 
-    def measure(self, snapshot: Snapshot, reference: Array) -> Array:
-        env, limit = snapshot.env, reference
+    def measure(self, snapshot: Snapshot, reference: tuple[Array, Any]) -> Array:
+        (limit, terminal_rewards), env = reference, cast(Any, snapshot.env)
 
         def add_episode(episode: Array, total: Array) -> Array:
             resetting, acting, stepping = (snapshot.rng.fold_in(episode).fold_in(use) for use in range(3))
@@ -126,8 +128,11 @@ class GreedyReturn(Metric):
                 action = sample_uniformly(best, acting.fold_in(steps).uniform()).astype(jnp.int32)
                 outcome = env.step(state, action, stepping.fold_in(steps))
                 over = jnp.logical_or(outcome.terminated, outcome.truncated) | (steps >= limit)
-                earned = trial.earned + jnp.asarray(outcome.reward, float)
-                return _Trial(typed_like(state, outcome.state), steps, earned, over)
+                reward = jnp.asarray(outcome.reward, float)
+                if terminal_rewards is not None:  # `step` pays them discounted.
+                    task = env.evolve(terminal_rewards=terminal_rewards)
+                    reward = task.reward_at_gamma(1.0, state, action, reward, stepping.fold_in(steps))
+                return _Trial(typed_like(state, outcome.state), steps, trial.earned + reward, over)
 
             # A task that changes as the run goes on is tried as it is now.
             start = typed_like(snapshot.env_state, env.restart(snapshot.env_state, resetting))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jaxtd.analysis.settings import applies, groups, is_numeric, varying
+from jaxtd.analysis.settings import applies, groups, is_numeric, numbers_in, varying
 from jaxtd.checks import InputError, check_choice
 from jaxtd.plot.names import symbols
 
@@ -19,11 +19,16 @@ def choose_axis(table: pd.DataFrame, name: str | None, references: Sequence[str]
             raise InputError(f"none of the chosen settings has {name}; choose another parameter")
         return name
     merits = {
-        str(name): (is_numeric(column), name not in references, name == "alpha", count)
+        str(name): (has_range(column), name not in references, name == "alpha", count)
         for name, column in table.items()
         if (count := column[applies(column)].nunique()) > 1 and (is_numeric(column) or name not in references)
     }
     return max(merits, key=merits.__getitem__, default="learner")
+
+
+def has_range(column: pd.Series) -> bool:
+    """Whether a parameter has several numbers, be it beside names such as "1/n"."""
+    return column.name != "learner" and numbers_in(column).nunique() > 1
 
 
 def is_variant(table: pd.DataFrame, name: str, references: Sequence[str]) -> bool:

@@ -62,7 +62,7 @@ def is_search(view: View) -> bool:
 
 def draw_effects(view: View, scores: Scores, legend: str | None, size: Size | None) -> Axes:
     """The figure of `parameter_effects`."""
-    table, names = view.table, view.tuned()
+    table, names = view.table, _chosen_freely(view)
     tasks = [name for name in varying(table) if name in view.references]
     sheet = Panels(table, view.references, tasks, legend, size, None, across=len(names))
     mean = np.where(scores.has_diverged(), scores.sign * np.inf, scores.centres())
@@ -85,10 +85,22 @@ def draw_effects(view: View, scores: Scores, legend: str | None, size: Size | No
             pen: Style = {"color": ink} if is_numeric(table[name]) else {"color": ink, "linestyle": "none"}
             _draw_medians(ax, x[own], np.nan_to_num(mean[own], nan=scores.sign * np.inf), bins, pen)
             if scores.better != "none":
-                _draw_best(ax, x[own], mean[own], loss[own], bins, pen)
+                rivals = rows[table["learner"].values[rows] == table["learner"].values[own[0]]]
+                _draw_best(ax, x[own], mean[own], loss[own], bins, pen, loss[rivals].min())
         label_axes(ax, symbol(name), view.score_label(scores))
     explain(sheet.axes[0], [key_entry(f"each setting scored on {scores.runs.shape[1]:,} seeds")])
     return sheet.finish(view.dataset)
+
+
+def _chosen_freely(view: View) -> list[str]:
+    """The tuned parameters, but for names that only come with another, as a credit's defaults do."""
+    table, kept = view.table, list[str]()
+    for name in view.tuned():
+        choices = [["learner", other] for other in kept if not is_numeric(table[other])]
+        follows = any(len(groups(table, [*by, name])) == len(groups(table, by)) for by in choices)
+        if is_numeric(table[name]) or not follows:
+            kept.append(name)
+    return kept
 
 
 def _bins(x: np.ndarray, is_random: bool) -> list[np.ndarray]:
@@ -124,11 +136,18 @@ def _draw_medians(ax: Axes, x: np.ndarray, mean: np.ndarray, bins: list[np.ndarr
 
 
 def _draw_best(
-    ax: Axes, x: np.ndarray, mean: np.ndarray, loss: np.ndarray, bins: list[np.ndarray], pen: Style
+    ax: Axes,
+    x: np.ndarray,
+    mean: np.ndarray,
+    loss: np.ndarray,
+    bins: list[np.ndarray],
+    pen: Style,
+    least: float,
 ) -> None:
     leaders = [rows[np.argmin(loss[rows])] for rows in bins]
     heights = within_reach(ax, np.where(np.isfinite(loss), mean, np.nan))
     ax.plot(x[leaders], heights[leaders], **LEADERS | pen)
     star: Style = BEST | {"color": pen["color"], "zorder": 3}
-    ax.plot(x[np.argmin(loss)], heights[np.argmin(loss)], **star)
+    if loss.min() == least:  # The best setting of all may lack this parameter.
+        ax.plot(x[np.argmin(loss)], heights[np.argmin(loss)], **star)
     explain(ax, [key_entry("the best at each value", **LEADERS), key_entry("the best of all", **BEST)])

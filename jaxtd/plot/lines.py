@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxtd.analysis.samples import Interval
-from jaxtd.analysis.settings import groups, is_numeric, varying
+from jaxtd.analysis.settings import groups, is_numeric, numbers_in, varying
 from jaxtd.plot.axes import is_narrow, place_along
-from jaxtd.plot.choices import evenly
+from jaxtd.plot.choices import evenly, has_range
 from jaxtd.plot.legends import BAND_OPACITY, Style, explain, key_entry, mark_at_edge
 from jaxtd.plot.panels import Panels
 from jaxtd.plot.ranges import on_scale
@@ -43,6 +43,8 @@ class Lines:
                 self.x[rows] += min(0.6, 0.15 * len(rows)) * ((np.arange(len(rows)) + 0.5) / len(rows) - 0.5)
         # Settings without a finite score still belong on the axis.
         self._last = np.fmax.reduce(self.x) if np.isfinite(self.x).any() else 0
+        if np.isnan(self.x).all():
+            ax.set_xticks([])
         ax.update_datalim([(np.fmin.reduce(self.x, initial=self._last), 1), (self._last, 1)], updatey=False)
 
     def draw(self, y: np.ndarray, band: Interval | None = None) -> None:
@@ -104,6 +106,9 @@ def lay_out(
     panels: Panels, table: pd.DataFrame, x: str, random: list[str], pens: Pens, as_names: bool
 ) -> list[Lines]:
     """Each panel's lines, styled alike in all panels."""
+    if has_range(table[x]) and not is_numeric(table[x]):  # A name among the numbers becomes a level line.
+        numbers = numbers_in(table[x])
+        table = table.assign(**{x: numbers, f"{x}_": table[x].where(numbers.isna(), "")})
     every = [Lines(ax, table, settings, x, random, as_names) for ax, settings in panels]
     firsts = [lines.settings[rows[0]] for lines in every for rows in lines.rows]
     # Against the learner itself, each point still takes its learner's colour.

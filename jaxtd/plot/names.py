@@ -94,7 +94,7 @@ def symbol(name: str) -> str:
     >>> symbol("lam"), symbol("target_epsilon")
     ('λ', 'target ε')
     """
-    return " ".join(SYMBOLS.get(word, word) for word in name.split("_"))
+    return " ".join(SYMBOLS.get(word, word) for word in name.split("_")).strip()
 
 
 def symbols(names: Collection[Any]) -> str:

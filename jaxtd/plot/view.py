@@ -69,7 +69,8 @@ class View:
         variants = [
             name for name in listed(self.dataset, "env_parameters") if name not in ("env", "id", "file")
         ]
-        self.scales = [name for name in self.references if name not in variants or name.endswith("gamma")]
+        units = "gamma", "cumulant", "discount"
+        self.scales = [name for name in self.references if name not in variants or name.endswith(units)]
         self.random = listed(self.dataset, "random_parameters")
         about = self.dataset[f"{self.metric}_average"].attrs
         self.label, self.better = about["long_name"], direction(self.dataset, self.metric)

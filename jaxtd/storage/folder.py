@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ import numpy as np
 from jaxtd.checks import InputError
 from jaxtd.engine import Paused
 from jaxtd.storage import format1
-from jaxtd.storage.atomic import PARTIAL_FILES, named_by_us, read_arrays, write_atomically
+from jaxtd.storage.atomic import PARTIAL_FILES, named_by_us, read_arrays
 from jaxtd.storage.checkpoints import SHARDS, Checkpoints
 from jaxtd.storage.dataset import identity_of, restore_tally
 from jaxtd.storage.differences import differences
@@ -25,12 +24,13 @@ from jaxtd.storage.manifest import MANIFEST, read_manifest, write_manifest
 from jaxtd.storage.netcdf import opened, write_dataset
 from jaxtd.storage.paused import PAUSED
 from jaxtd.storage.spec import AsOf, Identity, Spec, Versions
+from jaxtd.storage.summary import SUMMARY, clear_summary, write_summary
 from jaxtd.storage.tally import Tally
 
 if TYPE_CHECKING:
     import xarray as xr
 
-RESULTS, SUMMARY, CHECKPOINTS = "results.nc", "summary.csv", "checkpoints"
+RESULTS, CHECKPOINTS = "results.nc", "checkpoints"
 _OUT_OF_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
@@ -95,15 +95,13 @@ class Folder:
 
     def finish(self, dataset: "xr.Dataset", formats: Sequence[str]) -> None:
         """Write the results, with figures in `formats`, and only then remove the checkpoints."""
-        from jaxtd.analysis import summary
-        from jaxtd.core.csv_text import write_csv
-
+        clear_summary(self.path, self.path / RESULTS)
         figures = self._figures()
         if not self._results_are_current:
             figures.set_aside_unrecorded(self._saved_revision)
             figures.remove()
             write_dataset(dataset, self.path / RESULTS)
-        write_atomically(self.path / SUMMARY, partial(write_csv, summary(dataset)))
+        write_summary(self.path, dataset)
         if formats:
             figures.draw(dataset, formats)
         ours = [*self.checkpoints.whole, *named_by_us(self.path, PARTIAL_FILES)]

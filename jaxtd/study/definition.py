@@ -82,7 +82,8 @@ def define(
     least = Size(design.size, seeds, length.records, measures=1, keep_curves="curves" in keep)
     least.check_memory()  # before the parts are built, which can take long
     settings = design.settings
-    rankings = natural_rankings(settings) if metrics is None else []
+    _check_axes_are_read(design)
+    rankings = natural_rankings(settings, range(first_seed, first_seed + seeds)) if metrics is None else []
     with blaming("[run]"):
         metrics = choose_metrics(_requested_metrics(metrics), settings)
         for metric in metrics:
@@ -101,6 +102,19 @@ def define(
     )
     size.check_memory()
     return Definition(design, length, first_seed, seeds, metrics, keep, size, rankings)
+
+
+def _check_axes_are_read(design: Design) -> None:
+    """Refuse to compare tasks that would be one and the same to every learner."""
+    predictors = [learner for learner in design.learners if not learner.controls]
+    unread = dict.fromkeys([] if predictors else ["policy", "policy_epsilon", "interest"], "prediction")
+    if not any(learner.off_policy for learner in predictors):
+        unread["behaviour"] = "off-policy prediction"
+    for name, kind in unread.items():
+        if ("env", name) in design.swept:
+            raise InputError(
+                f"[env] {name} is an axis, but only {kind} learners read it; add one, or remove it"
+            )
 
 
 def _numbers(metric: Metric, env: Any) -> int:

@@ -114,4 +114,5 @@ def _plain(value: Any) -> float | str:
     if is_short and all(isinstance(item, int | float) for item in value):
         return f"[{' '.join(map(str, value))}]"
     digest = fingerprint if isinstance(value, Part) else bytecode_digest
-    return f"{name_of(value, {})}#{digest(value)[:8]}"
+    kind = "table" if isinstance(value, list | tuple | np.ndarray) else name_of(value, {})
+    return f"{kind}#{digest(value)[:8]}"

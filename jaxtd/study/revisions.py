@@ -92,6 +92,11 @@ def _has_constant_entry(case: Case) -> bool:
     return space.low is not None and bool(np.any(space.low == space.high))
 
 
+def _discounted_terminal_rewards(case: Case) -> bool:
+    late = getattr(example_of(case.env), "terminal_rewards", None)
+    return late is not None and late.gamma < 1 and case.records("episode_return", "reward_rate")
+
+
 def _starts_mlp_in_double_precision(case: Case) -> bool:
     values = getattr(case.learner, "values", None)
     return jax.enable_x64.value and values is not None and isinstance(values.resolve(case.env.space), MLP)
@@ -120,6 +125,7 @@ CORRECTIONS = [
     Correction(2, "episodes' returns and lengths under a budget in steps", _averages_episodes),
     Correction(2, "optimizers that keep their learning rate", _keeps_its_learning_rate),
     Correction(2, "observations with a constant entry", _has_constant_entry),
+    Correction(2, "terminal states' rewards in undiscounted returns", _discounted_terminal_rewards),
     Correction(2, "the starting weights of an mlp under x64", _starts_mlp_in_double_precision),
 ]
 

@@ -78,3 +78,10 @@ def test_run_and_replay_take_names():
     np.testing.assert_array_equal(named.weights, built.weights)
     with pytest.raises(InputError, match="did you mean 'td0'"):
         jaxtd.replay("random_walk", "td_0", episodes=1)
+
+
+def test_scaled_rewards_are_shown_in_the_tasks_units():
+    walk, learner = jaxtd.envs.random_walk(left_reward=-100.0), learners.TD0(scale_rewards=True)
+    table = jaxtd.replay(walk, learner, episodes=4).table()
+    ends = table[table["S′"] == "terminal"]
+    assert ends["target"].tolist() == pytest.approx(ends["R"].tolist(), abs=1e-4)

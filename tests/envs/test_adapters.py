@@ -78,6 +78,15 @@ class Hasty(gym.Wrapper):
         return *self.env.step(action)[:3], self.unwrapped.s == 14, {}
 
 
+class Forwarding(gym.RewardWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.P = dict(env.unwrapped.P)
+
+    def reward(self, reward):
+        return 100 * reward
+
+
 class Generous(FrozenLakeEnv):
     def step(self, action):
         state, reward, *rest = super().step(action)
@@ -90,6 +99,7 @@ class Generous(FrozenLakeEnv):
         (lambda: gym.wrappers.ClipReward(gym.make(TAXI), -10, 1), "ClipReward"),
         (lambda: gym.wrappers.TransformReward(gym.make("FrozenLake8x8-v1"), lambda r: 100 * r), "Transform"),
         (lambda: gym.wrappers.TimeLimit(Hasty(gym.make("FrozenLake-v1")), 50), "Hasty"),
+        (lambda: Forwarding(gym.make("FrozenLake8x8-v1")), "Forwarding"),
         (lambda: Generous(map_name="8x8"), "Generous"),
     ],
 )

@@ -85,6 +85,17 @@ def test_a_step_out_of_range_under_jit_changes_nothing_and_shows(field, value):
         fed.feed(**STEP, action=0)
 
 
+def test_a_state_out_of_range_under_jit_has_no_value():
+    assert np.isnan(jax.jit(Agent.start(learners.TD0(gamma=1), SPACE).predict)(14))
+
+
+def test_a_tasks_question_must_be_fed():
+    agent = Agent.start(learners.TD0(alpha=1), envs.with_question(envs.random_walk(), cumulant=np.eye(5)[1]))
+    with pytest.raises(InputError, match="`cumulant`, which is missing"):
+        agent.feed(**STEP)
+    assert agent.feed(**STEP, cumulant=3, discount=1).weights[0] == 3
+
+
 def test_an_average_reward_is_not_learned_from_an_end_even_under_jit():
     agent, ending = Agent.start(learners.DifferentialTD(), SPACE), STEP | {"terminated": True}
     with pytest.raises(InputError, match="a task that goes on"):

@@ -33,7 +33,7 @@ def around_the_ring(name, **options):
     return agent.feed(**steps, reward=1, terminated=False, ratio=1).weights
 
 
-@pytest.mark.parametrize("name", ["n_step_td", "mc", "lambda_return", "true_online_td_lambda"])
+@pytest.mark.parametrize("name", ["n_step_td", "mc", "lambda_return", "true_online_td_lambda", "lstd"])
 def test_an_overridden_discount_is_that_of_every_return(name):
     assert_allclose(around_the_ring(name), [3.439, 2.71, 1.9, 1], rtol=1e-4)
 

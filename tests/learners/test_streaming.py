@@ -78,6 +78,7 @@ class Planning(learners.TD0):
         (lambda: learners.GTD(optimizer="obgd"), "of the form δ z"),
         (lambda: learners.TD0(scale_observations=True), "is for vectors"),
         (lambda: learners.DifferentialTD(scale_rewards=True), "leave out scale_rewards"),
+        (lambda: learners.TD0(scale_rewards=True, initial_value=1), "initial_value must be 0"),
         (lambda: Planning(scale_rewards=True), "once for each step"),
     ],
 )
@@ -92,6 +93,30 @@ def test_scaled_rewards_give_the_same_weights_in_any_unit_and_predictions_in_the
     usual, larger = start.feed(t), start.feed(t._replace(reward=1024 * t.reward))
     jax.tree.map(assert_allclose, larger.weights, usual.weights)
     assert_allclose(larger.predict(0), 1024 * usual.predict(0))
+
+
+@pytest.mark.parametrize("kind", [learners.QLearning, learners.DoubleQLearning])
+def test_a_td_error_between_steps_is_in_the_tasks_units(kind):
+    agent, t = Agent.start(kind(scale_rewards=True), task()).feed(experience()), experience()
+    t = jax.tree.map(lambda column: column[0], t._replace(terminated=0 * t.terminated > 0))
+    best = agent.predict(t.next_observation)[t.next_legal].max()
+    expected = t.reward + agent.learner.gamma * best - agent.predict(t.observation)[t.action]
+    assert_allclose(agent.learner.td_error(agent.state, t), expected, rtol=1e-5)
+
+
+def test_an_agent_goes_on_from_a_run_only_with_its_scales():
+    car, learner = envs.mountain_car(), learners.TD0(values="mlp", alpha=0.01, gamma=0.9)
+    learner = learner.replace(scale_observations=True, scale_rewards=True)
+
+    class AtTheFoot(jaxtd.Metric):
+        def measure(self, snapshot, reference):
+            return snapshot.learner.predict(snapshot.state, np.array([-0.5, 0.0], np.float32))
+
+    run = jaxtd.run(car, learner, steps=200, metrics=[AtTheFoot()])
+    agent = Agent.start(learner, car, weights=run.weights, scales=run.scales)
+    assert_allclose(agent.predict([-0.5, 0.0]), run.records["atthefoot"][-1], rtol=1e-5)
+    with pytest.raises(InputError, match=r"scales=run\.scales"):
+        Agent.start(learner, car, weights=run.weights)
 
 
 @pytest.mark.parametrize("backup", [learners.Expected, learners.DoubleExpected])

@@ -137,3 +137,10 @@ def test_rollouts_follow_an_edit_of_the_users_task():
     for pay[0] in 1.0, 3.0:
         (sample,) = references_of(Once(), learners.TD0(gamma=1.0), Budget(steps=1), [RolloutError(states=2)])
         assert_array_equal(sample.returns, pay[0])
+
+
+def test_a_terminal_states_reward_is_whole_in_undiscounted_returns():
+    chain = envs.finite_mdp(np.eye(3)[[[1, 1], [2, 2], [2, 2]]], [0, 0, 1], terminal_states=[2], gamma=0.5)
+    expected = {"episode_return": 1, "greedy_return": 1, "discounted_return": 0.25}
+    records = jaxtd.run(chain, "q_learning", episodes=1, metrics=list(expected)).records
+    assert {name: records[name].item() for name in expected} == expected

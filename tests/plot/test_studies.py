@@ -30,6 +30,30 @@ def marked(ax, marker):
     return [line for line in ax.lines if line.get_marker() == marker]
 
 
+def test_a_schedule_among_step_sizes_is_a_level_line():
+    alphas = ["0.0174867862159", "0.1", "0.5"]
+    dataset = learning([grid("td0", alpha=alphas), grid("mc", alpha=["1/n"])])
+    ax = plot.sensitivity(dataset)
+    assert ax.get_xlabel() == "α"
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), np.array(alphas, float), rtol=1e-5)
+    assert np.ptp(ax.lines[1].get_ydata()) == 0
+    assert legend(ax)[:2] == ["TD(0)", "Monte Carlo, α = 1/n"]
+    assert analysis.select(dataset, {"alpha": 0.0174868}).sizes["setting"] == 1
+
+
+def test_questions_get_scales_of_their_own():
+    runs = np.array([1, 2, 100, 200])[:, None] * [1, 1.1]
+    dataset = results([grid(cumulant=["[0 1]", "[9 9]"], alpha=[0.1, 0.2])], runs, env=["cumulant"])
+    small, large = plot.sensitivity(dataset).figure.axes
+    assert small.get_ylim()[1] < 10 < large.get_ylim()[1]
+
+
+def test_only_the_best_setting_is_starred_and_a_name_that_follows_another_gets_no_panel():
+    tables = [grid(credit=["a"], update=["x"], n=[1, 2]), grid(credit=["b"], update=["y"], lam=[0, 1])]
+    panels = plot.parameter_effects(results(tables, np.arange(1.0, 5)[:, None] * [1, 1.1])).figure.axes
+    assert {ax.get_xlabel(): len(marked(ax, "*")) for ax in panels} == {"credit": 1, "n": 1, "λ": 0}
+
+
 def test_sensitivity_draws_the_summarys_means_and_names_its_band(study):
     ax = plot.sensitivity(study)
     np.testing.assert_array_equal(ax.lines[0].get_ydata(), analysis.summary(study)["rmse_mean"][:20])

@@ -72,6 +72,15 @@ def test_a_folder_holds_what_a_run_in_memory_gives(whole):
     assert {path.name for path in whole.iterdir()} == {".jaxtd.lock", "results.nc", "summary.csv"}
 
 
+def test_an_edited_summary_is_kept(finished, whole):
+    (finished / "summary.csv").write_text("my notes")
+    run(study(), finished)
+    assert [path.read_text() for path in finished.glob("summary-*.csv")] == ["my notes"]
+    run(study(), finished)
+    assert contents(whole).items() < contents(finished).items()
+    assert len(contents(finished)) == len(contents(whole)) + 1
+
+
 def test_a_finished_study_runs_nothing_and_restores_a_lost_summary(finished, whole):
     (finished / "summary.csv").unlink()
     assert run(study(), finished).throughput.runs == 0

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxtd.checks import InputError
-from jaxtd.envs import random_walk
+from jaxtd.envs import TaskFamily, gridworld, random_walk
 from jaxtd.learners import TDLambda
 from jaxtd.metrics.errors import RMSE
 from jaxtd.study import Study, fixed, grid, limits, log_uniform, uniform
@@ -244,3 +244,25 @@ def test_a_paused_block_goes_to_one_host_whole():
     assert (first != second).all()
     assert first[:, [0, 7]].all()
     assert second[:, [1, 6]].all()
+
+
+@pytest.mark.parametrize(
+    ("axis", "learner"),
+    [({"policy_epsilon": [0.1, 0.5]}, "sarsa"), ({"behaviour": ["uniform", "optimal"]}, "td0")],
+)
+def test_an_axis_that_no_learner_reads_is_refused(axis, learner):
+    tasks = grid("cliff_walking", policy="optimal", **axis)
+    with pytest.raises(InputError, match="is an axis, but only"):
+        Study(tasks, learner, seeds=1, episodes=1)
+    assert len(Study(tasks, [learner, "off_policy_td0"], seeds=1, episodes=1).settings) == 4
+
+
+def test_a_familys_default_score_suits_every_task_that_it_draws():
+    class Prizes(TaskFamily):
+        def draw(self, seed):
+            return gridworld("+S..$", step_reward=0, legend={"+": 1, "$": 10 if seed == 2 else 1})
+
+    def ranked_by(seeds):
+        return Study(Prizes(), "sarsa", seeds=seeds, episodes=1).definition.rankings[0]["metrics"][0]
+
+    assert (ranked_by(2), ranked_by(3)) == ("episode_length", "episode_return")
