@@ -54,6 +54,7 @@ def task_table(
             top = sample.leaders(found.sign, confidence)
             frames.append(pd.DataFrame(columns | {"score": score, "low": low, "high": high, "top": top}))
     table = pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+    table["interval"] = method
     caption = (
         f"{found.label} ({found.better} is better): the {AGGREGATES[aggregate]} of {sample.seeds:,} held-out "
         f"seeds, with its {100 * confidence:g}% confidence interval ({method})."

@@ -174,7 +174,9 @@ class Sample(NamedTuple):
             shift = variance = np.zeros(len(others))
         worse = t_interval(gap, sem, self.seeds, max(1 - 2 * level, _THINNEST_TAIL), shift, variance).low > 0
         # Three equal differences have no variance, and yet prove little. A sign test must then agree.
-        lucky = self._gaps_agree_by_luck(best, others)
+        # It decides alone where the seeds are too few to resample.
+        unsampled = np.isnan(sem) & (self.aggregate != "mean")
+        worse, lucky = worse | unsampled, self._gaps_agree_by_luck(best, others) | unsampled
         behind = sign * (runs[others[lucky]] - runs[best])
         losses, wins = np.sum(behind > 0, axis=1), np.sum(behind < 0, axis=1)
         worse[lucky] &= special.bdtr(wins, wins + losses, 0.5) <= level

@@ -8,9 +8,11 @@ import xarray as xr
 
 from jaxtd.analysis.normalising import Normalise, Normaliser, fit_scale
 from jaxtd.analysis.samples import centres
-from jaxtd.analysis.scores import Ranking, diverged_runs, ranked_scores, rankings, ranks, sign_of
+from jaxtd.analysis.scores import Ranking, all_equal, diverged_runs, ranked_scores, rankings, ranks, sign_of
 from jaxtd.analysis.settings import contest_columns, groups, listed, settings_table, task_rows, values_of
 from jaxtd.analysis.statistics import Statistic, run_scores
+
+FEWEST_TO_TIE = 8  # On fewer seeds a tie is mostly luck, as when no run finds a sparse reward.
 
 
 class Criterion(NamedTuple):
@@ -40,7 +42,10 @@ class Standings:
         self._scales: list[tuple[np.ndarray, Normaliser]] = []
         self.contest_of = np.zeros(count, int)  # Settings with one number are rivals.
         table, envs, tasks = settings_table(first), listed(first, "env_parameters"), task_rows(first)
+        self.opens_with_few = first.sizes["seed"] < min(FEWEST_TO_TIE, seeds)
         for ranking in rankings(first, metric):
+            if self.opens_with_few and normalise is None:
+                ranking = _by_first_choice(first, ranking)
             scores = ranked_scores(first, ranking, statistic, aggregate)
             scores.check_ranked()
             self.criteria.append(Criterion(ranking, statistic or scores.statistic))
@@ -81,9 +86,29 @@ class Standings:
         self._losses[settings, columns] = np.where(out, np.nan, signs[:, None] * runs)
 
     def rank(self, candidates: np.ndarray, seeds: int) -> np.ndarray:
-        """The candidates' ranks on the first `seeds`; infinite with a diverged, missing or infinite run."""
+        """The candidates' ranks on the first `seeds`; infinite with a diverged, missing or infinite run.
+
+        Equal scores share a rank until there are enough seeds, and some of them differ.
+        """
         settings = self.members[candidates]
         losses = centres(self._losses[settings.ravel(), :seeds], self._aggregate).reshape(settings.shape)
         losses = losses.mean(axis=1)
         tiebreaks = self._tiebreaks[settings[:, 0], :seeds].mean(axis=1)
+        is_whole_contest = len(candidates) == np.sum(self.contest_of == self.contest_of[settings[0, 0]])
+        shows_nothing = is_whole_contest and all_equal(losses) and all_equal(tiebreaks)
+        if seeds < self._losses.shape[1] and (seeds < FEWEST_TO_TIE or shows_nothing):
+            return np.where(np.isfinite(losses), losses, np.inf)
         return np.where(np.isfinite(losses), ranks(losses, tiebreaks), np.inf)
+
+
+def _by_first_choice(first: xr.Dataset, ranking: Ranking) -> Ranking:
+    """Back to the task's first metric, if that was passed over because every setting tied on it."""
+    usual = next(
+        each for each in rankings(first, ranking.first_choice) if (each.settings & ranking.settings).any()
+    )
+    if (
+        usual.metric == ranking.metric
+        or np.isnan(first[f"{usual.metric}_average"].values[ranking.settings]).all()
+    ):
+        return ranking
+    return usual._replace(settings=ranking.settings, tiebreak=(ranking.metric, ranking.better))

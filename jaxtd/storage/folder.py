@@ -93,7 +93,7 @@ class Folder:
             self.checkpoint_folder.mkdir(exist_ok=True)
             write_manifest(self.checkpoint_folder, self.spec)
 
-    def finish(self, dataset: "xr.Dataset", formats: Sequence[str]) -> None:
+    def finish(self, dataset: "xr.Dataset", formats: Sequence[str], interval: str) -> None:
         """Write the results, with figures in `formats`, and only then remove the checkpoints."""
         clear_summary(self.path, self.path / RESULTS)
         figures = self._figures()
@@ -103,7 +103,7 @@ class Folder:
             write_dataset(dataset, self.path / RESULTS)
         write_summary(self.path, dataset)
         if formats:
-            figures.draw(dataset, formats)
+            figures.draw(dataset, formats, interval)
         ours = [*self.checkpoints.whole, *named_by_us(self.path, PARTIAL_FILES)]
         for pattern in SHARDS, PAUSED, PARTIAL_FILES, MANIFEST:
             ours += named_by_us(self.checkpoint_folder, pattern)
@@ -158,7 +158,7 @@ class Folder:
 
     def _refuse_foreign(self, paths: Sequence[Path]) -> None:
         if paths:
-            raise InputError(f"{paths[0]} is not from a study, and could be overwritten; use another folder")
+            raise InputError(f"{paths[0]} is not from a study, or is damaged; move it, or use another folder")
 
 
 @contextmanager

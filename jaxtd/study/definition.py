@@ -38,6 +38,7 @@ class Definition:
     rankings: list[dict[str, Any]]  # each task's own default metrics; empty if the study names its metrics
     file_path: Path | None = None  # the study file, where there is one
     file_text: str | None = None
+    interval: str = "adjusted"  # in its figures
 
     @cached_property
     def terms(self) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def run_alone(study: Definition, folder: Folder, progress: Progress, figures: li
             load = functools.cache(lambda: pool.submit(_load_writers, bool(figures)))
             throughput = compute(study, tally, progress, ~tally.done, folder.checkpoints, paused, load)
         dataset = build_dataset(folder.spec, tally, throughput)
-        folder.finish(dataset, figures)
+        folder.finish(dataset, figures, study.interval)
     return dataset, throughput
 
 
@@ -75,7 +75,7 @@ def _lead(study: Definition, folder: Folder, count: int, progress: Progress, fig
         folder.restore_checkpoints(tally)
         compute(study, tally, False, ~tally.done, folder.checkpoints)  # whatever arrived damaged
         dataset = build_dataset(folder.spec, tally, throughput)
-        folder.finish(dataset, figures)
+        folder.finish(dataset, figures, study.interval)
         leader.clear()
     return dataset, throughput
 

@@ -143,7 +143,7 @@ class Study:
 
         def run_part(name: str, settings: np.ndarray, seeds: range) -> Result:
             title = f"{progress}: {name}" if isinstance(progress, str) else name
-            return self._part(settings.tolist(), seeds).run(
+            return self._part(settings.tolist(), seeds, interval).run(
                 None if folder is None else folder / name,
                 progress=title if progress else False,
                 figures=figures if name in (FIRST_ROUND, WINNERS) else False,
@@ -192,13 +192,13 @@ class Study:
             size += f" over {swept}"
         return f"<Study of {size}: {', '.join(metric.name for metric in self.metrics)}>"
 
-    def _part(self, settings: list[int], seeds: range) -> "Study":
+    def _part(self, settings: list[int], seeds: range, interval: str = "adjusted") -> "Study":
         """The study of some of its settings, in their order here, on other seeds."""
         whole = self.definition
         rankings = [each | {"first": bisect_left(settings, each["first"])} for each in whole.rankings]
         size = replace(whole.size, settings=len(settings), seeds=len(seeds))
         design = whole.design.part(settings)
-        part = replace(whole, design=design, size=size, rankings=rankings)
+        part = replace(whole, design=design, size=size, rankings=rankings, interval=interval)
         return self._with(replace(part, first_seed=seeds.start, seeds=len(seeds)))
 
     def _with(self, definition: Definition) -> "Study":

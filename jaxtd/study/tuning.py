@@ -20,7 +20,7 @@ from jaxtd.analysis.standings import Criterion, Standings
 from jaxtd.analysis.statistics import Statistic, statistic_name
 from jaxtd.analysis.text import with_interval, wrap
 from jaxtd.checks import SEED_VALUES, InputError, check_choice, check_flag
-from jaxtd.identity import fingerprint
+from jaxtd.identity import bytecode_digest, fingerprint
 from jaxtd.storage.atomic import write_atomically
 from jaxtd.study.definition import Definition
 from jaxtd.study.halving import halve, opening_seeds
@@ -76,7 +76,7 @@ def tune(study: Definition, choice: Choice, interval: str, out: Path | None, run
         for task in range(standings.members.shape[1])
         for contest, winner in zip(contests, found, strict=True)
     ]
-    report = _Report(first, final.dataset, chosen, choice, interval)
+    report = _Report(first, final.dataset, chosen, choice, interval, standings.opens_with_few)
     for criterion in standings.criteria:
         report.add(criterion, [each for each in outcomes if criterion.ranking.settings[each[0][0]]])
     return Tuned(final, report.winners, rounds, len(design.settings) * study.seeds, report.text())
@@ -86,10 +86,16 @@ class _Report:
     """The winners with their scores, and the table that shows them."""
 
     def __init__(
-        self, first: xr.Dataset, final: xr.Dataset, chosen: np.ndarray, choice: Choice, interval: str
+        self,
+        first: xr.Dataset,
+        final: xr.Dataset,
+        chosen: np.ndarray,
+        choice: Choice,
+        interval: str,
+        opens_with_few: bool,
     ) -> None:
         self._first, self._final, self._chosen = first, final, chosen
-        self._choice, self._interval = choice, interval
+        self._choice, self._interval, self._opens_with_few = choice, interval, opens_with_few
         self._tables: dict[str, list[dict[str, str]]] = {}
         self._marks_top = False
         self.winners: list[Winner] = []
@@ -118,7 +124,9 @@ class _Report:
                     parameters=values_of(table, setting),
                     metric=ranking.metric,
                     score=bounds,
-                    edges={} if all_equal(opening[settings]) else edges_of(first, tuned, setting),
+                    edges={}
+                    if all_equal(opening[settings]) and not self._opens_with_few
+                    else edges_of(first, tuned, setting),
                     top=bool(top[place]),
                     diverged=int(scores.diverged[place].sum()),
                 )
@@ -177,7 +185,10 @@ def _check(study: Definition, choice: Choice, interval: str) -> None:
 
 def _record(study: Definition, choice: Choice) -> dict[str, Any]:
     """What decides the rounds after the first. The first round's folder guards the rest."""
-    spelled = {name: getattr(value, "__name__", str(value)) for name, value in choice._asdict().items()}
+    spelled = {
+        name: bytecode_digest(value) if callable(value) else str(value)
+        for name, value in choice._asdict().items()
+    }
     settings = fingerprint([study.design.fingerprints, study.design.columns["learner"].tolist()])
     return {"settings": settings, "seeds": study.seeds, "metrics": [m.name for m in study.metrics], **spelled}
 
@@ -191,6 +202,6 @@ def _check_same_search(path: Path, record: dict[str, Any]) -> None:
         raise InputError(f"{path} is not the record of a search; use another folder") from error
     if changed := [name for name, value in record.items() if saved.get(name) != value]:
         raise InputError(
-            f"{path.parent} holds a search that differs in its {' and '.join(changed)}, and so would keep "
+            f"{path.parent} holds a search that differs in its {' and '.join(changed)}, and so could keep "
             "other settings in its rounds; use another folder"
         )

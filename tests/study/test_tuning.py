@@ -1,14 +1,18 @@
 """A search finds what a full sweep finds, in a share of its runs, none made twice."""
 
+import functools
 import json
 import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
+from synthetic_results import grid as synthetic_grid
+from synthetic_results import results, together
 
 import jaxtd
 from jaxtd import InputError, analysis, grid
+from jaxtd.analysis.standings import Standings
 from jaxtd.cli import main
 from jaxtd.study import halving
 
@@ -171,3 +175,51 @@ def test_the_command_tunes_a_study_file(tmp_path, capsys):
     assert main(["tune", *words, "--aggregate", "median"]) == 0
     assert "Tuned for median average rmse" in capsys.readouterr().out
     assert jaxtd.load_result(tmp_path / "out" / "winners").setting().learner.alpha == 0.2
+
+
+@pytest.mark.parametrize("best", [0, 63])
+def test_settings_that_tie_go_on_together_in_any_order(best):
+    losses = np.tile(np.abs(np.arange(64.0) - best)[:, None], 32)
+    losses[:, :2] = 0
+    assert search(losses)[0] == [best]
+
+
+def test_later_rounds_make_up_for_a_tie():
+    losses = np.tile(np.minimum(np.arange(128.0), 40)[:, None], 64)
+    (winner,), made = search(losses)
+    assert (winner, made[:, :4].all()) == (0, True)
+    assert made.sum() + 64 <= 0.12 * made.size
+
+
+def test_a_tie_on_the_first_seed_neither_drops_settings_nor_changes_the_metric():
+    returns = np.zeros((64, 32))
+    returns[:, 1:] = np.arange(64)[:, None]
+    parts = [
+        results([synthetic_grid(n=range(64))], runs, metric=metric, better=better)
+        for runs, metric, better in [
+            (returns, "a", "higher"),
+            (np.arange(64.0)[:, None] + 0 * returns, "b", "lower"),
+        ]
+    ]
+    standings = Standings(together(*parts).isel(seed=[0]), 32, None, None, "mean", None)
+    assert standings.criteria[0].ranking.metric == "a"
+    assert np.ptp(standings.rank(np.arange(64), 1)) == 0
+
+
+def test_a_search_knows_a_function_by_what_it_computes_and_draws_the_interval_asked_for(
+    tmp_path, monkeypatch
+):
+    drawn = []
+    monkeypatch.setattr("jaxtd.plot.save_figures", lambda *_, interval: drawn.append(interval) or [])
+    study = jaxtd.Study("random_walk", grid("td0", alpha=[0.1, 0.3]), seeds=4, episodes=10, keep="curves")
+    for _ in range(2):
+        study.tune(tmp_path, statistic=functools.partial(np.max, axis=-1), interval="student")
+    assert set(drawn) == {"student"}
+    with pytest.raises(InputError, match="differs in its statistic"):
+        study.tune(tmp_path, statistic=functools.partial(np.min, axis=-1))
+
+
+def test_with_too_few_seeds_to_resample_a_sign_test_decides_a_tie():
+    learners = [grid("td0", "good", alpha=0.4), grid("td0", "idle", alpha=0.0)]
+    tuned = jaxtd.Study("random_walk", learners, seeds=9, episodes=10).tune(aggregate="median")
+    assert [winner.top for winner in tuned.winners] == [True, False]
