@@ -315,6 +315,12 @@ def ranks(losses: np.ndarray, tiebreaks: np.ndarray | None) -> np.ndarray:
     return np.argsort(order)
 
 
+def tasks_that_ask_for(dataset: xr.Dataset, metric: str) -> xr.Dataset:
+    """Without the tasks that recorded `metric` only because another did, as a continuing one may a return."""
+    own = [each.settings for each in _preferences(dataset) if metric in each.metrics]
+    return dataset.isel(setting=np.any(own, axis=0)) if own and not np.any(own, axis=0).all() else dataset
+
+
 def sign_of(better: str) -> int:
     """The factor that turns a score into a loss."""
     return -1 if better == "higher" else 1

@@ -143,6 +143,8 @@ def format_value(value: Any, digits: int = 6) -> str:
     """
     if isinstance(value, str):
         return "".join(letter if letter.isprintable() else " " for letter in value)
+    if 0.9 < value < 1:  # A γ or a rate of decay is told by its distance from 1.
+        digits = min(max(digits, 2 - int(np.log10(1 - value))), 9)
     return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e12 else f"{value:.{digits}g}"
 
 

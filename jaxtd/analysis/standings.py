@@ -88,17 +88,19 @@ class Standings:
     def rank(self, candidates: np.ndarray, seeds: int) -> np.ndarray:
         """The candidates' ranks on the first `seeds`; infinite with a diverged, missing or infinite run.
 
-        Equal scores share a rank until there are enough seeds, and some of them differ.
+        Equal scores share a rank while the seeds are few, or most of the contest ties for first.
         """
         settings = self.members[candidates]
         losses = centres(self._losses[settings.ravel(), :seeds], self._aggregate).reshape(settings.shape)
         losses = losses.mean(axis=1)
         tiebreaks = self._tiebreaks[settings[:, 0], :seeds].mean(axis=1)
-        is_whole_contest = len(candidates) == np.sum(self.contest_of == self.contest_of[settings[0, 0]])
-        shows_nothing = is_whole_contest and all_equal(losses) and all_equal(tiebreaks)
+        order = ranks(losses, tiebreaks)
+        half = np.sum(self.contest_of == self.contest_of[settings[0, 0]]) // 2
+        leading = np.argsort(order)[: half + 1]
+        shows_nothing = len(leading) > half and all_equal(losses[leading]) and all_equal(tiebreaks[leading])
         if seeds < self._losses.shape[1] and (seeds < FEWEST_TO_TIE or shows_nothing):
             return np.where(np.isfinite(losses), losses, np.inf)
-        return np.where(np.isfinite(losses), ranks(losses, tiebreaks), np.inf)
+        return np.where(np.isfinite(losses), order, np.inf)
 
 
 def _by_first_choice(first: xr.Dataset, ranking: Ranking) -> Ranking:

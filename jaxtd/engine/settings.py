@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtd.checks import InputError
+from jaxtd.checks import InputError, blaming
 from jaxtd.engine import store
 from jaxtd.engine.budget import Budget, Timetable
 from jaxtd.engine.provenance import recipe_key
 from jaxtd.engine.reading import check_reading
 from jaxtd.engine.simulation import Simulation
 from jaxtd.envs import Env, FiniteMDP
+from jaxtd.envs.check import check_outcome, check_states
 from jaxtd.envs.family import example_of
-from jaxtd.identity import own_code, role_digests, tracing_as
-from jaxtd.learners import Learner, learner_name
+from jaxtd.identity import fingerprint, own_code, role_digests, tracing_as
+from jaxtd.learners import TD0, Learner, learner_name
 from jaxtd.metrics import Metric, RolloutError
 from jaxtd.parts import is_traced
 
@@ -40,6 +41,19 @@ def check_setting(setting: Setting, budget: Budget, metrics: Sequence[Metric]) -
             metric.check(env, learner)
     except InputError as error:
         raise InputError(f"{learner_name(learner)}: {error}") from None
+
+
+def check_own_task(env: Env) -> None:
+    """Try a user's environment for the gravest mistakes. Play needs compiling, so a pass is stored."""
+    if isinstance(env, FiniteMDP) or not own_code(env):
+        return
+    with blaming(f"{type(env).__name__}:"):
+        check_outcome(env)
+        if env.space.num_states is not None:
+            key = recipe_key("states", role_digests(env, TD0(), ()).get("env"), fingerprint(env))
+            if not store.load(key):
+                check_states(env)
+                store.save(key, True)
 
 
 def with_gamma(setting: Setting) -> Any:
@@ -101,6 +115,8 @@ def capacity_for(steps: int) -> int:
 
 
 def _check_fit(env: Env, learner: Learner, budget: Budget) -> None:
+    if callable(env.continuing):
+        raise InputError(f"`continuing` of {type(env).__name__} must be a @property")
     learner.check(env.space)
     if learner.controls and env.space.num_actions == 1:
         raise InputError(

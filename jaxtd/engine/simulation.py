@@ -357,9 +357,9 @@ class Simulation(Part):
         return jnp.asarray(action, jnp.int32)
 
     def _with_policies(self, transition: Transition, env_state: Any, next_env_state: Any) -> Transition:
-        target = pick(self.env.policy(env_state), transition.action)
+        target = pick(self.env.policy(env_state, False), transition.action)
         followed = pick(self.env.policy(env_state, self.learner.off_policy), transition.action)
-        next_policy = self.env.policy(next_env_state)
+        next_policy = self.env.policy(next_env_state, False)
         return transition._replace(
             target_probability=target, ratio=target / followed, next_policy=next_policy
         )

@@ -1,5 +1,6 @@
 """`check_env`, which finds the usual mistakes in an environment before a study does."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxtd.checks import InputError, check_integer, check_number
+from jaxtd.core.carrying import strongly_typed, typed_like
 from jaxtd.core.indexing import select
 from jaxtd.core.probing import describe, expect, outline, require, require_traceable, trace
 from jaxtd.core.promotion import promoting
@@ -20,6 +22,7 @@ from jaxtd.parts import is_traced
 
 _RUNS, _STEPS = 8, 256
 _POLICIES = {"target": False, "behaviour": True}
+_AN_OUTCOME = "`step` must return an Outcome(state, reward, terminated)"
 _IMPLAUSIBLE = 8.0  # standard deviations
 
 
@@ -48,6 +51,21 @@ def check_policies(env: Env) -> None:
     """The part of `check_env` that looks at the policies. Inside a trace there is nothing to look at."""
     if not is_traced(seen := _played(env)):
         _check_policies(jax.device_get(seen))
+
+
+@promoting
+def check_outcome(env: Env) -> None:
+    """The part of `check_env` without which a run fails obscurely."""
+    rng = Rng(jnp.zeros(2, jnp.uint32))
+    outcome = trace("step", lambda env: env.step(env.reset(rng), jnp.int32(0), rng), env)
+    require(hasattr(outcome, "terminated"), _AN_OUTCOME)
+
+
+@promoting
+def check_states(env: Env) -> None:
+    """The part of `check_env` without which a run could learn one state's value in another's place."""
+    if not is_traced(seen := _played(env, {})):
+        _check_states(env.space, _observed(jax.device_get(seen)))
 
 
 def _check_family(family: TaskFamily) -> Env:
@@ -93,7 +111,7 @@ def _check_signatures(env: Env) -> None:
     action = jnp.int32(0)
     state = trace("reset", lambda env, rng: env.reset(rng), env, rng)
     outcome = trace("step", lambda env, *rest: env.step(*rest), env, state, action, rng)
-    require(isinstance(outcome, Outcome), "`step` must return an Outcome(state, reward, terminated)")
+    require(isinstance(outcome, Outcome), _AN_OUTCOME)
     restarted = trace("restart", lambda env, *rest: env.restart(*rest), env, state, rng)
     for name, later in ("step", outcome.state), ("restart", restarted):
         require(
@@ -119,12 +137,12 @@ def _check_signatures(env: Env) -> None:
     expect("`follow`", followed, (), "iu", "an action's number")
 
 
-def _played(env: Env) -> dict[str, Any]:
+def _played(env: Env, policies: dict[str, bool] = _POLICIES) -> dict[str, Any]:
     bits = np.random.default_rng(0).integers(2**32, size=(_RUNS, 1 + _STEPS, 4, 2), dtype=np.uint32)
-    return jax.jit(jax.vmap(_play, (None, 0)))(env, bits)
+    return jax.jit(jax.vmap(partial(_play, policies), (None, 0)))(env, bits)
 
 
-def _play(env: Env, bits: Array) -> dict[str, Any]:
+def _play(policies: dict[str, bool], env: Env, bits: Array) -> dict[str, Any]:
     """What happens at each step of a run of uniformly random legal actions."""
 
     def advance(state: Any, draws: Array) -> tuple[Any, dict[str, Any]]:
@@ -137,23 +155,30 @@ def _play(env: Env, bits: Array) -> dict[str, Any]:
             "reward": outcome.reward,
             "terminated": outcome.terminated,
         }
-        for name, flag in _POLICIES.items():
+        for name, flag in policies.items():
             seen[name] = env.policy(state, flag), env.follow(state, following, flag)
         over = jnp.logical_or(outcome.terminated, outcome.truncated)
-        return select(over, env.restart(outcome.state, restarting), outcome.state), seen
+        return typed_like(state, select(over, env.restart(outcome.state, restarting), outcome.state)), seen
 
-    return jax.lax.scan(advance, env.reset(Rng(bits[0, 0])), bits[1:])[1]
+    return jax.lax.scan(advance, strongly_typed(env.reset(Rng(bits[0, 0]))), bits[1:])[1]
+
+
+def _observed(seen: dict[str, Any]) -> np.ndarray:
+    """Nothing is read of a terminal state, so it may lie outside the space."""
+    return np.concatenate([*seen["observation"], seen["next_observation"][~seen["terminated"]]])
+
+
+def _check_states(space: Any, observed: np.ndarray) -> None:
+    if (outside := observed[(observed < 0) | (observed >= space.num_states)]).size:
+        raise InputError(f"it reached state {outside[0]}; keep states from 0 to {space.num_states - 1}")
 
 
 def _check_play(env: Env, seen: dict[str, Any]) -> None:
     space, legal = env.space, seen["legal"]
-    # Nothing is read of a terminal state, so it may lie outside the space.
-    observed = np.concatenate([*seen["observation"], seen["next_observation"][~seen["terminated"]]])
+    observed = _observed(seen)
     require(np.isfinite(observed), "an observation is not finite")
     if space.num_states is not None:
-        outside = observed[(observed < 0) | (observed >= space.num_states)]
-        if outside.size:
-            raise InputError(f"it reached state {outside[0]}; keep states from 0 to {space.num_states - 1}")
+        _check_states(space, observed)
     else:
         slack = 1e-5 * (1 + np.abs(observed))
         inside = (observed >= np.asarray(space.low) - slack) & (observed <= np.asarray(space.high) + slack)

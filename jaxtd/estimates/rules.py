@@ -1,15 +1,17 @@
 """Update rules, which turn a TD error and a trace into a change of the weights."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jaxtd.checks import InputError
-from jaxtd.core.probing import used_by
+from jaxtd.core.probing import paths_to_equations, used_by
 from jaxtd.estimates.vectors import Weights
 from jaxtd.parts import Part, is_traced, number, overrides
 from jaxtd.schedules import Schedule
@@ -19,8 +21,9 @@ class UpdateRule(Part):
     """How an error moves the weights, in place of w ← w + α δ z. A learner takes one as its `optimizer`.
 
     Define `limit`, or `update` with `init` for any numbers that it keeps. Those two are given one array of
-    weights at a time. Set `lazy = True` if, wherever x is 0, `update` only moves the weight and its numbers
-    by fixed multiples of δ z. A step on a table or tiles then costs no more for there being many weights.
+    weights at a time, or all as one vector if `update` sums over them. Set `lazy = True` if, wherever x is 0,
+    `update` only moves the weight and its numbers by fixed multiples of δ z. A step on a table or tiles then
+    costs no more for there being many weights.
     """
 
     lazy: ClassVar[bool] = False
@@ -41,7 +44,7 @@ class UpdateRule(Part):
 
     def init_all(self, weights: Weights, alpha: ArrayLike) -> Any:
         """`init`, for all the weights."""
-        return [self.init(leaf, alpha) for leaf in jax.tree.leaves(weights)]
+        return [self.init(array, alpha) for array in self._arrays(weights)[0]]
 
     def update_all(
         self,
@@ -52,10 +55,11 @@ class UpdateRule(Part):
         gradient: Weights,
         weights: Weights,
     ) -> tuple[Weights, Any]:
-        """`update`, for all the weights. A rule that needs the weights, or sums over them, overrides this."""
-        arrays = zip(numbers, jax.tree.leaves(trace), jax.tree.leaves(gradient), strict=True)
+        """`update`, for all the weights. A rule that needs the weights themselves overrides this."""
+        (traces, rebuild), (gradients, _) = self._arrays(trace), self._arrays(gradient)
+        arrays = zip(numbers, traces, gradients, strict=True)
         changes, numbers = zip(*(self.update(own, alpha, error, z, x) for own, z, x in arrays), strict=True)
-        return jax.tree.unflatten(jax.tree.structure(weights), changes), list(numbers)
+        return rebuild(changes), list(numbers)
 
     def follow(
         self, numbers: Any, alpha: ArrayLike, direction: Weights, weights: Weights
@@ -92,6 +96,19 @@ class UpdateRule(Part):
                 f"{type(self).__name__} is not lazy: where x is 0, two steps differ from one with their "
                 "summed δ z; leave out `lazy = True`"
             )
+
+    def _arrays(self, vector: Weights) -> tuple[list[Array], Callable[[Any], Weights]]:
+        """The arrays that `update` takes in turn, and the way back from arrays like those."""
+        arrays, structure = jax.tree.flatten(vector)
+        if len(arrays) == 1 or not self._mixes_weights(arrays[0]):
+            return arrays, lambda arrays: jax.tree.unflatten(structure, arrays)
+        whole, unravel = ravel_pytree(vector)
+        return [whole], lambda arrays: unravel(arrays[0])
+
+    def _mixes_weights(self, like: Array) -> bool:
+        traced = jax.make_jaxpr(lambda x: self.update(self.init(x, 1.0), 1.0, x.ravel()[0], x, x))(like)
+        operations = (path[-1].primitive.name for path in paths_to_equations(traced.jaxpr))
+        return any(name.startswith(("reduce_", "dot_", "arg", "cum", "sort")) for name in operations)
 
 
 class ObGD(UpdateRule):

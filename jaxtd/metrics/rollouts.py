@@ -83,7 +83,7 @@ def _sample(
 
 
 def _position(env: Env, state: Any, rng: Rng) -> _Position:
-    return _Position(state, jnp.asarray(env.follow(state, rng), jnp.int32))
+    return _Position(state, jnp.asarray(env.follow(state, rng, False), jnp.int32))
 
 
 def _draws(stream: Rng, turn: Array) -> tuple[Rng, Rng]:

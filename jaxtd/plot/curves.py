@@ -133,7 +133,10 @@ class _Curves:
         self.shown = view.worth_showing(settings, self.mean)
         every_record = np.where(view.worth_showing(settings, means.values), means.values, np.nan)
         for rows in groups(view.table.iloc[settings], view.references):
-            self.shown[rows] &= _binned(_opening_plunge(every_record[rows]), self.width) == 0
+            self.shown[rows] &= (
+                _binned(_opening_plunge(every_record[rows]) | _slow_start(every_record[rows]), self.width)
+                == 0
+            )
 
     def band(self, kind: str | None, confidence: float, share: float, interval: str) -> tuple[Interval, str]:
         """The band around each curve, and what it means. Without a `kind`, it has no width or meaning."""
@@ -225,6 +228,14 @@ def _opening_plunge(curves: np.ndarray) -> np.ndarray:
     beyond = np.maximum(curves - high, low - curves)
     dwarfed = np.nanmax(beyond) > 3 * max(abs(low), abs(high)) > 0
     return dwarfed & (beyond > 0.5 * (high - low))
+
+
+def _slow_start(curves: np.ndarray) -> np.ndarray:
+    """Points at which a few slow curves would flatten the others, before the last quarter."""
+    sizes, records = np.nan_to_num(np.abs(curves)), curves.shape[1]
+    extents = sizes[:, records // 20 :].max(axis=1)
+    usual = np.median(extents)
+    return (extents.max() > 10 * usual > 0) & (sizes > max(2 * usual, sizes[:, 3 * records // 4 :].max()))
 
 
 def _last_seen(ax: Axes, times: np.ndarray, curve: np.ndarray) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxtd.analysis.scores import Scores, read_scores
-from jaxtd.analysis.settings import Results, Where, applies, groups, is_numeric, varying
+from jaxtd.analysis.settings import Results, Where, applies, groups, is_numeric, numbers_in, varying
 from jaxtd.analysis.statistics import Statistic
 from jaxtd.checks import InputError
 from jaxtd.plot.axes import Size, label_axes, place_along
@@ -93,12 +93,12 @@ def draw_effects(view: View, scores: Scores, legend: str | None, size: Size | No
 
 
 def _chosen_freely(view: View) -> list[str]:
-    """The tuned parameters, but for names that only come with another, as a credit's defaults do."""
+    """The tuned parameters, but for those that only come with a named choice, as a credit's defaults do."""
     table, kept = view.table, list[str]()
     for name in view.tuned():
-        choices = [["learner", other] for other in kept if not is_numeric(table[other])]
-        follows = any(len(groups(table, [*by, name])) == len(groups(table, by)) for by in choices)
-        if is_numeric(table[name]) or not follows:
+        having = table[applies(table[name])]
+        choices = [["learner", other] for other in kept if numbers_in(having[other]).isna().all()]
+        if not any(len(groups(having, [*by, name])) == len(groups(having, by)) for by in choices):
             kept.append(name)
     return kept
 

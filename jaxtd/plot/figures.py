@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxtd.analysis.scores import scalar_metrics
+from jaxtd.analysis.scores import scalar_metrics, tasks_that_ask_for
 from jaxtd.analysis.settings import Results, as_dataset, listed
 from jaxtd.core.figure_formats import check_formats
 from jaxtd.plot.axes import Size, forget
@@ -45,8 +45,9 @@ def save_figures(
         if metric not in scalar_metrics(dataset):
             save(vector_metric(dataset, metric, interval=interval, size=size), f"{stem}_final")
             continue
-        save(sensitivity(dataset, metric=metric, interval=interval, size=size), f"{stem}_parameter_study")
-        save(learning_curves(dataset, metric, interval=interval, size=size), f"{stem}_learning_curves")
+        own = tasks_that_ask_for(dataset, metric)
+        save(sensitivity(own, metric=metric, interval=interval, size=size), f"{stem}_parameter_study")
+        save(learning_curves(own, metric, interval=interval, size=size), f"{stem}_learning_curves")
     if dataset["diverged"].any():
         save(diverged_share(dataset, size=size), "diverged_share")
     return paths

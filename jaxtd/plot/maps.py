@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -103,14 +104,39 @@ def _values_in(task: "Gridworld", learned: Any) -> np.ndarray:
     if isinstance(values, dict) and set(values) == {"first", "second"}:  # Double learners act on their mean.
         values = np.mean(list(values.values()), axis=0) if hasattr(values["first"], "shape") else None
     is_table = isinstance(values, list) or hasattr(values, "shape")
+    recorded = (
+        np.asarray(run.records["values"][-1], float) if "values" in getattr(run, "records", {}) else None
+    )
     if is_table and np.shape(values) in [(states,), (states, actions)]:
-        return np.asarray(values, float)
-    if "values" in getattr(run, "records", {}):
-        return np.asarray(run.records["values"][-1], float)
+        table = np.asarray(values, float) * _reward_unit(run)
+        if recorded is None or _gives(task, table, recorded):  # Features may be as many as the states.
+            return table
+    if recorded is not None:
+        return recorded
     raise InputError(
         f"this map needs a table of shape [{states}] or [{states}, {actions}], or a run that learned one; "
         'for features or a network, make the run with metrics=["values"]'
     )
+
+
+def _reward_unit(run: Any) -> float:
+    """What a table's 1 is worth, if its learner scaled the rewards."""
+    from jaxtd.estimates.moments import RewardScale
+
+    return (
+        float(RewardScale.empty()._replace(moments=run.scales[0]).spread)
+        if getattr(run, "scales", None)
+        else 1.0
+    )
+
+
+def _gives(task: "Gridworld", table: np.ndarray, values: np.ndarray) -> bool:
+    """Whether these state `values` are those of `table`: its own, its best, or its target policy's."""
+    legal = True if task.legal_actions is None else task.legal_actions
+    if table.ndim == 1:
+        return np.allclose(table, values, 1e-4, 1e-6, equal_nan=True)
+    readings = np.max(table, axis=1, initial=-np.inf, where=legal), (task.target_policy * table).sum(axis=1)
+    return any(_gives(task, each, values) for each in readings)
 
 
 def _draw_values(ax: Axes, task: "Gridworld", values: np.ndarray, label: str, numbers: bool) -> None:
@@ -157,3 +183,14 @@ def _draw_terrain(ax: Axes, task: "Gridworld") -> None:
         ax.text(column, row, "G", ha="center", va="center", **look)
     for row, column in np.argwhere(task.symbols == "S"):
         ax.text(column - 0.42, row + 0.42, "S", **look)
+    _draw_rewards(ax, task)
+
+
+def _draw_rewards(ax: Axes, task: "Gridworld") -> None:
+    """Write in each open cell what entering it pays, unless that is what most pay."""
+    moves = (task.probability > 0) & ~task.terminal
+    paid = pd.Series(task.reward[moves]).groupby(task.successor[moves]).max()  # A fall leads to a start too.
+    for state, reward in paid[paid != paid.mode().max()].items():
+        row, column = task.cells[state]
+        look: Style = {"va": "top", "size": "small", "color": "#8C2D04", "path_effects": OUTLINE, "zorder": 5}
+        ax.text(column - 0.45, row - 0.45, f"R = {reward:g}".replace("-", "−"), **look)

@@ -186,7 +186,8 @@ class Pens:
         ]
 
     def _caption(self, table: pd.DataFrame, row: int) -> str:
-        return caption(values_of(table, row), self.powers) or f"no {symbols(table.columns)}"
+        lacks = "constant" if all(str(name).endswith("_") for name in table.columns) else "no"  # a schedule
+        return caption(values_of(table, row), self.powers) or f"{lacks} {symbols(table.columns)}"
 
     def _as_chosen(self, lines: pd.DataFrame, inks: list[str]) -> list[str]:
         """`inks`, but for the lines that the caller gave a colour."""

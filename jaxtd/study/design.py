@@ -97,16 +97,17 @@ class Design:
             yield Grid(row.part, f"{row.name} {number}", {})
 
     @property
-    def swept(self) -> list[Key]:
-        """The keys that were given several values, or a range."""
-        return [key for table in self._all_tables() for key in table.swept]
+    def given(self) -> set[Key]:
+        """The keys of the environments and learners that were given a value."""
+        return {key for table in self._all_tables() for key in table.given}
 
     @cached_property
     def parameters(self) -> dict[str, Key]:
         """Each column's name and source: what was swept, and what differs between rows of one kind."""
+        swept = [key for table in self._all_tables() for key in table.swept]
         differing = _differing(self._envs, "env") + _differing(self._learners, "learner")
         named = [("env",)] if len({row.name for row in self._envs}) > 1 else []
-        keys = sorted(dict.fromkeys([*named, *self.swept, *differing]), key=lambda key: key[0] != "env")
+        keys = sorted(dict.fromkeys([*named, *swept, *differing]), key=lambda key: key[0] != "env")
         # A swept table of values, such as a map's legend, is described by its entries instead.
         described = {key for row in self._envs + self._learners for key in row.description}
         left_out = ({key[:-1] for key in keys} - described) | {("learner",)}

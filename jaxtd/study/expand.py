@@ -64,6 +64,7 @@ class Expansion:
         self.swept: dict[Key, None] = {}  # an ordered set
         self.random: set[Key] = set()
         parameters = dict(spec.parameters)
+        self.given = {(role, name) for name, value in parameters.items() if value is not None}
         self._samples, self._sample_seed = 1, 0
         if _has_distribution(spec):
             if "samples" not in parameters:

@@ -50,7 +50,8 @@ class Module(Representation):
         except InputError:
             raise
         except Exception as error:  # Each library has its own, for a wrong shape or a missing key.
-            others = 'inputs="position" or ' + ('"one_hot"' if space.num_states else '"original"')
+            choices = "observation", "position", "one_hot" if space.num_states else "original"
+            others = " or ".join(f'inputs="{each}"' for each in choices if each != self.inputs)
             shapes = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", given)
             raise InputError(
                 f"{name} fails when called on just one {shapes} "

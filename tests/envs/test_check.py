@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxtd
 from jaxtd.checks import InputError
 from jaxtd.core.spaces import Space
 from jaxtd.envs import ENVS, Env, Outcome, check_env, contextual_bandit
@@ -75,3 +76,34 @@ def test_mistakes_are_named(members, message):
 def test_a_class_is_not_an_instance():
     with pytest.raises(InputError, match="an instance"):
         check_env(Corridor)
+
+
+class Outgrowing(Corridor):
+    def step(self, state, action, rng):
+        return Outcome(state + action, -1.0, state == 9)
+
+
+class Bare(Corridor):
+    def step(self, state, action, rng):
+        return state, -1.0, True
+
+
+class Undecorated(Corridor):
+    def continuing(self):
+        return False
+
+
+@pytest.mark.parametrize(
+    ("task", "message"), [(Outgrowing, "reached state 4"), (Bare, "an Outcome"), (Undecorated, "@property")]
+)
+def test_a_study_refuses_the_gravest_mistakes_unasked(task, message):
+    with pytest.raises(InputError, match=message):
+        jaxtd.Study(task(), "td0", seeds=1, steps=10)
+
+
+def test_a_policy_needs_no_default_for_its_flag():
+    class Forward(Corridor):
+        def policy(self, state, behaviour):
+            return jnp.array([0.0, 1.0])
+
+    assert jaxtd.run(Forward(), "off_policy_td0", episodes=1).steps == 4

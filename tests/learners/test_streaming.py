@@ -185,3 +185,16 @@ def test_stream_q_lambda_is_its_definition():
     jax.tree.map(
         lambda ours, theirs: assert_allclose(ours, theirs, atol=1e-4), agent.feed(transitions).weights, w
     )
+
+
+def test_a_rule_that_takes_a_norm_sees_all_of_a_networks_weights():
+    class Bounded(learners.UpdateRule):
+        def update(self, numbers, alpha, error, trace, gradient):
+            size = 2 * alpha * jax.numpy.maximum(1, abs(error)) * abs(trace).sum()
+            return alpha * error * trace / jax.numpy.maximum(1, size), numbers
+
+    own, built_in = (
+        jaxtd.run("random_walk", learners.TDLambda(values="mlp", alpha=1, optimizer=rule), steps=50).weights
+        for rule in (Bounded(), "obgd")
+    )
+    jax.tree.map(lambda ours, theirs: assert_allclose(ours, theirs, atol=1e-5), own, built_in)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from jaxtd import InputError, Run, envs, exact, plot
+from jaxtd.estimates.moments import RunningMoments
 
 pytestmark = pytest.mark.filterwarnings("error")
 CLIFF = envs.cliff_walking()
@@ -55,3 +56,22 @@ def test_other_weights_need_recorded_values():
         plot.task_map(CLIFF, run_with(np.zeros(5)))
     with pytest.raises(InputError, match="needs a gridworld"):
         plot.task_map(envs.random_walk())
+
+
+def test_a_cell_that_pays_otherwise_says_so():
+    ax = plot.task_map(envs.gridworld(["S~.CG", "....."], legend={"~": "open:-5"}))
+    assert [text.get_text() for text in ax.texts] == ["G", "S", "R = −6"]
+
+
+def test_weights_that_only_look_like_a_table_give_way_to_recorded_values():
+    values = BEST.max(axis=1)
+    ax = plot.task_map(CLIFF, run_with(BEST + 7, values=values[None]))
+    np.testing.assert_allclose(ax.images[0].get_array(), CLIFF.on_grid(values))
+    assert "greedy path: 13 steps" in legend(plot.task_map(CLIFF, run_with(BEST, values=values[None])))
+
+
+def test_scaled_rewards_are_drawn_in_the_tasks_units():
+    run = run_with(BEST / 4)._replace(scales=[RunningMoments(9.0, 0.0, 16.0)])
+    np.testing.assert_allclose(
+        plot.task_map(CLIFF, run).images[0].get_array(), CLIFF.on_grid(BEST.max(axis=1))
+    )

@@ -41,6 +41,18 @@ def test_a_schedule_among_step_sizes_is_a_level_line():
     assert analysis.select(dataset, {"alpha": 0.0174868}).sizes["setting"] == 1
 
 
+def test_one_slow_curve_does_not_flatten_the_rest():
+    curves = np.full((3, 2, 100), -20.0)
+    curves[0] -= 20_000 * 0.9 ** np.arange(100)
+    ax = plot.learning_curves(results([grid(n=[1, 2, 3])], curves, better="higher"))
+    assert -100 < ax.get_ylim()[0] < -20
+
+
+def test_a_value_near_1_is_not_printed_as_1():
+    ax = plot.sensitivity(results([grid(rate=[0.999, 0.99999])], [[1, 2], [3, 4]]))
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0.999", "0.99999"]
+
+
 def test_questions_get_scales_of_their_own():
     runs = np.array([1, 2, 100, 200])[:, None] * [1, 1.1]
     dataset = results([grid(cumulant=["[0 1]", "[9 9]"], alpha=[0.1, 0.2])], runs, env=["cumulant"])

@@ -250,9 +250,9 @@ def test_a_paused_block_goes_to_one_host_whole():
     ("axis", "learner"),
     [({"policy_epsilon": [0.1, 0.5]}, "sarsa"), ({"behaviour": ["uniform", "optimal"]}, "td0")],
 )
-def test_an_axis_that_no_learner_reads_is_refused(axis, learner):
+def test_a_key_that_no_learner_reads_is_refused(axis, learner):
     tasks = grid("cliff_walking", policy="optimal", **axis)
-    with pytest.raises(InputError, match="is an axis, but only"):
+    with pytest.raises(InputError, match="learners read"):
         Study(tasks, learner, seeds=1, episodes=1)
     assert len(Study(tasks, [learner, "off_policy_td0"], seeds=1, episodes=1).settings) == 4
 
