@@ -57,7 +57,8 @@ def refuse_hidden_turns(rows: pd.DataFrame) -> None:
     links = links[:: len(links) // _LINKS_TRIED + 1]
     pairs = (states[links] * len(rows) + states[links + lag] for lag in range(1, most + 1))
     entropies = np.array([entr(np.unique(each, return_counts=True)[1] / len(links)).sum() for each in pairs])
-    if most and np.sqrt(len(links)) * (entropies[0] - entropies.min()) > _STANDARD_ERRORS:
+    repeats = any(np.array_equal(states[lag:], states[:-lag]) for lag in range(1, most + 1))  # a made-up log
+    if most and not repeats and np.sqrt(len(links)) * (entropies[0] - entropies.min()) > _STANDARD_ERRORS:
         raise InputError(
             "its rows seem to come from several environments in turn; name the column that says which with "
             "--column env=NAME, or add --column env= if there is only one"

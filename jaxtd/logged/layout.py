@@ -61,9 +61,16 @@ def infer_layout(rows: pd.DataFrame, columns: Columns) -> str:
         layouts = ["plain", "next_step"] if is_idle_next and ends.sum() >= _FEW_ENDS else ["plain"]
         if is_idle_next and first.sum() > 1 and idle[first].mean() >= _MOSTLY:
             layouts.append("arrival")
-    if len(layouts) == 1:
-        return layouts[0]
+    likely = _likeliest(layouts, rows, columns) if len(layouts) > 1 else layouts
+    if likely == ["same_step"] and {"terminated", "done"}.isdisjoint(columns) and not rows["truncated"].any():
+        likely = ["plain", "same_step"]  # One stream that was cut into pieces looks the same.
+    if len(likely) > 1:
+        raise InputError(f"its rows do not show how they are meant; add {options(*likely)}")
+    return likely[0]
 
+
+def _likeliest(layouts: list[str], rows: pd.DataFrame, columns: Columns) -> list[str]:
+    """Those that no other rules out. The first needs the least evidence."""
     logs = {name: transitions(rows, columns, name) for name in layouts}
     if "terminated" not in columns:  # The longest episodes may have been cut, which no state explains.
         for log in logs.values():
@@ -76,17 +83,14 @@ def infer_layout(rows: pd.DataFrame, columns: Columns) -> str:
         if {"is_first", "is_terminal"} <= {c.name for c in columns.values()} and rows["reward"][
             rows["last"]
         ].any():
-            return "arrival"
+            return ["arrival"]
         closes = rows["terminated"] if rows["terminated"].any() else rows["last"] & ~rows["truncated"]
         if closes.any() and not rows["state"][closes].isin(rows["state"][~closes]).any():
             # Such states are either terminal or sure to end, and no count tells which.
             surprise[["plain", "arrival"]] = surprise[["plain", "arrival"]].min()
         else:
             surprise["arrival"] += _MARGIN
-    likely = list(surprise.index[surprise < surprise.min() + _MARGIN])
-    if len(likely) > 1:
-        raise InputError(f"its rows do not show how they are meant; add {options(*likely)}")
-    return likely[0]
+    return list(surprise.index[surprise < surprise.min() + _MARGIN])
 
 
 def options(*layouts: str) -> str:
@@ -113,7 +117,8 @@ def _shows_resets(rows: pd.DataFrame, ends: pd.Series, leads_on: pd.Series) -> b
     cuts = shown & ~rows["terminated"]
     telling = cuts if cuts.sum() >= _FEW_ENDS else shown
     if telling.sum() < _FEW_ENDS:  # So few may match by chance, unless they show the log's first state.
-        return telling.any() and (leads_on & (reached == rows["state"].iloc[0]))[telling].all()
+        is_flagged = (rows["terminated"] | rows["truncated"]).any()
+        return is_flagged and telling.any() and (leads_on & (reached == rows["state"].iloc[0]))[telling].all()
     if leads_on[telling].all():
         return True
     # In any order, episodes begin in the states that are left more often than they are entered.

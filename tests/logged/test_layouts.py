@@ -93,6 +93,11 @@ def test_a_log_with_fewer_marks_is_right_or_asks_for_its_limit(mode, reached, ma
     log = numbered(lake_log(mode)).eval("done = terminated | truncated")
     log = log[["env", "state", "reward", *reached, *marks.split()]]
     expected = pytest.approx({s: lake_values()[s] for s in (0, 1, 2, 3, 4, 6, 7)}, abs=0.05)
+    if (mode, reached, marks) == ("SAME_STEP", ["next_state"], "episode"):
+        with pytest.raises(InputError, match=r"--layout plain .* or --layout same_step"):
+            values(log, GAMMA)
+        assert values(log, GAMMA, max_episode_steps=5, layout="same_step") == expected
+        return
     assert values(log, GAMMA, max_episode_steps=5) == expected
     shows_last_states = mode == "NEXT_STEP" or (mode == "DISABLED" and reached)
     shows_gaps = mode == "DISABLED" and reached
@@ -120,6 +125,8 @@ def test_environments_that_take_turns_unnamed_are_noticed(mode):
         values(log.drop(columns="env"))
     alone = log[log.env == 0]
     assert values(alone.drop(columns="env")) == values(alone)
+    repeated = pd.concat([alone[: np.flatnonzero(alone.truncated)[1] + 1]] * 100)
+    assert values(repeated.drop(columns="env"), layout="plain") == values(repeated, layout="plain")
 
 
 @pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP"])
