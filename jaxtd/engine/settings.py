@@ -43,16 +43,17 @@ def check_setting(setting: Setting, budget: Budget, metrics: Sequence[Metric]) -
         raise InputError(f"{learner_name(learner)}: {error}") from None
 
 
-def check_own_task(env: Env) -> None:
+def check_own_task(env: Env, budget: Budget, controls: bool) -> None:
     """Try a user's environment for the gravest mistakes. Play needs compiling, so a pass is stored."""
-    if isinstance(env, FiniteMDP) or not own_code(env):
+    if isinstance(env, FiniteMDP):
         return
     with blaming(f"{type(env).__name__}:"):
         check_outcome(env)
         if env.space.num_states is not None:
-            key = recipe_key("states", role_digests(env, TD0(), ()).get("env"), fingerprint(env))
+            code, limit = role_digests(env, TD0(), ()).get("env"), budget.episode_limit(env)
+            key = recipe_key("states", code, fingerprint(env), limit, controls)
             if not store.load(key):
-                check_states(env)
+                check_states(env, limit, controls)
                 store.save(key, True)
 
 

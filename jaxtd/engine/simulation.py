@@ -279,7 +279,8 @@ class Simulation(Part):
         outcome = env.step(world.env_state, world.action, rng)
         env_state, reward = typed_like(world.env_state, outcome.state), jnp.asarray(outcome.reward, float)
         terminated, length = jnp.asarray(outcome.terminated, bool), world.length + 1
-        if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(env_state)):  # Physics is costly to repeat.
+        has_physics = any(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(env_state))
+        if has_physics:  # It is costly to repeat.
             env_state, terminated = jax.tree.map(computed_once, (env_state, terminated))
         over = terminated | jnp.asarray(outcome.truncated, bool) | (length >= self.budget.episode_limit)
         paid = whole = reward

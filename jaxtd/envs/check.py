@@ -40,7 +40,7 @@ def check_env(env: Env) -> None:
             env = _check_family(env)
         _check_description(env)
         _check_signatures(env)
-        seen = jax.device_get(_played(env))
+        seen = jax.device_get(_played(env, limit=env.default_time_limit or _STEPS))
         _check_play(env, seen)
         _check_policies(seen)
     except (InputError, NotImplementedError) as error:
@@ -57,14 +57,14 @@ def check_policies(env: Env) -> None:
 def check_outcome(env: Env) -> None:
     """The part of `check_env` without which a run fails obscurely."""
     rng = Rng(jnp.zeros(2, jnp.uint32))
-    outcome = trace("step", lambda env: env.step(env.reset(rng), jnp.int32(0), rng), env)
+    outcome = trace("step", lambda env: env.step(strongly_typed(env.reset(rng)), jnp.int32(0), rng), env)
     require(hasattr(outcome, "terminated"), _AN_OUTCOME)
 
 
 @promoting
-def check_states(env: Env) -> None:
+def check_states(env: Env, limit: int, at_random: bool) -> None:
     """The part of `check_env` without which a run could learn one state's value in another's place."""
-    if not is_traced(seen := _played(env, {})):
+    if not is_traced(seen := _played(env, {}, limit, at_random)):
         _check_states(env.space, _observed(jax.device_get(seen)))
 
 
@@ -137,30 +137,35 @@ def _check_signatures(env: Env) -> None:
     expect("`follow`", followed, (), "iu", "an action's number")
 
 
-def _played(env: Env, policies: dict[str, bool] = _POLICIES) -> dict[str, Any]:
-    bits = np.random.default_rng(0).integers(2**32, size=(_RUNS, 1 + _STEPS, 4, 2), dtype=np.uint32)
-    return jax.jit(jax.vmap(partial(_play, policies), (None, 0)))(env, bits)
+def _played(
+    env: Env, policies: dict[str, bool] = _POLICIES, limit: int = _STEPS, at_random: bool = True
+) -> dict[str, Any]:
+    """What happens at each step of a few runs, of uniformly random legal actions or of the task's own."""
 
+    def play(env: Env, bits: Array) -> dict[str, Any]:
+        start = strongly_typed(env.reset(Rng(bits[0, 0]))), jnp.int32(0)
+        return jax.lax.scan(partial(advance, env), start, bits[1:])[1]
 
-def _play(policies: dict[str, bool], env: Env, bits: Array) -> dict[str, Any]:
-    """What happens at each step of a run of uniformly random legal actions."""
-
-    def advance(state: Any, draws: Array) -> tuple[Any, dict[str, Any]]:
-        choosing, stepping, following, restarting = map(Rng, draws)
-        outcome = env.step(state, Env.follow(env, state, choosing), stepping)
+    def advance(env: Env, carry: tuple[Any, Array], draws: Array) -> tuple[Any, dict[str, Any]]:
+        (state, length), (choosing, stepping, following, restarting) = carry, map(Rng, draws)
+        action = Env.follow(env, state, choosing) if at_random else env.follow(state, choosing, False)
+        outcome = env.step(state, jnp.asarray(action, jnp.int32), stepping)
+        reached, terminated = typed_like(state, outcome.state), jnp.asarray(outcome.terminated, bool)
         seen: dict[str, Any] = {
             "observation": env.observe(state),
-            "next_observation": env.observe(outcome.state),
+            "next_observation": env.observe(reached),
             "legal": env._allowed(state),
             "reward": outcome.reward,
-            "terminated": outcome.terminated,
+            "terminated": terminated,
         }
         for name, flag in policies.items():
             seen[name] = env.policy(state, flag), env.follow(state, following, flag)
-        over = jnp.logical_or(outcome.terminated, outcome.truncated)
-        return typed_like(state, select(over, env.restart(outcome.state, restarting), outcome.state)), seen
+        over = terminated | jnp.asarray(outcome.truncated, bool) | (length + 1 >= limit)
+        restarted = typed_like(state, env.restart(reached, restarting))
+        return (select(over, restarted, reached), jnp.where(over, 0, length + 1)), seen
 
-    return jax.lax.scan(advance, strongly_typed(env.reset(Rng(bits[0, 0]))), bits[1:])[1]
+    bits = np.random.default_rng(0).integers(2**32, size=(_RUNS, 1 + _STEPS, 4, 2), dtype=np.uint32)
+    return jax.jit(jax.vmap(play, (None, 0)))(env, bits)
 
 
 def _observed(seen: dict[str, Any]) -> np.ndarray:

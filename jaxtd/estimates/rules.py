@@ -106,7 +106,7 @@ class UpdateRule(Part):
         return [whole], lambda arrays: unravel(arrays[0])
 
     def _mixes_weights(self, like: Array) -> bool:
-        traced = jax.make_jaxpr(lambda x: self.update(self.init(x, 1.0), 1.0, x.ravel()[0], x, x))(like)
+        traced = jax.make_jaxpr(lambda a, x: self.update(self.init(x, a), a, a, x, x))(jnp.ones(()), like)
         operations = (path[-1].primitive.name for path in paths_to_equations(traced.jaxpr))
         return any(name.startswith(("reduce_", "dot_", "arg", "cum", "sort")) for name in operations)
 

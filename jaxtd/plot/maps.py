@@ -188,8 +188,10 @@ def _draw_terrain(ax: Axes, task: "Gridworld") -> None:
 
 def _draw_rewards(ax: Axes, task: "Gridworld") -> None:
     """Write in each open cell what entering it pays, unless that is what most pay."""
-    moves = (task.probability > 0) & ~task.terminal
-    paid = pd.Series(task.reward[moves]).groupby(task.successor[moves]).max()  # A fall leads to a start too.
+    legal = True if task.legal_actions is None else task.legal_actions[..., None]
+    moves = (task.probability > 0) & ~task.terminal & legal
+    moves &= (task.start[task.successor] == 0) | ~(task.symbols == "C").any()  # A fall leads to a start too.
+    paid = pd.Series(task.reward[moves]).groupby(task.successor[moves]).max()
     for state, reward in paid[paid != paid.mode().max()].items():
         row, column = task.cells[state]
         look: Style = {"va": "top", "size": "small", "color": "#8C2D04", "path_effects": OUTLINE, "zorder": 5}

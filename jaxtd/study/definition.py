@@ -17,7 +17,7 @@ from jaxtd.core.probing import outline
 from jaxtd.core.rng import Rng
 from jaxtd.engine.settings import check_own_task, with_gamma
 from jaxtd.envs.family import example_of
-from jaxtd.identity import fingerprint
+from jaxtd.identity import fingerprint, own_code
 from jaxtd.metrics import METRICS, Metric, choose_metrics
 from jaxtd.metrics.defaults import natural_rankings
 from jaxtd.study.design import Design
@@ -83,9 +83,8 @@ def define(
     least = Size(design.size, seeds, length.records, measures=1, keep_curves="curves" in keep)
     least.check_memory()  # before the parts are built, which can take long
     settings = design.settings
-    _check_keys_are_read(design)
-    for task in {type(env): env for env in map(example_of, design.envs)}.values():
-        check_own_task(task)
+    for task in {outline(env): env for env in map(example_of, design.envs) if own_code(env)}.values():
+        check_own_task(task, length, any(learner.controls for learner in design.learners))
     rankings = natural_rankings(settings, range(first_seed, first_seed + seeds)) if metrics is None else []
     with blaming("[run]"):
         metrics = choose_metrics(_requested_metrics(metrics), settings)
@@ -105,17 +104,6 @@ def define(
     )
     size.check_memory()
     return Definition(design, length, first_seed, seeds, metrics, keep, size, rankings)
-
-
-def _check_keys_are_read(design: Design) -> None:
-    """Refuse a task's key that would change no learner's runs."""
-    predictors = [learner for learner in design.learners if not learner.controls]
-    unread = dict.fromkeys([] if predictors else ["policy", "policy_epsilon", "interest"], "prediction")
-    if not any(learner.off_policy for learner in predictors):
-        unread["behaviour"] = "off-policy prediction"
-    for name, kind in unread.items():
-        if ("env", name) in design.given:
-            raise InputError(f"[env] only {kind} learners read {name}; add one, or remove the key")
 
 
 def _numbers(metric: Metric, env: Any) -> int:

@@ -96,10 +96,15 @@ class Design:
         for number, row in enumerate(self._envs if role == "env" else self._learners):
             yield Grid(row.part, f"{row.name} {number}", {})
 
-    @property
-    def given(self) -> set[Key]:
-        """The keys of the environments and learners that were given a value."""
-        return {key for table in self._all_tables() for key in table.given}
+    def check_keys_are_read(self) -> None:
+        """Refuse a task's key that would change no learner's runs."""
+        predictors = [learner for learner in self.learners if not learner.controls]
+        unread = dict.fromkeys([] if predictors else ["policy", "policy_epsilon", "interest"], "prediction")
+        if not any(learner.off_policy for learner in predictors):
+            unread["behaviour"] = "off-policy prediction"
+        for name, kind in unread.items():
+            if any(name in table.variations for table in self._all_tables()):
+                raise InputError(f"[env] only {kind} learners read {name}; add one, or remove the key")
 
     @cached_property
     def parameters(self) -> dict[str, Key]:

@@ -53,6 +53,7 @@ class _Factory(NamedTuple):
     takes_any_key: bool
     description: Description
     by_state: frozenset[str] = frozenset()  # the keys that take a number for each state
+    added: frozenset[str] = frozenset()  # the keys that are jaxtd's, and not its own
 
 
 class Expansion:
@@ -64,7 +65,7 @@ class Expansion:
         self.swept: dict[Key, None] = {}  # an ordered set
         self.random: set[Key] = set()
         parameters = dict(spec.parameters)
-        self.given = {(role, name) for name, value in parameters.items() if value is not None}
+        self.variations: set[str] = set()  # the keys given for another policy or question
         self._samples, self._sample_seed = 1, 0
         if _has_distribution(spec):
             if "samples" not in parameters:
@@ -102,6 +103,7 @@ class Expansion:
 
     def _product(self, factory: _Factory, parameters: Mapping[str, Any], key: Key) -> _Choices:
         given = {k: v for k, v in parameters.items() if k in factory.defaults or factory.takes_any_key}
+        self.variations |= {name for name in factory.added if given.get(name) is not None}
         given |= {name: _as_one_array(given[name]) for name in factory.by_state & given.keys()}
         for name, default in factory.defaults.items():
             if default is _NO_DEFAULT and name not in given:
@@ -223,7 +225,9 @@ def _taking_variations(factory: _Factory) -> _Factory:
         return with_question(env, **question) if question else env
 
     asks = QUESTION_KEYS.keys() & (factory.defaults if factory.build is with_question else extra)
-    return factory._replace(build=build, defaults=factory.defaults | extra, by_state=frozenset(asks))
+    return factory._replace(
+        build=build, defaults=factory.defaults | extra, by_state=frozenset(asks), added=frozenset(extra)
+    )
 
 
 def _imported(value: Any, name: str) -> Any:

@@ -95,6 +95,8 @@ class Study:
         in the formats that it names. `distributed` shares the work among the processes of `jax.distributed`.
         """
         formats = check_formats("png" if figures is True else figures or ())
+        if out is None or saved_identity(Path(out)) is None:  # A saved study can go on as it was written.
+            self.definition.design.check_keys_are_read()
         if out is not None:
             result = self._run_in(Path(out), progress, formats, distributed)
             counts = [result.dataset[name].values for name in ("cut_episodes", "steps")]

@@ -101,9 +101,33 @@ def test_a_study_refuses_the_gravest_mistakes_unasked(task, message):
         jaxtd.Study(task(), "td0", seeds=1, steps=10)
 
 
+def test_a_study_takes_loose_types_and_states_that_only_its_limit_bounds():
+    class Timed(Corridor):
+        def step(self, state, action, rng):
+            return Outcome(state.astype(int) + 1, -1.0, 0)
+
+    assert len(jaxtd.Study(Timed(), "sarsa", seeds=1, episodes=1, max_episode_steps=3).settings) == 1
+    with pytest.raises(InputError, match="reached state 3"):
+        jaxtd.Study(jaxtd.grid(Timed, length=[3, 5]), "sarsa", seeds=1, episodes=1, max_episode_steps=3)
+
+
 def test_a_policy_needs_no_default_for_its_flag():
     class Forward(Corridor):
         def policy(self, state, behaviour):
             return jnp.array([0.0, 1.0])
 
     assert jaxtd.run(Forward(), "off_policy_td0", episodes=1).steps == 4
+
+
+def test_a_state_may_hold_a_key():
+    class Keyed(Corridor):
+        def reset(self, rng):
+            return 0, rng.key
+
+        def observe(self, state):
+            return state[0]
+
+        def step(self, state, action, rng):
+            return Outcome((state[0] + 1, rng.key), -1.0, state[0] == 3)
+
+    assert jaxtd.run(Keyed(), "td0", episodes=1).steps == 4

@@ -61,6 +61,7 @@ def test_other_weights_need_recorded_values():
 def test_a_cell_that_pays_otherwise_says_so():
     ax = plot.task_map(envs.gridworld(["S~.CG", "....."], legend={"~": "open:-5"}))
     assert [text.get_text() for text in ax.texts] == ["G", "S", "R = −6"]
+    assert len(plot.task_map(envs.gridworld(blocked="illegal")).texts) == 2
 
 
 def test_weights_that_only_look_like_a_table_give_way_to_recorded_values():

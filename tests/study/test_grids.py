@@ -253,8 +253,10 @@ def test_a_paused_block_goes_to_one_host_whole():
 def test_a_key_that_no_learner_reads_is_refused(axis, learner):
     tasks = grid("cliff_walking", policy="optimal", **axis)
     with pytest.raises(InputError, match="learners read"):
-        Study(tasks, learner, seeds=1, episodes=1)
-    assert len(Study(tasks, [learner, "off_policy_td0"], seeds=1, episodes=1).settings) == 4
+        Study(tasks, learner, seeds=1, episodes=1).run()
+    assert Design(tasks, [learner, "off_policy_td0"]).check_keys_are_read() is None
+    own = grid(lambda interest: random_walk(), interest=[0.01, 0.5])
+    assert Design(own, "sarsa").check_keys_are_read() is None
 
 
 def test_a_familys_default_score_suits_every_task_that_it_draws():
