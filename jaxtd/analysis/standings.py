@@ -105,12 +105,8 @@ class Standings:
 
 def _by_first_choice(first: xr.Dataset, ranking: Ranking) -> Ranking:
     """Back to the task's first metric, if that was passed over because every setting tied on it."""
-    usual = next(
-        each for each in rankings(first, ranking.first_choice) if (each.settings & ranking.settings).any()
-    )
-    if (
-        usual.metric == ranking.metric
-        or np.isnan(first[f"{usual.metric}_average"].values[ranking.settings]).all()
-    ):
+    name = ranking.first_choice
+    if name == ranking.metric or np.isnan(first[f"{name}_average"].values[ranking.settings]).all():
         return ranking
+    usual = next(each for each in rankings(first, name) if (each.settings & ranking.settings).any())
     return usual._replace(settings=ranking.settings, tiebreak=(ranking.metric, ranking.better))

@@ -21,12 +21,7 @@ _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], 1),
     **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"], 0),
 }
-_EMPTY = (
-    None,
-    "NA",
-    "nan",
-    "NaN",
-)  # in a column of numbers or flags; as a label, `NA` is a name like any other
+_EMPTY = None, "NA", "nan", "NaN"  # among numbers or flags; as a label, `NA` is a name like any other
 _GROUPING = {".": ",'’ \xa0\u202f", ",": ".'’ \xa0\u202f"}  # thousands separators, by decimal mark
 _NUMBERS = {
     mark: re.compile(

@@ -133,10 +133,8 @@ class _Curves:
         self.shown = view.worth_showing(settings, self.mean)
         every_record = np.where(view.worth_showing(settings, means.values), means.values, np.nan)
         for rows in groups(view.table.iloc[settings], view.references):
-            self.shown[rows] &= (
-                _binned(_opening_plunge(every_record[rows]) | _slow_start(every_record[rows]), self.width)
-                == 0
-            )
+            flattening = _opening_plunge(every_record[rows]) | _slow_start(every_record[rows])
+            self.shown[rows] &= _binned(flattening, self.width) == 0
 
     def band(self, kind: str | None, confidence: float, share: float, interval: str) -> tuple[Interval, str]:
         """The band around each curve, and what it means. Without a `kind`, it has no width or meaning."""

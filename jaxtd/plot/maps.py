@@ -123,11 +123,9 @@ def _reward_unit(run: Any) -> float:
     """What a table's 1 is worth, if its learner scaled the rewards."""
     from jaxtd.estimates.moments import RewardScale
 
-    return (
-        float(RewardScale.empty()._replace(moments=run.scales[0]).spread)
-        if getattr(run, "scales", None)
-        else 1.0
-    )
+    if not getattr(run, "scales", None):
+        return 1.0
+    return float(RewardScale.empty()._replace(moments=run.scales[0]).spread)
 
 
 def _gives(task: "Gridworld", table: np.ndarray, values: np.ndarray) -> bool:
@@ -188,8 +186,9 @@ def _draw_terrain(ax: Axes, task: "Gridworld") -> None:
 
 def _draw_rewards(ax: Axes, task: "Gridworld") -> None:
     """Write in each open cell what entering it pays, unless that is what most pay."""
-    legal = True if task.legal_actions is None else task.legal_actions[..., None]
-    moves = (task.probability > 0) & ~task.terminal & legal
+    from jaxtd.envs.finite import possible_outcomes
+
+    moves = possible_outcomes(task) & ~task.terminal
     moves &= (task.start[task.successor] == 0) | ~(task.symbols == "C").any()  # A fall leads to a start too.
     paid = pd.Series(task.reward[moves]).groupby(task.successor[moves]).max()
     for state, reward in paid[paid != paid.mode().max()].items():
